@@ -1,0 +1,47 @@
+"""Real programs for the tests, from conda-forge."""
+
+import os
+from functools import cache
+
+import pytest
+
+from tfstages.model.errors import Failed
+from tfstages.terraform import conda
+
+ENGINES = {
+    "terraform": ("terraform=1.15", "terraform"),
+    "tofu": ("opentofu=1.11", "tofu"),
+    "terraform-1.5": ("terraform=1.5.7", "terraform"),
+    "terraform-1.3": ("terraform=1.3.9", "terraform"),
+}
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@cache
+def prefix(*specs):
+    try:
+        return conda.install(*specs)
+    except Failed as error:
+        return unavailable(str(error))
+
+
+def engine_path(name):
+    spec, program = ENGINES[name]
+    return prefix(spec) / "bin" / program
+
+
+def provider_mirror(folder, *providers):
+    """Writes a CLI configuration that installs these providers from disk, for both engines, and returns its path."""
+    for provider in providers:
+        plugins = prefix(f"terraform-provider-{provider}") / "plugins" / "registry.terraform.io"
+        for file in (path for path in plugins.rglob("*") if path.is_file()):
+            for host in ("registry.terraform.io", "registry.opentofu.org"):
+                link = folder / host / file.relative_to(plugins)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(file)
+    configuration = folder / "cli.tfrc"
+    configuration.write_text(f'provider_installation {{\n  filesystem_mirror {{ path = "{folder}" }}\n}}\n')
+    return configuration

@@ -1,0 +1,1 @@
+"""Staged Terraform and OpenTofu applies."""

@@ -1,0 +1,1 @@
+"""From a stages file to validated values."""

@@ -1,0 +1,262 @@
+"""Every key of the stages file, defined once for both the validator and the JSON Schema."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from yaml import MappingNode, Node
+
+from tfstages.config import nodes
+from tfstages.config.nodes import Mistake
+from tfstages.model import address
+from tfstages.model.stages import Command, Retry, Target
+
+Schema = dict[str, Any]
+_SCALAR = ["string", "number", "boolean"]
+_DURATION = r"(?:\d{1,9}(?:\.\d+)? ?(?:ms|s|m|h) ?)+|\d{1,9}(?:\.\d+)?"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
+_SIZE = r"(\d{1,9}) ?([kKMG])B"
+
+
+class Kind(NamedTuple):
+    read: Callable[[Node, str], Any]
+    schema: Schema
+
+
+class Key(NamedTuple):
+    kind: Kind
+    meaning: str
+    required: bool = False
+
+
+class Section(NamedTuple):
+    """The values read from one mapping, with the nodes that later checks point at."""
+
+    node: Node
+    values: dict[str, Any]
+    nodes: dict[str, Node]
+
+
+def read_section(node: Node, what: str, keys: dict[str, Key]) -> Section:
+    found = nodes.mapping(node, what, list(keys))
+    for name, key in keys.items():
+        if key.required and name not in found:
+            raise Mistake(node, f"{what} needs `{name}`.")
+    given = {name: value for name, value in found.items() if keys[name].required or not nodes.is_null(value)}
+    return Section(node, {name: keys[name].kind.read(value, name) for name, value in given.items()}, given)
+
+
+def section_schema(keys: dict[str, Key]) -> Schema:
+    return {
+        "type": "object",
+        "additionalProperties": False,
+        "required": [name for name, key in keys.items() if key.required],
+        "properties": {name: {"description": key.meaning, **key.kind.schema} for name, key in keys.items()},
+    }
+
+
+def _one_or_more(kind: Kind) -> Kind:
+    return Kind(
+        lambda node, what: tuple(kind.read(item, what) for item in nodes.items(node)),
+        {"anyOf": [kind.schema, {"type": "array", "items": kind.schema}]},
+    )
+
+
+def _choice(*allowed: str | int) -> Kind:
+    def read(node: Node, what: str) -> str:
+        if (value := nodes.text(node, what)) not in map(str, allowed):
+            raise Mistake(node, f"{what} must be {' or '.join(map(str, allowed))}, not {value}.")
+        return value
+
+    return Kind(read, {"enum": list(allowed)})
+
+
+def _name(node: Node, what: str) -> str:
+    value = nodes.text(node, what).strip()
+    if not value.isprintable() or len(value) > 100:
+        raise Mistake(node, f"{what} must be one line of at most 100 printable characters.")
+    return value
+
+
+def _positive(node: Node, what: str) -> int:
+    value = nodes.text(node, what)
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", value):
+        raise Mistake(node, f"{what} must be a whole number from 1 up, not {value}.")
+    return int(value)
+
+
+def _seconds(node: Node, what: str) -> float:
+    value = nodes.text(node, what)
+    if not re.fullmatch(_DURATION, value):
+        raise Mistake(node, f"{what} must be a duration such as 30s, 5m or 1h30m, not {value}.")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+) ?(ms|s|m|h|)", value))
+
+
+def _bytes(node: Node, what: str) -> int:
+    if not (match := re.fullmatch(_SIZE, nodes.text(node, what))):
+        raise Mistake(node, f"{what} must be a size such as 500MB or 2GB.")
+    return int(match[1]) << {"K": 10, "M": 20, "G": 30}[match[2].upper()]
+
+
+def _target(node: Node, what: str) -> Target:
+    value = nodes.text(node, f"an entry of {what}").strip()
+    if value.startswith("-"):
+        raise Mistake(node, f"{value} is a flag, not an address. Write only the address, such as module.vpc.")
+    if address.is_pattern(value):
+        if not re.fullmatch(r"[\w.*-]+", value):
+            raise Mistake(node, f"{value}: a * matches whole resources or modules, not keys. Leave the [ ] part out.")
+    elif address.is_address(value):
+        value = str(address.parse(value))
+    elif value != "rest" or what != "targets":
+        hint = "Write type.name, data.type.name or module.name."
+        if "[" in value:
+            hint = 'A key is a number or is in straight double quotes: name[0], name["a"].'
+        elif re.search(r"[,\s]", value):
+            hint = "Write several addresses as a list: [a.b, c.d]."
+        raise Mistake(node, f"{value} is not a resource or module address. {hint}")
+    return Target(value, nodes.line_of(node))
+
+
+def _targets(node: Node, what: str) -> tuple[Target, ...]:
+    targets = tuple(_target(item, what) for item in nodes.items(node))
+    if not targets:
+        raise Mistake(node, "targets is empty. To the engine, no target means everything; if you mean that, say rest.")
+    if any(target.text == "rest" for target in targets):
+        if len(targets) > 1:
+            raise Mistake(node, "rest already means everything else, so it cannot be listed with other targets.")
+        return ()
+    return targets
+
+
+def _environment(node: Node, what: str) -> dict[str, str]:
+    found = nodes.mapping(node, what)
+    for name, value in found.items():
+        if not re.fullmatch(r"[^=\0]+", name):
+            raise Mistake(value, f"{name!r} cannot be the name of an environment variable.")
+    return {name: nodes.text(value, name, may_be_empty=True) for name, value in found.items()}
+
+
+def _backend_config(node: Node, what: str) -> tuple[str, ...]:
+    entries: list[str] = []
+    for item in nodes.items(node):
+        if isinstance(item, MappingNode):
+            entries += [f"{key}={value}" for key, value in _environment(item, what).items()]
+        else:
+            entries.append(nodes.text(item, what))
+    return tuple(entries)
+
+
+def _regex(node: Node, what: str) -> str:
+    value = nodes.text(node, what)
+    try:
+        re.compile(value)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Mistake(node, f"{value} is not a regular expression: {error}.") from None
+    return value
+
+
+TEXT = Kind(nodes.text, {"type": _SCALAR})
+NAME = Kind(_name, {"type": _SCALAR})
+POSITIVE = Kind(_positive, {"type": "integer", "minimum": 1})
+DURATION = Kind(_seconds, {"type": ["string", "number"], "pattern": f"^(?:{_DURATION})$", "minimum": 0})
+ADDRESS = Kind(_target, {"type": "string", "pattern": "^[^-]"})
+_PAIRS: Schema = {"type": "object", "additionalProperties": {"type": _SCALAR}}
+
+
+def _commands(default_timeout: float, **more: Key) -> Kind:
+    keys = {
+        "command": Key(TEXT, "A shell command, run in the root module's folder.", required=True),
+        "timeout": Key(DURATION, f"When to give up. Default: {default_timeout / 60:g}m."),
+        **more,
+    }
+
+    def read(node: Node, what: str) -> Command:
+        if isinstance(node, MappingNode):
+            return Command(**{"timeout": default_timeout} | read_section(node, what, keys).values)
+        return Command(nodes.text(node, what), default_timeout)
+
+    return _one_or_more(Kind(read, {"anyOf": [TEXT.schema, section_schema(keys)]}))
+
+
+RETRY_KEYS = {
+    "attempts": Key(POSITIVE, "How many attempts in all. Default: 3."),
+    "delay": Key(DURATION, "The pause before the second attempt; it doubles each time. Default: 10s."),
+    "when": Key(
+        _one_or_more(Kind(_regex, {"type": "string"})),
+        "Regular expressions; an attempt is repeated only if an error matches one. Default: any error.",
+    ),
+}
+
+ROOT_KEYS = {
+    "dir": Key(TEXT, "The root module, relative to this file. Default: this file's folder."),
+    "workspace": Key(NAME, "An existing workspace. Default: the selected one."),
+    "var_files": Key(_one_or_more(TEXT), "Variable files, relative to the root module."),
+    "vars": Key(
+        Kind(
+            lambda node, what: {name: nodes.data(value, what) for name, value in nodes.mapping(node, what).items()},
+            {"type": "object"},
+        ),
+        "Variable values. They win over var_files.",
+    ),
+    "env": Key(Kind(_environment, _PAIRS), "Environment variables for the engine and for commands."),
+    "backend_config": Key(
+        Kind(_backend_config, _one_or_more(Kind(nodes.text, {"anyOf": [{"type": "string"}, _PAIRS]})).schema),
+        "Backend files, relative to the root module, or key=value settings.",
+    ),
+}
+
+STAGE_KEYS = {
+    "name": Key(NAME, "The stage's name, unique in this file.", required=True),
+    "description": Key(Kind(lambda node, what: nodes.text(node, what, may_be_empty=True), TEXT.schema), "What it is."),
+    "targets": Key(
+        Kind(_targets, {**_one_or_more(ADDRESS).schema, "minItems": 1}),
+        "Addresses or * patterns, or rest for everything else.",
+        required=True,
+    ),
+    "on_failure": Key(_choice("stop", "rollback"), "What follows a failure. Default: stop."),
+    "before": Key(_commands(1800), "Commands run before the stage is planned."),
+    "after": Key(_commands(1800), "Commands run after the stage has changed something."),
+    "wait": Key(
+        _commands(300, interval=Key(DURATION, "The pause between tries. Default: 2s.")),
+        "Commands repeated until they exit 0. No later stage starts before they do.",
+    ),
+    "retry": Key(
+        Kind(
+            lambda node, what: Retry(**{"attempts": 3} | read_section(node, what, RETRY_KEYS).values),
+            section_schema(RETRY_KEYS),
+        ),
+        "Plan and apply again after a failure.",
+    ),
+    **ROOT_KEYS,
+}
+
+
+def _stages(node: Node, what: str) -> list[Section]:
+    if isinstance(node, MappingNode) or not nodes.items(node):
+        raise Mistake(node, "stages must be a list with at least one entry, each starting with `- name:`.")
+    return [read_section(item, "a stage", STAGE_KEYS) for item in nodes.items(node)]
+
+
+FILE_KEYS = {
+    "version": Key(_choice(1), "The version of this file's format."),
+    **ROOT_KEYS,
+    "binary": Key(TEXT, "The engine's name or path. Default: terraform on PATH, else tofu."),
+    "parallelism": Key(POSITIVE, "How many resources the engine works on at once."),
+    "protect": Key(_one_or_more(ADDRESS), "Addresses or * patterns that nothing may delete or replace."),
+    "review_timeout": Key(DURATION, "How long a review waits for an answer. Default: 1h."),
+    "lock_timeout": Key(DURATION, "How long to wait for someone else's state lock. Default: 30s."),
+    "checkpoint_exclude": Key(_one_or_more(TEXT), "File and folder names (globs) that checkpoints leave out."),
+    "checkpoint_limit": Key(
+        Kind(_bytes, {"type": "string", "pattern": f"^{_SIZE}$"}),
+        "The most configuration that a checkpoint keeps. Default: 200MB.",
+    ),
+    "stages": Key(
+        Kind(_stages, {"type": "array", "minItems": 1, "items": section_schema(STAGE_KEYS)}),
+        "The stages, in the order they are applied.",
+        required=True,
+    ),
+}
+
+
+def json_schema() -> Schema:
+    return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "tfstages", **section_schema(FILE_KEYS)}

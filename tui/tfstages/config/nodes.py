@@ -1,0 +1,161 @@
+"""YAML as a tree of nodes that remember their lines. Scalars stay text until a key asks for more."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from tfstages.model.text import did_you_mean
+
+MAX_BYTES = 1024 * 1024
+MAX_NODES = 100_000
+MAX_EXPANDED_BYTES = 10 * MAX_BYTES
+MAX_DEPTH = 50
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "map", "seq", "merge", "value"}
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Mistake(Exception):
+    def __init__(self, where: Node | int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = where if isinstance(where, int) else line_of(where)
+
+
+def line_of(node: Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def read(path: Path) -> Node:
+    with path.open("rb") as file:
+        return compose(file.read(MAX_BYTES + 1))
+
+
+def compose(content: bytes) -> Node:
+    if len(content) > MAX_BYTES:
+        raise Mistake(1, "the file is larger than the limit of 1 MB.")
+    try:
+        _check_size(content)
+        node: Node | None = yaml.compose(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_mistake(error, content) from None
+    except yaml.reader.ReaderError as error:
+        line = content[: error.position].count(b"\n") + 1
+        raise Mistake(line, f"this is not UTF-8 or UTF-16 text ({error.reason}). Save the file as UTF-8.") from None
+    if node is None:
+        raise Mistake(1, "the file is empty. It needs a list of `stages`.")
+    return node
+
+
+def _syntax_mistake(error: yaml.MarkedYAMLError, content: bytes) -> Mistake:
+    mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else 1
+    source = b"".join(content.splitlines()[line - 1 : line])
+    hint = ""
+    if re.match(rb" *\t", source):
+        hint = " Indent with spaces, not tabs."
+    elif re.search(rb"\[.*\w\[|[\s\[,]\*", source):
+        hint = " Put an address with [ ] or a leading * in single quotes."
+    return Mistake(line, f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}.{hint}")
+
+
+def _check_size(content: bytes) -> None:
+    """Measures the document as if its aliases were written out, before any tree is built."""
+    anchored: dict[str, tuple[int, int, int]] = {}
+    open_collections: list[tuple[str | None, int, int]] = []
+    nodes = size = deepest = 0
+    for event in yaml.parse(content, _Loader):
+        line = event.start_mark.line + 1
+        depth = len(open_collections)
+        tag = getattr(event, "tag", None)
+        if tag and tag.removeprefix(_STANDARD_TAG) not in _PLAIN_TAGS:
+            raise Mistake(line, f"the YAML tag {tag} is not supported. Put the value in quotes.")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise Mistake(line, f"*{event.anchor} names no finished anchor. Put a leading * in quotes.")
+            more_nodes, more_size, more_depth = anchored[event.anchor]
+            nodes, size, depth = nodes + more_nodes, size + more_size, depth + more_depth
+        elif isinstance(event, yaml.ScalarEvent):
+            nodes, size = nodes + 1, size + len(event.value)
+            if event.anchor:
+                anchored[event.anchor] = (1, len(event.value), 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, nodes, size))
+            nodes += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, nodes_before, size_before = open_collections.pop()
+            if anchor:
+                anchored[anchor] = (nodes - nodes_before, size - size_before, deepest - len(open_collections))
+        deepest = max(deepest, depth)
+        if nodes > MAX_NODES or size > MAX_EXPANDED_BYTES:
+            raise Mistake(
+                line, f"with its aliases expanded, the file passes the limit of {MAX_NODES:,} values or 10 MB."
+            )
+        if deepest > MAX_DEPTH:
+            raise Mistake(line, f"the file is nested deeper than the limit of {MAX_DEPTH} levels.")
+
+
+def is_null(node: Node) -> bool:
+    return bool(node.tag == _STANDARD_TAG + "null")
+
+
+def mapping(node: Node, what: str, known: list[str] | None = None) -> dict[str, Node]:
+    if is_null(node):
+        return {}
+    if not isinstance(node, MappingNode):
+        raise Mistake(node, f"{what} must be `key: value` pairs.")
+    merged: dict[str, Node] = {}
+    own: dict[str, Node] = {}
+    lines: dict[str, int] = {}
+    for key_node, value in node.value:
+        if key_node.tag == _STANDARD_TAG + "merge":
+            for source in items(value):
+                merged = mapping(source, what, known) | merged
+            continue
+        if not isinstance(key_node, ScalarNode):
+            raise Mistake(key_node, f"a key of {what} must be plain text.")
+        key = key_node.value
+        if key in own:
+            raise Mistake(key_node, f"the key {key} is repeated; it is first on line {lines[key]}.")
+        if known is not None and key not in known:
+            hint = did_you_mean(key.lower(), known) or f" The keys are: {', '.join(known)}."
+            raise Mistake(key_node, f"unknown key {key} in {what}.{hint}")
+        own[key], lines[key] = value, line_of(key_node)
+    return merged | own
+
+
+def items(node: Node) -> list[Node]:
+    """A list, or one value standing for a list of one."""
+    if isinstance(node, SequenceNode):
+        return list(node.value)
+    return [] if is_null(node) else [node]
+
+
+def text(node: Node, what: str, *, may_be_empty: bool = False) -> str:
+    if not isinstance(node, ScalarNode):
+        raise Mistake(node, f"{what} must be one value, not a list or `key: value` pairs.")
+    if not may_be_empty and not node.value.strip():
+        raise Mistake(node, f"{what} is empty.")
+    if "\0" in node.value:
+        raise Mistake(node, f"{what} contains a NUL character.")
+    return str(node.value)
+
+
+def data(node: Node, what: str) -> Any:
+    """A variable's value. `no`, `1.10` and `007` stay as typed; the engine converts text where it needs a number."""
+    if isinstance(node, MappingNode):
+        return {key: data(value, what) for key, value in mapping(node, what).items()}
+    if isinstance(node, SequenceNode):
+        return [data(item, what) for item in node.value]
+    kind, value = node.tag.removeprefix(_STANDARD_TAG), str(node.value)
+    if kind == "null":
+        return None
+    if kind == "bool" and value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if kind == "int" and re.fullmatch(r"0|-?[1-9]\d{0,17}", value):
+        return int(value)
+    if kind == "float" and re.fullmatch(r"-?\d+\.\d+", value) and repr(float(value)) == value:
+        return float(value)
+    return value

@@ -1,0 +1,133 @@
+"""Resource and module addresses, and what a `-target` covers."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+_PART = re.compile(r'([^\W\d][\w-]*)(?:\[\s*(\d+|"(?:[^"\\]|\\.)*")\s*\])?(?:\.(?=.)|\Z)', re.DOTALL)
+
+
+class Part(NamedTuple):
+    name: str
+    key: str | None = None  # as written: 0, or "a" with its quotes
+
+    def __str__(self) -> str:
+        return self.name if self.key is None else f"{self.name}[{self.key}]"
+
+
+class Address(NamedTuple):
+    """Module calls, each named `module.x`, then at most one resource, named `type.x` or `data.type.x`."""
+
+    parts: tuple[Part, ...]
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self.parts))
+
+    @property
+    def is_module(self) -> bool:
+        return self.parts[-1].name.startswith("module.")
+
+    @property
+    def is_data(self) -> bool:
+        return self.parts[-1].name.startswith("data.")
+
+    @property
+    def is_keyed(self) -> bool:
+        return any(part.key is not None for part in self.parts)
+
+
+@lru_cache(maxsize=1 << 17)
+def parse(text: str) -> Address:
+    """Raises ValueError for anything the engine would not take as a target."""
+    words: list[Part] = []
+    position = 0
+    while position < len(text):
+        match = _PART.match(text, position)
+        if not match:
+            raise ValueError(text)
+        words.append(Part(match[1], match[2]))
+        position = match.end()
+    parts: list[Part] = []
+    while words:
+        is_module = words[0].name == "module"
+        size = 3 if words[0].name in ("data", "ephemeral") else 2
+        group, words = words[:size], words[size:]
+        if len(group) < size or any(word.key for word in group[:-1]) or (words and not is_module):
+            raise ValueError(text)
+        parts.append(Part(".".join(word.name for word in group), group[-1].key))
+    if not parts:
+        raise ValueError(text)
+    return Address(tuple(parts))
+
+
+def is_address(text: str) -> bool:
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
+
+
+def covers(target: str, address: str) -> bool:
+    """As the engine sees it: only a target's last part may leave its key out."""
+    outer, inner = parse(target).parts, parse(address).parts
+    last = len(outer) - 1
+    if last >= len(inner) or outer[:last] != inner[:last]:
+        return False
+    return outer[last].name == inner[last].name and outer[last].key in (None, inner[last].key)
+
+
+def covered(targets: Iterable[str], address: str) -> bool:
+    return any(covers(target, address) for target in targets)
+
+
+@lru_cache(maxsize=1 << 17)
+def block_of(address: str) -> str:
+    """The configuration block behind an address: every key dropped."""
+    return ".".join(part.name for part in parse(address).parts)
+
+
+def resource_of(address: str) -> str:
+    """The whole resource an instance belongs to: only the last key dropped."""
+    *modules, last = parse(address).parts
+    return str(Address((*modules, Part(last.name))))
+
+
+def enclosing(address: str) -> list[str]:
+    """The modules around an address, outermost first, and then the address itself."""
+    parts = parse(address).parts
+    return [str(Address(parts[:end])) for end in range(1, len(parts) + 1)]
+
+
+def is_pattern(text: str) -> bool:
+    return "*" in re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
+
+
+@lru_cache(maxsize=1024)
+def _pattern(text: str) -> re.Pattern[str]:
+    # Atomic groups keep a pattern with many stars linear.
+    first, *middle, last = map(re.escape, text.split("*"))
+    return re.compile(first + "".join(f"(?>.*?{piece})" for piece in middle) + f".*{last}")
+
+
+def pattern_match(pattern: str, address: str) -> str | None:
+    """The outermost whole module or resource, at or around `address`, that `pattern` names."""
+    return next((block for block in enclosing(block_of(address)) if _pattern(pattern).fullmatch(block)), None)
+
+
+def names(entry: str, address: str) -> bool:
+    """Whether a `protect` entry means this address. Unlike a target, a key left out anywhere means every key."""
+    if is_pattern(entry):
+        return pattern_match(entry, address) is not None
+    outer, inner = parse(entry).parts, parse(address).parts
+    return len(outer) <= len(inner) and all(
+        mine.name == theirs.name and mine.key in (None, theirs.key) for mine, theirs in zip(outer, inner, strict=False)
+    )
+
+
+def sort_key(address: str) -> tuple[tuple[str, int, str], ...]:
+    """Orders `[2]` before `[10]`."""
+    return tuple(
+        (name, int(key), "") if key and key.isdigit() else (name, -1, key or "") for name, key in parse(address).parts
+    )

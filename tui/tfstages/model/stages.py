@@ -1,0 +1,83 @@
+"""A validated stages file."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from tfstages.model.errors import BadInput
+from tfstages.model.text import did_you_mean
+
+
+class Target(Struct, frozen=True):
+    text: str  # an address or a `*` pattern
+    line: int = 0
+
+
+class Command(Struct, frozen=True):
+    command: str
+    timeout: float
+    interval: float = 2.0
+
+
+class Retry(Struct, frozen=True):
+    attempts: int = 1
+    delay: float = 10.0
+    when: tuple[str, ...] = ()
+
+
+class Root(Struct, frozen=True):
+    """A root module with the settings that pick one of its environments."""
+
+    label: str  # empty for the file's top-level root
+    dir: str  # absolute
+    workspace: str | None = None
+    var_files: tuple[str, ...] = ()  # absolute
+    vars: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    backend_config: tuple[str, ...] | None = None  # absolute paths, or key=value
+
+
+class Stage(Struct, frozen=True):
+    name: str
+    targets: tuple[Target, ...]  # empty only for `rest`
+    root: str = ""  # a Root's label
+    line: int = 0
+    description: str = ""
+    rollback_on_failure: bool = False
+    before: tuple[Command, ...] = ()
+    after: tuple[Command, ...] = ()
+    wait: tuple[Command, ...] = ()
+    retry: Retry = Retry()
+
+    @property
+    def is_rest(self) -> bool:
+        return not self.targets
+
+
+class StagesFile(Struct, frozen=True):
+    path: str  # absolute
+    shown_as: str  # as the operator typed it
+    roots: dict[str, Root]  # those that a stage uses, by label
+    stages: tuple[Stage, ...]
+    binary: str | None = None
+    parallelism: int | None = None
+    protect: tuple[Target, ...] = ()
+    review_timeout: float = 3600.0
+    lock_timeout: float = 30.0
+    checkpoint_exclude: tuple[str, ...] = ()
+    checkpoint_limit: int = 200 * 1024 * 1024
+
+    def stage(self, name: str) -> Stage:
+        return self.stages[self.position(name)]
+
+    def position(self, name: str) -> int:
+        known = [stage.name for stage in self.stages]
+        if name not in known:
+            raise BadInput(f"{self.shown_as} has no stage named {name}.{did_you_mean(name, known)}")
+        return known.index(name)
+
+    def stages_of(self, root: str) -> list[Stage]:
+        return [stage for stage in self.stages if stage.root == root]
+
+    def at(self, line: int) -> str:
+        return f"{self.shown_as}:{line}"

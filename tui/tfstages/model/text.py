@@ -1,0 +1,38 @@
+"""Making other people's text safe to show, and small phrases used everywhere."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])"
+_CONTROL_OR_BIDI = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL_OR_BIDI}")
+
+
+def clean(text: str) -> str:
+    """Drop whatever a terminal would act on instead of showing. Newlines stay."""
+    return _UNSAFE.sub("", text).expandtabs(4)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append, or nothing if no known word is close."""
+    close = difflib.get_close_matches(word, sorted(known), n=1, cutoff=0.6)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    ordered = list(dict.fromkeys(names))
+    more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
+    return ", ".join(ordered[:most]) + more
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, int(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

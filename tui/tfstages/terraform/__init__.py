@@ -1,0 +1,1 @@
+"""Starting the engine and reading what it says."""
