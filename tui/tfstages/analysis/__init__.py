@@ -1,0 +1,1 @@
+"""Reads a root module, without an engine, to find where one apply is not enough."""

@@ -1,0 +1,123 @@
+"""Checks a stages file against the configuration that it applies."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from tfstages.analysis.hazards import Hazard, Hazards
+from tfstages.analysis.scope import World
+from tfstages.analysis.suggest import one_line
+from tfstages.analysis.survey import survey
+from tfstages.analysis.syntax import Place
+from tfstages.analysis.targets import Matcher
+from tfstages.model import address
+from tfstages.model.stages import Root, StagesFile
+from tfstages.model.text import did_you_mean, listing
+
+
+class Finding(Struct, frozen=True):
+    severity: Literal["error", "warning"]
+    kind: str
+    message: str
+    file: str  # relative to the working directory, or absolute if the stages file was named that way
+    line: int
+
+
+def check(stages: StagesFile) -> list[Finding]:
+    """Errors first."""
+    findings: list[Finding] = []
+    matchers: list[Matcher] = []
+    for root in stages.roots.values():
+        folder = os.path.relpath(root.dir, os.path.dirname(stages.path))
+        folder = os.path.join(os.path.dirname(stages.shown_as), folder)
+        with survey(Path(root.dir), root, shown_as=folder) as world:
+            one_root = _RootCheck(stages, root, world, folder)
+            findings += one_root.findings()
+            matchers.append(one_root.matcher)
+    findings += _idle_protection(stages, matchers)
+    return sorted(dict.fromkeys(findings), key=lambda finding: finding.severity)
+
+
+def _finding(is_error: bool, kind: str, message: str, file: str, line: int) -> Finding:
+    return Finding("error" if is_error else "warning", kind, one_line(message), one_line(file), line)
+
+
+def _idle_protection(stages: StagesFile, matchers: list[Matcher]) -> Iterator[Finding]:
+    """Only a warning: the entry may guard something that is in the state but no longer in the configuration."""
+    known = [block for matcher in matchers for block in matcher.blocks]
+    for entry in stages.protect:
+        text = entry.text if address.is_pattern(entry.text) else address.block_of(entry.text)
+        matches = [matcher.match(text) for matcher in matchers]
+        if text not in known and all(match.problem and match.is_error for match in matches):
+            message = f"protect: {entry.text} matches nothing in the configuration.{did_you_mean(text, known)}"
+            yield _finding(False, "no-match", message, stages.shown_as, entry.line)
+
+
+class _RootCheck:
+    def __init__(self, file: StagesFile, root: Root, world: World, folder: str) -> None:
+        self.file, self.world, self.graph, self.folder = file, world, world.graph, folder
+        self.stages = file.stages_of(root.label)
+        self.matcher = Matcher(world)
+        self.named_in: dict[str, int] = {}  # the first stage whose targets cover an address
+        self.applied_in: dict[str, int] = {}  # the first stage whose plan holds it
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._assign()
+        yield from self._order()
+        hazards = Hazards(self.world)
+        yield from self._hazards(hazards.found)
+        yield from (self._at(doubt.place, False, doubt.kind, doubt.message) for doubt in hazards.doubts)
+        for unstaged in sorted(self.world.existing(self.graph.keys() - self.applied_in.keys())):
+            message = f"{unstaged} is in no stage, so it is never applied. Add it to one, or end with `targets: rest`."
+            yield self._at(self.graph[unstaged].place, False, "no-stage", message)
+
+    def _at(self, place: Place, is_error: bool, kind: str, message: str) -> Finding:
+        return _finding(is_error, kind, message, os.path.normpath(os.path.join(self.folder, place.file)), place.line)
+
+    def _assign(self) -> Iterator[Finding]:
+        for position, stage in enumerate(self.stages):
+            named: set[str] = set()
+            for target in stage.targets:
+                match = self.matcher.match(target.text)
+                named |= match.blocks
+                if match.problem:
+                    yield _finding(match.is_error, "no-match", match.problem, self.file.shown_as, target.line)
+            self.named_in = dict.fromkeys(named, position) | self.named_in
+            applied = self.graph.keys() if stage.is_rest else self.graph.reach(named)
+            self.applied_in = dict.fromkeys(applied, position) | self.applied_in
+
+    def _order(self) -> Iterator[Finding]:
+        early: dict[tuple[int, int], list[str]] = {}
+        for block in sorted(self.world.existing(set(self.named_in))):
+            if self.applied_in[block] < self.named_in[block]:
+                early.setdefault((self.applied_in[block], self.named_in[block]), []).append(block)
+        for (position, later), blocks in sorted(early.items()):
+            own = sorted(block for block, at in self.named_in.items() if at == position)
+            own.sort(key=lambda block: not self.graph[block].is_applied)
+            dependent = next((block for block in own if blocks[0] in self.graph.reach([block])), "a target")
+            stage, owner = self.stages[position], self.stages[later]
+            message = (
+                f"stage {stage.name} needs {listing(blocks, most=3)} from the later stage {owner.name}: "
+                f"{dependent} depends on {blocks[0]}. Swap the stages or move the target."
+            )
+            yield _finding(True, "order", message, self.file.shown_as, stage.line)
+
+    def _hazards(self, hazards: list[Hazard]) -> Iterator[Finding]:
+        never = len(self.stages)
+        broken: dict[tuple[str, Place, str, int, int], list[Hazard]] = {}
+        for hazard in hazards:
+            position, source = self.applied_in.get(hazard.address, never), self.applied_in.get(hazard.needs, never)
+            if never > position <= source:
+                broken.setdefault((hazard.kind, hazard.place, hazard.cause, position, source), []).append(hazard)
+        for (kind, place, cause, position, source), group in broken.items():
+            needs = listing((hazard.needs for hazard in group), most=3)
+            users = listing((hazard.address for hazard in group), most=3)
+            where = "no stage" if source == never else f"the later stage {self.stages[source].name}"
+            message = (
+                f"{cause} {needs}. Stage {self.stages[position].name} has {users}, and "
+                f"{'the same stage' if source == position else where} has {needs}, which must come in an earlier one."
+            )
+            yield self._at(place, any(hazard.is_certain for hazard in group), kind, message)

@@ -1,0 +1,231 @@
+"""Operators and built-in functions, above all how each treats a value that is unknown until apply."""
+
+import json
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from tfstages.analysis.values import (
+    INVALID,
+    KNOWN,
+    Opaque,
+    Value,
+    all_waits,
+    any_item,
+    get,
+    is_exact,
+    is_vague,
+    one_of,
+    options,
+    shape_waits,
+    text_of,
+    to_set,
+    union,
+)
+
+_LONGEST_RANGE = 1024  # the engine's own limit
+
+
+def call(name: str, arguments: list[Value]) -> Value:
+    if any(argument is INVALID for argument in arguments):
+        return INVALID
+    try:
+        if name in _PARTLY_KNOWN:
+            return _PARTLY_KNOWN[name](*arguments)
+        if name in _REARRANGING and not any(map(is_vague, arguments)):
+            return _REARRANGING[name](*arguments)
+        if name in _EXACT and is_exact(arguments):
+            return _EXACT[name](*arguments)
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, yaml.YAMLError):
+        return KNOWN if is_exact(arguments) else Opaque(all_waits(arguments))
+    if name in _REARRANGING:
+        return call_on_items(name, one_of(arguments))
+    if name in _KEEPING_TEXT and len(arguments) == 1:
+        return Opaque(all_waits(arguments), text=text_of(arguments[0]))
+    return Opaque(all_waits(arguments))
+
+
+def call_on_items(name: str, argument: Value) -> Value:
+    """A call whose arguments we cannot count, as in merge(list...). `argument` stands for each of them."""
+    if name in _REARRANGING:
+        return Opaque(shape_waits(argument), any_item(argument))
+    return Opaque(all_waits(argument))
+
+
+def attempt(candidates: list[Value]) -> Value:
+    """try(). The engine cannot rule out an error in a partly unknown value, so the whole result is unknown."""
+    possible: list[Value] = []
+    for candidate in candidates:
+        if waits := all_waits(candidate):
+            return Opaque(waits)
+        possible += [option for option in options(candidate) if option is not INVALID]
+        if not any(isinstance(option, Opaque) for option in options(candidate)):
+            break
+    return one_of(possible) if possible else INVALID
+
+
+def can(value: Value) -> Value:
+    if value is INVALID:
+        return False
+    return True if is_exact(value) else Opaque(all_waits(value))
+
+
+def _equal(left: Value, right: Value) -> Value:
+    if is_exact([left, right]):
+        return bool(left == right)
+    if left is None or right is None:
+        other = right if left is None else left
+        return Opaque(shape_waits(other)) if is_vague(other) else False
+    return Opaque(all_waits([left, right]))
+
+
+def _unequal(left: Value, right: Value) -> Value:
+    equal = _equal(left, right)
+    return equal if is_vague(equal) else not equal
+
+
+def _logic(deciding: bool) -> Callable[[Value, Value], Value]:
+    def combine(left: Value, right: Value) -> Value:
+        # Only recent engines short-circuit past an unknown operand.
+        if waits := all_waits([left, right]):
+            return Opaque(waits)
+        if text_of(deciding) in (text_of(left), text_of(right)):
+            return deciding
+        return not deciding if is_exact([left, right]) else KNOWN
+
+    return combine
+
+
+def _coalesce(*candidates: Value) -> Value:
+    for position, candidate in enumerate(candidates):
+        if is_vague(candidate):
+            return Opaque(shape_waits(candidate)) if shape_waits(candidate) else one_of(candidates[position:])
+        if candidate not in (None, ""):
+            return candidate
+    return INVALID
+
+
+def _lookup(subject: Value, key: Value, default: Value = INVALID) -> Value:
+    if waits := all_waits([subject, key]):
+        return Opaque(waits)
+    found = get(subject, key)
+    if found is INVALID:
+        return default
+    return one_of([found, default]) if is_vague(subject) or is_vague(key) else found
+
+
+def _flatten(value: Value) -> Value:
+    if isinstance(value, list):
+        parts = [_flatten(item) for item in value]
+        if not any(map(is_vague, parts)):
+            return [item for part in parts for item in part]
+        return Opaque(union(map(shape_waits, parts)), one_of(map(any_item, parts)))
+    if isinstance(value, Opaque) and value.item is not None:
+        inner = _flatten(value.item)
+        return Opaque(value.waits | shape_waits(inner), any_item(inner))
+    if isinstance(value, Opaque):
+        # An unknown string cannot hide more items, as an unknown list can, but we have no schema to tell them apart.
+        return [value] if value.text.endswith((".id}", ".arn}", ".name}")) else Opaque(value.waits)
+    return one_of(map(_flatten, value.options)) if len(options(value)) > 1 else [value]
+
+
+def _zipmap(keys: Value, items: Value) -> Value:
+    if is_exact(keys) and isinstance(items, list):
+        return dict(zip(map(text_of, keys), items, strict=True))
+    return Opaque(all_waits(keys) | shape_waits(items), any_item(items))
+
+
+def _element(items: Value, index: Value) -> Value:
+    if isinstance(items, list) and not is_vague(index):
+        return items[int(index) % len(items)] if items else INVALID
+    return get(items, index)
+
+
+def _range(*bounds: Value) -> Value:
+    return list(range(*map(int, bounds))[:_LONGEST_RANGE])
+
+
+def _format(pattern: str, *arguments: Value) -> str:
+    return pattern.replace("%d", "%s").replace("%v", "%s") % tuple(map(text_of, arguments))
+
+
+def _arithmetic(operation: Callable[[float, float], Any]) -> Callable[[Value, Value], Value]:
+    return lambda left, right: operation(float(left), float(right))
+
+
+def _decode_yaml(text: str) -> Value:
+    # Through JSON, so that keys and dates become strings as they do in the engine.
+    return json.loads(json.dumps(yaml.safe_load(text), default=str))
+
+
+# These look only at the parts of their arguments that they need.
+_PARTLY_KNOWN: dict[str, Callable[..., Value]] = {
+    "==": _equal,
+    "!=": _unequal,
+    "&&": _logic(deciding=False),
+    "||": _logic(deciding=True),
+    "coalesce": _coalesce,
+    "element": _element,
+    "flatten": _flatten,
+    "keys": lambda value: Opaque(shape_waits(value)) if is_vague(value) else sorted(value),
+    "length": lambda value: Opaque(shape_waits(value)) if is_vague(value) else len(value),
+    "lookup": _lookup,
+    "nonsensitive": lambda value: value,
+    "one": lambda items: any_item(items) if items else None,
+    "sensitive": lambda value: value,
+    "toset": to_set,
+    "zipmap": _zipmap,
+}
+
+# These move items about without looking at them: known keys stay known.
+_REARRANGING: dict[str, Callable[..., Value]] = {
+    "coalescelist": lambda *lists: next((items for items in lists if items), INVALID),
+    "concat": lambda *lists: [item for items in lists for item in items],
+    "merge": lambda *maps: {key: item for items in maps for key, item in (items or {}).items()},
+    "reverse": lambda items: items[::-1],
+    "slice": lambda items, start, end: items[int(start) : int(end)],
+    "tolist": list,
+    "tomap": dict,
+    "values": lambda items: [items[key] for key in sorted(items)],
+}
+
+# Any unknown part makes the result unknown, as it does for every function that is not listed at all.
+_EXACT: dict[str, Callable[..., Value]] = {
+    "!": lambda value: text_of(value) != "true",
+    "+": _arithmetic(operator.add),
+    "-": _arithmetic(operator.sub),
+    "*": _arithmetic(operator.mul),
+    "/": _arithmetic(operator.truediv),
+    "%": _arithmetic(operator.mod),
+    "<": _arithmetic(operator.lt),
+    "<=": _arithmetic(operator.le),
+    ">": _arithmetic(operator.gt),
+    ">=": _arithmetic(operator.ge),
+    "alltrue": all,
+    "anytrue": any,
+    "compact": lambda items: [item for item in items if item not in (None, "")],
+    "contains": lambda items, item: item in items,
+    "dirname": os.path.dirname,
+    "distinct": lambda items: list({repr(item): item for item in items}.values()),
+    "format": _format,
+    "join": lambda separator, items: separator.join(map(text_of, items)),
+    "jsondecode": json.loads,
+    "jsonencode": json.dumps,
+    "lower": str.lower,
+    "max": max,
+    "min": min,
+    "pathexpand": os.path.expanduser,
+    "range": _range,
+    "split": lambda separator, text: text.split(separator),
+    "tostring": lambda value: None if value is None else text_of(value),
+    "trimspace": str.strip,
+    "upper": str.upper,
+    "yamldecode": _decode_yaml,
+    "yamlencode": json.dumps,
+    "provider::kubernetes::manifest_decode": _decode_yaml,
+}
+
+_KEEPING_TEXT = ("abspath", "pathexpand", "tostring", "trimspace", "yamldecode")

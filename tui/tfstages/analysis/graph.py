@@ -1,0 +1,125 @@
+"""What refers to what: the edges that the engine follows when it pulls in a target's dependencies."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from tfstages.analysis.modules import Module, passed_providers
+from tfstages.analysis.syntax import Attribute, Block, Place, traversal, traversals
+
+
+class Kind(Enum):
+    MANAGED = auto()
+    DATA = auto()  # ephemeral resources too: both are read while planning
+    UNREAD_MODULE = auto()  # not installed, so it stands for everything in it
+    PROVIDER = auto()
+    VALUE = auto()  # a local, variable or output
+    CALL = auto()  # a module's count, for_each and depends_on
+
+
+@dataclass(eq=False)
+class Node:
+    address: str
+    kind: Kind
+    module: Module
+    place: Place
+    block: Block | None = None
+    reads: set[str] = field(default_factory=set)  # through its expressions
+    depends_on: set[str] = field(default_factory=set)  # its own, and those of the module calls around it
+    providers: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return self.address.removeprefix(self.module.prefix)
+
+    @property
+    def type(self) -> str:
+        return self.name.split(".")[-2]
+
+    @property
+    def is_applied(self) -> bool:
+        return self.kind in (Kind.MANAGED, Kind.UNREAD_MODULE)
+
+    @property
+    def is_targetable(self) -> bool:
+        return self.is_applied or self.kind is Kind.DATA
+
+    def edges(self) -> set[str]:
+        call = {self.module.prefix[:-1]} if self.module.parent else set()
+        return self.reads | self.depends_on | self.providers | call
+
+
+class Graph(dict[str, Node]):
+    def __init__(self, root: Module) -> None:
+        self.root = root
+        for module in root.walk():
+            self.update((node.address, node) for node in _declared(module))
+        for node in self.values():
+            self._connect(node)
+
+    def reach(self, start: Iterable[str], follow: Callable[[Node], Iterable[str]] = Node.edges) -> set[str]:
+        """`start` and all that it leads to."""
+        found = set(start)
+        pending = list(found)
+        while pending:
+            new = set(follow(self[pending.pop()])) - found
+            found |= new
+            pending += new
+        return found
+
+    def within(self, module_address: str) -> set[str]:
+        return {address for address in self if f"{address}.".startswith(f"{module_address}.")}
+
+    def _connect(self, node: Node) -> None:
+        module, block = node.module, node.block
+        if module.parent:
+            node.depends_on |= self[module.prefix[:-1]].depends_on
+        if block is None:
+            node.reads = self.resolve(module, [module.source.locals[node.name.removeprefix("local.")]])
+        elif block.type == "variable":
+            if module.parent and module.call and (given := module.call.attributes.get(block.labels[0])):
+                node.reads = self.resolve(module.parent, [given])
+        else:
+            ordering = block.attributes.get("depends_on")
+            attributes = [attribute for attribute in block.all_attributes() if attribute is not ordering]
+            if node.kind is Kind.CALL:
+                attributes = [block.attributes[name] for name in ("count", "for_each") if name in block.attributes]
+            node.reads = self.resolve(module, attributes) - {node.address}
+            node.depends_on |= self.resolve(module, [ordering] if ordering else [], whole_modules=True)
+            node.providers = set(filter(None, map(module.provider_of, _provider_names(node, block))))
+
+    def resolve(self, module: Module, attributes: Iterable[Attribute], whole_modules: bool = False) -> set[str]:
+        found: set[str] = set()
+        for names in (names for attribute in attributes for names in traversals(attribute.expression)):
+            size = 3 if names[0] in ("data", "ephemeral") else 2
+            address = module.prefix + ".".join(names[:size])
+            if address not in self or names[0] in ("output", "provider"):
+                continue
+            found.add(address)
+            if self[address].kind is Kind.CALL:
+                output = ".".join([address, "output", *names[2:3]])
+                if output in self:
+                    found.add(output)
+                else:
+                    found |= self.within(address if whole_modules else f"{address}.output")
+        return found
+
+
+def _declared(module: Module) -> Iterator[Node]:
+    kinds = {"resource": Kind.MANAGED, "data": Kind.DATA, "ephemeral": Kind.DATA, "provider": Kind.PROVIDER}
+    for name, block in module.source.blocks.items():
+        kind = kinds.get(block.type, Kind.VALUE)
+        if block.type == "module":
+            kind = Kind.CALL if block.labels[0] in module.children else Kind.UNREAD_MODULE
+        yield Node(module.prefix + name, kind, module, block.place, block)
+    for name, attribute in module.source.locals.items():
+        yield Node(f"{module.prefix}local.{name}", Kind.VALUE, module, attribute.place)
+
+
+def _provider_names(node: Node, block: Block) -> Iterable[str]:
+    if node.kind is Kind.UNREAD_MODULE:
+        return passed_providers(block).values()
+    if node.kind in (Kind.MANAGED, Kind.DATA):
+        quoted = block.literal("provider")
+        return [".".join(traversal(block.expression("provider"))) or str(quoted or node.type.split("_")[0])]
+    return []

@@ -1,0 +1,150 @@
+"""Finds each place where something can only be planned or applied after an earlier apply."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from tfstages.analysis import providers
+from tfstages.analysis.files import FILE_TYPES, Writers
+from tfstages.analysis.graph import Kind, Node
+from tfstages.analysis.manifests import Definitions, custom_kinds
+from tfstages.analysis.scope import World
+from tfstages.analysis.syntax import Place
+from tfstages.analysis.values import all_waits, shape_waits, text_of, union
+
+HazardKind = Literal["provider", "file", "count", "for_each", "data", "manifest", "crd"]
+
+_CLUSTER_PROVIDERS = ("kubernetes", "helm", "kubectl", "kustomization", "flux")
+_CLUSTER_TYPES = re.compile(r".*(?:eks|container|kubernetes|kind|k3d|minikube|rke|lke|k8s|containerengine)_cluster")
+
+
+class Hazard(NamedTuple):
+    kind: HazardKind
+    address: str  # must be in a later stage than `needs`
+    needs: str
+    place: Place
+    cause: str  # a clause that ends where the name of `needs` follows
+    is_certain: bool = True
+
+
+class Doubt(NamedTuple):
+    """Something that the analysis could not see."""
+
+    kind: str
+    place: Place
+    message: str
+
+
+class Hazards:
+    def __init__(self, world: World) -> None:
+        self.world, self.graph = world, world.graph
+        self.found: list[Hazard] = []
+        self.doubts: list[Doubt] = []
+        self._writers, self._definitions = Writers(world), Definitions(world)
+        self._provider_hazards: dict[tuple[str, bool], list[Hazard]] = {}
+        for node in self.graph.values():
+            if node.is_targetable or node.kind is Kind.CALL:
+                self.found += dict.fromkeys(map(self._weighed, self._of(node)))
+
+    def _weighed(self, hazard: Hazard) -> Hazard:
+        if self.graph[hazard.needs].kind is Kind.UNREAD_MODULE and hazard.kind in ("count", "for_each"):
+            return hazard._replace(is_certain=False)  # the output may well be known
+        return hazard
+
+    def _of(self, node: Node) -> Iterator[Hazard]:
+        yield from self._repetition(node)
+        if node.kind is Kind.UNREAD_MODULE:
+            yield from self._unread_module(node)
+        elif self.world.instances(node):
+            yield from self._through_provider(node)
+            yield from self._custom_resource(node)
+            yield from self._file_read(node)
+
+    def _repetition(self, node: Node) -> Iterator[Hazard]:
+        expansions = [scope.expansion(node.name) for scope in self.world.scopes(node.module)]
+        if not (node.block and expansions and (argument := expansions[0].argument)):
+            return
+        # A plain list is no valid for_each, but a variable's type may make it a set.
+        waits = union((all_waits if isinstance(e.given, list) else shape_waits)(e.given) for e in expansions)
+        kind: HazardKind = "count" if argument == "count" else "for_each"
+        cause = f"the {argument} of {node.address} is unknown until after"
+        for needs in sorted(waits - {node.address}):
+            yield Hazard(kind, node.address, needs, node.block.attributes[argument].place, cause)
+
+    def _is_read_while_planning(self, node: Node) -> bool:
+        return node.kind is Kind.DATA and not all(instance.all_waits() for instance in self.world.instances(node))
+
+    def _through_provider(self, node: Node) -> Iterator[Hazard]:
+        is_manifest = node.kind is Kind.MANAGED and node.type == "kubernetes_manifest"
+        connects_early = is_manifest or self._is_read_while_planning(node)
+        for_cluster = node.type.split("_")[0] in _CLUSTER_PROVIDERS
+        found = [
+            hazard._replace(address=node.address)
+            for provider in node.providers
+            for hazard in self._provider(provider, even_if_known=connects_early or for_cluster)
+        ]
+        yield from found
+        if not connects_early:
+            return
+        needed = {hazard.needs for hazard in found}
+        if for_cluster and not needed:
+            # The provider takes the operator's own kubeconfig, so only depends_on tells which cluster is meant.
+            before = self.world.existing(self.graph.reach([node.address]))
+            needed = {address for address in before if _CLUSTER_TYPES.fullmatch(self.graph[address].type)}
+        for needs in sorted(needed):
+            if is_manifest:
+                cause = f"planning {node.address} calls the cluster's API, which is not there until after"
+                yield Hazard("manifest", node.address, needs, node.place, cause)
+            else:
+                cause = f"{node.address} is read while planning, through a provider that cannot connect until after"
+                yield Hazard("data", node.address, needs, node.place, cause)
+
+    def _provider(self, address: str, even_if_known: bool) -> list[Hazard]:
+        if (address, even_if_known) not in self._provider_hazards:
+            provider = self.graph[address]
+            origins = providers.origins(self.world, self._writers, provider)
+            name = f"provider {provider.name.removeprefix('provider.')}"
+            found = self._provider_hazards[address, even_if_known] = []
+            for writer, path in sorted(origins.files.items()):
+                place = providers.place_of(self.world, provider, writer, path)
+                found.append(Hazard("file", address, writer, place, f"{name} reads {self._shown(path)}, written by"))
+            sources = origins.unknown | origins.referenced if even_if_known else origins.unknown
+            for source in sorted(sources - origins.files.keys()):
+                place = providers.place_of(self.world, provider, source, None)
+                found.append(Hazard("provider", address, source, place, f"{name} is configured from"))
+        return self._provider_hazards[address, even_if_known]
+
+    def _shown(self, path: str) -> str:
+        return path.removeprefix(f"{self.graph.root.source.folder}/")
+
+    def _custom_resource(self, node: Node) -> Iterator[Hazard]:
+        for custom in sorted({kind for instance in self.world.instances(node) for kind in custom_kinds(instance)}):
+            installers = self._definitions.installers(custom, node)
+            addresses = installers.addresses - {node.address}
+            what = f"{node.address} is a {custom.kind} ({custom.group})"
+            if node.type == "kubectl_manifest" or (node.kind is Kind.DATA and not self._is_read_while_planning(node)):
+                addresses -= self.graph.reach([node.address])  # these ask only at apply, when depends_on is enough
+            elif not addresses:
+                message = f"{what}, and no other resource here is seen to install its CRD. It must exist already."
+                self.doubts.append(Doubt("crd", node.place, message))
+            cause = f"{what}, whose CRD {'comes' if installers.is_certain else 'probably comes'} from"
+            for needs in sorted(addresses):
+                if node.address not in self.graph.reach([needs]):
+                    yield Hazard("crd", node.address, needs, node.place, cause, installers.is_certain)
+
+    def _file_read(self, node: Node) -> Iterator[Hazard]:
+        if node.type in FILE_TYPES and self._is_read_while_planning(node):
+            for path in sorted({text_of(instance.attribute("filename")) for instance in self.world.instances(node)}):
+                for writer in sorted(self._writers.of(path)):
+                    if node.address not in self.graph.reach([writer]):
+                        cause = f"{node.address} reads {self._shown(path)} while planning, written by"
+                        yield Hazard("file", node.address, writer, node.place, cause)
+
+    def _unread_module(self, node: Node) -> Iterator[Hazard]:
+        message = f"{node.address} is not installed, so it was not analysed. Run init in the root module first."
+        self.doubts.append(Doubt("not-analysed", node.place, message))
+        inherited = set(filter(None, map(node.module.provider_of, _CLUSTER_PROVIDERS)))
+        for provider in sorted(node.providers or inherited) if self.world.instances(node) else ():
+            found = self._provider(provider, even_if_known=provider in inherited)
+            if node.address not in self.graph.reach(hazard.needs for hazard in found):
+                yield from (hazard._replace(address=node.address, is_certain=bool(node.providers)) for hazard in found)

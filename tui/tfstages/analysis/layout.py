@@ -1,0 +1,90 @@
+"""Arranges hazards into as few stages as will work."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tfstages.analysis.graph import Kind, Node
+from tfstages.analysis.hazards import Doubt, Hazard, Hazards
+from tfstages.analysis.scope import ANY_KEY
+from tfstages.analysis.survey import in_order
+from tfstages.model import address as addresses
+
+
+class Step(NamedTuple):
+    targets: list[str]  # empty for the rest
+    enables: list[Hazard]  # why it comes before a later step
+    waits_for: list[Hazard]  # why it comes after an earlier one
+
+
+class Layout:
+    """Names only what something later needs, each as early as it can go. Everything else is left to the rest."""
+
+    def __init__(self, hazards: Hazards) -> None:
+        self.world, self.graph = hazards.world, hazards.graph
+        self.doubts: list[Doubt] = []
+        self.levels, self.hazards = self._levels(hazards.found)
+        self.steps: list[Step] = []
+        self._named: set[str] = set()
+        self._applied: set[str] = set()
+        for level in range(max(self.levels.values(), default=0)):
+            self._add_step(level)
+        self.steps.append(Step([], [], [hazard for hazard in self.hazards if hazard.address not in self._applied]))
+
+    def _levels(self, found: list[Hazard]) -> tuple[dict[str, int], list[Hazard]]:
+        edges = {address: node.edges() for address, node in self.graph.items()}
+        in_order(edges)
+        needs: dict[str, set[str]] = defaultdict(set)
+        kept = []
+        below: dict[str, set[str]] = {}
+        for hazard in sorted(found, key=lambda hazard: not hazard.is_certain):
+            if hazard.needs not in below:
+                below[hazard.needs] = self.graph.reach([hazard.needs], lambda node: edges[node.address])
+            if hazard.address in below[hazard.needs]:
+                message = (
+                    f"{hazard.cause} {hazard.needs}, which itself needs {hazard.address}. No order satisfies both."
+                )
+                self.doubts.append(Doubt("cycle", hazard.place, message))
+                continue
+            below = {start: reached for start, reached in below.items() if hazard.address not in reached}
+            edges[hazard.address].add(hazard.needs)
+            needs[hazard.address].add(hazard.needs)
+            kept.append(hazard)
+        levels: dict[str, int] = {}
+        for address in in_order(edges):
+            levels[address] = max((levels[other] + (other in needs[address]) for other in edges[address]), default=0)
+        return levels, kept
+
+    def _add_step(self, level: int) -> None:
+        enables = [hazard for hazard in self.hazards if self.levels[hazard.needs] == level]
+        blocks = sorted({self._widest(hazard.needs, level) for hazard in enables})
+        named = {address for block in blocks for address in self.graph.within(block)}
+        applied = self.graph.reach(named) - self._applied
+        targets = [target for block in blocks for target in self._targets(self.graph[block])]
+        self.steps.append(Step(targets, enables, [hazard for hazard in self.hazards if hazard.address in applied]))
+        self._named |= named
+        self._applied |= applied
+
+    def _widest(self, address: str, level: int) -> str:
+        """The outermost module around a resource that can go whole: a cluster is of little use without its nodes."""
+        for module in addresses.enclosing(address)[:-1]:
+            inside = self.graph.within(module)
+            pulled_in_earlier = self.world.existing(inside & self._applied - self._named)
+            if not pulled_in_earlier and all(self.levels[member] <= level for member in inside):
+                return module
+        return address
+
+    def _targets(self, node: Node) -> list[str]:
+        """Inside a module with count or for_each, an address without that module's key matches nothing."""
+        targets = [scope.prefix + node.name for scope in self.world.scopes(node.module)]
+        if any(ANY_KEY in target for target in targets):
+            message = f"{node.address} is in a module whose keys could not be worked out. Write one target per key."
+            self.doubts.append(Doubt("keys", node.place, message))
+        return list(dict.fromkeys(map(self._with_sample_keys, targets)))
+
+    def _with_sample_keys(self, target: str) -> str:
+        while ANY_KEY in target:
+            module, _, rest = target.partition(ANY_KEY)
+            call = self.graph[addresses.block_of(module)]
+            is_counted = call.kind is Kind.CALL and call.block and "count" in call.block.attributes
+            target = module + ("[0]" if is_counted else '["KEY"]') + rest
+        return target

@@ -1,0 +1,234 @@
+"""Module and resource instances as the first plan would see them, with nothing applied yet."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from tfstages.analysis.expressions import Evaluator
+from tfstages.analysis.graph import Graph, Kind, Node
+from tfstages.analysis.modules import Module
+from tfstages.analysis.syntax import Block
+from tfstages.analysis.values import (
+    INVALID,
+    KNOWN,
+    NOTHING,
+    Lazy,
+    Opaque,
+    Value,
+    Waits,
+    all_waits,
+    any_item,
+    entries,
+    text_of,
+    to_set,
+    union,
+)
+from tfstages.analysis.variables import constant, convert
+
+ANY_KEY = "[?]"
+_MOST_INSTANCES = 100  # beyond this, one instance stands for all
+
+
+class World:
+    def __init__(self, graph: Graph, variables: dict[str, Value]) -> None:
+        self.graph = graph
+        self.variables = variables
+        self.files_read: dict[str, set[str]] = defaultdict(set)
+        self._scopes = {graph.root: [Scope(self, graph.root, "", None)]}
+
+    def scopes(self, module: Module) -> list["Scope"]:
+        if module not in self._scopes:
+            call = self.graph[module.prefix[:-1]]
+            self._scopes[module] = [instance for instance in self._members(call) if isinstance(instance, Scope)]
+        return self._scopes[module]
+
+    def instances(self, node: Node) -> list["Instance"]:
+        return [instance for instance in self._members(node) if isinstance(instance, Instance)]
+
+    def addresses(self, node: Node) -> list[str]:
+        """Of a resource's or module's instances, with ANY_KEY where we cannot tell the keys."""
+        return [member.address for member in self._members(node)]
+
+    def existing(self, addresses: set[str]) -> Waits:
+        """Those that an apply would create: not data, and not switched off by a count."""
+        nodes = (self.graph[address] for address in addresses)
+        return frozenset(node.address for node in nodes if node.is_applied and self.instances(node))
+
+    def _members(self, node: Node) -> list["Instance | Scope"]:
+        return [member for scope in self.scopes(node.module) for member in scope.expansion(node.name).members]
+
+
+class Expansion:
+    """The instances of one resource or module call in one module instance."""
+
+    def __init__(self, scope: "Scope", node: Node, block: Block) -> None:
+        evaluator = Evaluator(scope, node.address)
+        self.members: list[Instance | Scope] = []
+
+        def add(key: str, bound: dict[str, Value]) -> Value:
+            address, inner = f"{scope.prefix}{node.name}{key}", evaluator.binding(bound)
+            if node.kind is Kind.CALL:
+                self.members.append(Scope(scope.world, scope.module.children[block.labels[0]], address, inner))
+            else:
+                self.members.append(Instance(scope.world, node, block, address, inner))
+            return self.members[-1]
+
+        self.argument = next((name for name in ("count", "for_each") if name in block.attributes), None)
+        self.given = evaluator.value(block.expression(self.argument or ""))
+        self.value: Value
+        # Once a block can be planned its keys are known, so `value` itself never waits.
+        if self.argument == "count":
+            number = text_of(self.given)
+            if number.isdecimal() and int(number) <= _MOST_INSTANCES:
+                self.value = [add(f"[{index}]", {"count": {"index": index}}) for index in range(int(number))]
+            else:
+                self.value = Opaque(item=add(ANY_KEY, {"count": {"index": KNOWN}}))
+        elif self.argument == "for_each":
+            known = entries(to_set(self.given) if isinstance(self.given, list) else self.given)
+            if known is not None and len(known) <= _MOST_INSTANCES:
+                keyed = {text_of(key): {"each": {"key": key, "value": item}} for key, item in known}
+                self.value = {key: add(f"[{json.dumps(key, ensure_ascii=False)}]", keyed[key]) for key in keyed}
+            else:
+                self.value = Opaque(item=add(ANY_KEY, {"each": {"key": KNOWN, "value": any_item(self.given)}}))
+        else:
+            self.value = add("", {})
+
+
+class Instance(Lazy):
+    """Of a resource, a data source, or a module that is not installed."""
+
+    def __init__(self, world: World, node: Node, block: Block, address: str, evaluator: Evaluator) -> None:
+        self.world, self.node, self.block, self.address, self.evaluator = world, node, block, address, evaluator
+        self._arguments: dict[str, Value] | None = None
+
+    @property
+    def arguments(self) -> dict[str, Value]:
+        if self._arguments is None:
+            self._arguments = {}  # what a block that refers to itself finds
+            self._arguments = self.evaluator.arguments(self.block)
+        return self._arguments
+
+    def all_waits(self) -> Waits:
+        return frozenset([self.node.address]) if self.node.is_applied else self._read_after
+
+    @cached_property
+    def _read_after(self) -> Waits:
+        """A data source is read at apply if its arguments are unknown or it waits for a pending resource.
+
+        Naming a managed resource directly counts as depends_on; reaching it through a local does not.
+        """
+        ordered_after = self.node.reads | self.world.graph.reach(self.node.depends_on)
+        return all_waits(self.arguments) | self.world.existing(ordered_after)
+
+    def attribute(self, name: str) -> Value:
+        configured = None if self.node.kind is Kind.UNREAD_MODULE else self.arguments.get(name)
+        if configured is None:
+            return Opaque(self.all_waits(), text=f"${{{self.address}.{name}}}")
+        if name not in self.block.attributes and isinstance(configured, list):
+            return [_NestedBlock(self, arguments) for arguments in configured]
+        return configured
+
+
+class _NestedBlock(Lazy):
+    """Like its resource, it has computed attributes beside the configured ones: metadata[0].uid."""
+
+    def __init__(self, owner: Instance, arguments: dict[str, Value]) -> None:
+        self.owner, self.arguments = owner, arguments
+
+    def attribute(self, name: str) -> Value:
+        configured = self.arguments.get(name)
+        return Opaque(self.all_waits()) if configured is None else configured
+
+    def all_waits(self) -> Waits:
+        return self.owner.all_waits()
+
+
+class _Namespace(Lazy):
+    """The start of a reference, such as `local` or `data.aws_ami`."""
+
+    def __init__(self, find: Callable[[str], Value], prefix: str) -> None:
+        self.find, self.prefix = find, prefix
+
+    def attribute(self, name: str) -> Value:
+        if self.prefix in ("data", "ephemeral"):
+            return _Namespace(self.find, f"{self.prefix}.{name}")
+        return self.find(f"{self.prefix}.{name}")
+
+    def all_waits(self) -> Waits:
+        return NOTHING
+
+
+class Scope(Lazy):
+    """One instance of a module. To its caller it is an object of outputs."""
+
+    def __init__(self, world: World, module: Module, address: str, caller: Evaluator | None) -> None:
+        self.world, self.module, self.address, self.caller = world, module, address, caller
+        self.prefix = f"{address}." if address else ""
+        self._values: dict[str, Value] = {}
+        self._expansions: dict[str, Expansion] = {}
+
+    @property
+    def directory(self) -> Path:
+        return self.world.graph.root.source.folder
+
+    def note_file(self, reader: str, path: str) -> None:
+        self.world.files_read[reader].add(path)
+
+    def named(self, name: str) -> Value:
+        if name == "path":
+            folder = os.path.relpath(self.module.source.folder, self.directory)
+            return {"module": folder, "root": ".", "cwd": str(self.directory)}
+        if name in ("terraform", "tofu"):
+            return Opaque(text="${terraform}")
+        return _Namespace(self.find, name)
+
+    def attribute(self, name: str) -> Value:
+        return self.find(f"output.{name}")
+
+    def all_waits(self) -> Waits:
+        return union(all_waits(self.attribute(name)) for name in self.module.source.named("output"))
+
+    def expansion(self, name: str) -> Expansion:
+        if name not in self._expansions:
+            node = self.world.graph[self.module.prefix + name]
+            self._expansions[name] = Expansion(self, node, self.module.source.blocks[name])
+        return self._expansions[name]
+
+    def find(self, name: str) -> Value:
+        if name not in self._values:
+            self._values[name] = KNOWN  # what a reference cycle finds
+            self._values[name] = self._work_out(name)
+        return self._values[name]
+
+    def _work_out(self, name: str) -> Value:
+        node = self.world.graph.get(self.module.prefix + name)
+        if node is None:
+            return INVALID
+        evaluator = Evaluator(self, node.address)
+        if node.block is None:
+            return evaluator.value(self.module.source.locals[name.removeprefix("local.")].expression)
+        match node.block.type:
+            case "output":
+                return evaluator.value(node.block.expression("value"))
+            case "provider":
+                return evaluator.arguments(node.block)
+            case "variable":
+                return convert(self._variable(node, node.block), node.block.expression("type"))
+        return self.expansion(name).value
+
+    def _variable(self, node: Node, block: Block) -> Value:
+        name = block.labels[0]
+        default = Opaque(text=f"${{{node.address}}}")
+        if "default" in block.attributes:
+            default = constant(block.expression("default"))
+        if not (self.caller and self.module.call):
+            given = self.world.variables.get(name, default)
+        elif name in self.module.call.attributes:
+            caller = Evaluator(self.caller.names, node.address, self.caller.bound)
+            given = caller.value(self.module.call.expression(name))
+        else:
+            given = default
+        return default if given is None and block.literal("nullable") is False else given

@@ -1,0 +1,52 @@
+"""Reads a root module once and holds what the searches for hazards share."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from tfstages.analysis import modules, variables
+from tfstages.analysis.graph import Graph, Kind
+from tfstages.analysis.scope import World
+from tfstages.analysis.syntax import Unreadable
+from tfstages.model.errors import BadInput
+from tfstages.model.stages import Root
+from tfstages.model.text import clean
+
+
+@contextmanager
+def survey(directory: Path, settings: Root | None = None, shown_as: str | None = None) -> Iterator[World]:
+    """Values are worked out on demand, so the caller's work belongs inside the `with`."""
+    try:
+        root = modules.load(Path(os.path.realpath(directory)))
+        world = World(Graph(root), variables.root_values(root, settings or Root("", str(directory))))
+        _work_out_in_order(world)
+        yield world
+    except Unreadable as error:
+        file = os.path.normpath(os.path.join(shown_as or directory, error.place.file))
+        raise BadInput(clean(f"{file}:{error.place.line}: {error}")) from None
+    except RecursionError:
+        raise BadInput(f"{directory}: an expression is nested too deeply to be analysed.") from None
+
+
+def in_order(edges: dict[str, set[str]]) -> list[str]:
+    """Dependencies first. An edge that closes a cycle is removed from `edges`."""
+    while True:
+        try:
+            return list(TopologicalSorter({key: sorted(edges[key]) for key in edges}).static_order())
+        except CycleError as error:
+            dependency, dependent = error.args[1][:2]
+            edges[dependent].remove(dependency)
+
+
+def _work_out_in_order(world: World) -> None:
+    """With dependencies first, a chain of any length needs no deep recursion."""
+    graph = world.graph
+    for address in in_order({address: node.edges() for address, node in graph.items()}):
+        node = graph[address]
+        for scope in world.scopes(node.module):
+            scope.find(node.name)
+        if node.kind in (Kind.MANAGED, Kind.DATA):
+            for instance in world.instances(node):
+                instance.attribute("id")

@@ -1,0 +1,89 @@
+"""The values of input variables: where the root's come from, and what a declared type does to one."""
+
+import json
+import os
+from pathlib import Path
+
+from tfstages.analysis import hcl
+from tfstages.analysis.expressions import Evaluator
+from tfstages.analysis.modules import Module, read_text
+from tfstages.analysis.syntax import Call, Expression, Literal, Name, Place, Unreadable, pairs
+from tfstages.analysis.values import KNOWN, Opaque, Value, text_of, to_set
+from tfstages.model.stages import Root
+
+
+class _NoNames:
+    """Variable files hold constants only."""
+
+    directory = Path()
+
+    def named(self, name: str) -> Value:
+        return KNOWN
+
+    def note_file(self, reader: str, path: str) -> None:
+        """Constants read no files."""
+
+
+def constant(expression: Expression | None) -> Value:
+    return Evaluator(_NoNames(), "").value(expression)
+
+
+def root_values(module: Module, settings: Root) -> dict[str, Value]:
+    """In the engine's order of precedence, lowest first."""
+    directory = module.source.folder
+    environment = {**os.environ, **settings.env}
+    values: dict[str, Value] = {}
+    for name, block in module.source.named("var").items():
+        if (text := environment.get(f"TF_VAR_{name}")) is not None:
+            is_collection = isinstance(block.expression("type"), Call)
+            values[name] = constant(hcl.parse_expression(text) or Name(name)) if is_collection else text
+    automatic = [directory / "terraform.tfvars", directory / "terraform.tfvars.json"]
+    automatic += sorted([*directory.glob("*.auto.tfvars"), *directory.glob("*.auto.tfvars.json")])
+    for path in [*filter(Path.is_file, automatic), *map(Path, settings.var_files)]:
+        values |= _read(path, os.path.relpath(path, directory))
+    return values | settings.vars
+
+
+def _read(path: Path, shown_as: str) -> dict[str, Value]:
+    text = read_text(path, shown_as)
+    if path.suffix != ".json":
+        return {name: constant(given.expression) for name, given in hcl.parse_file(text, shown_as).attributes.items()}
+    try:
+        values = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise Unreadable(Place(shown_as, error.lineno), f"not valid JSON: {error.msg}.") from None
+    if not isinstance(values, dict):
+        raise Unreadable(Place(shown_as, 1), "a variable file in JSON must be one object.")
+    return values
+
+
+def convert(value: Value, declared: Expression | None) -> Value:
+    match declared, value:
+        case _, None:
+            return None
+        case Name("string"), bool() | int() | float():
+            return text_of(value)
+        case Name("bool"), "true" | "false":
+            return value == "true"
+        case Name("number"), str():
+            number = hcl.parse_expression(value)
+            return number.value if isinstance(number, Literal) else KNOWN
+        case Call("set", (item_type,)), _:
+            return to_set(convert(value, Call("list", (item_type,))))
+        case Call("list", (item_type,)), list():
+            return [convert(item, item_type) for item in value]
+        case Call("map", (item_type,)), dict():
+            return {key: convert(item, item_type) for key, item in value.items()}
+        case Call("list" | "map", (item_type,)), Opaque() if value.item is not None:
+            return Opaque(value.waits, convert(value.item, item_type))
+        case Call("object", (fields,)), dict():
+            types = {text_of(constant(name)): field_type for name, field_type in pairs(fields)}
+            return {name: _field(value.get(name), field_type) for name, field_type in types.items()}
+    return value
+
+
+def _field(value: Value, declared: Expression) -> Value:
+    match declared:
+        case Call("optional", (field_type, *default)):
+            return convert(constant(default[0]) if value is None and default else value, field_type)
+    return convert(value, declared)
