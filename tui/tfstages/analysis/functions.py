@@ -79,6 +79,8 @@ def _equal(left: Value, right: Value) -> Value:
     if left is None or right is None:
         other = right if left is None else left
         return Opaque(shape_waits(other)) if is_vague(other) else False
+    if isinstance(left, list | dict) and isinstance(right, list | dict) and len(left) != len(right):
+        return False
     return Opaque(all_waits([left, right]))
 
 
@@ -89,12 +91,9 @@ def _unequal(left: Value, right: Value) -> Value:
 
 def _logic(deciding: bool) -> Callable[[Value, Value], Value]:
     def combine(left: Value, right: Value) -> Value:
-        # Only recent engines short-circuit past an unknown operand.
-        if waits := all_waits([left, right]):
-            return Opaque(waits)
         if text_of(deciding) in (text_of(left), text_of(right)):
             return deciding
-        return not deciding if is_exact([left, right]) else KNOWN
+        return not deciding if is_exact([left, right]) else Opaque(all_waits([left, right]))
 
     return combine
 
@@ -108,9 +107,13 @@ def _coalesce(*candidates: Value) -> Value:
     return INVALID
 
 
+def _contains(items: Value, wanted: Value) -> Value:
+    if isinstance(items, list) and is_exact(wanted) and wanted in items:
+        return True
+    return False if is_exact([items, wanted]) else Opaque(all_waits([items, wanted]))
+
+
 def _lookup(subject: Value, key: Value, default: Value = INVALID) -> Value:
-    if waits := all_waits([subject, key]):
-        return Opaque(waits)
     found = get(subject, key)
     if found is INVALID:
         return default
@@ -168,6 +171,7 @@ _PARTLY_KNOWN: dict[str, Callable[..., Value]] = {
     "&&": _logic(deciding=False),
     "||": _logic(deciding=True),
     "coalesce": _coalesce,
+    "contains": _contains,
     "element": _element,
     "flatten": _flatten,
     "keys": lambda value: Opaque(shape_waits(value)) if is_vague(value) else sorted(value),
@@ -207,7 +211,6 @@ _EXACT: dict[str, Callable[..., Value]] = {
     "alltrue": all,
     "anytrue": any,
     "compact": lambda items: [item for item in items if item not in (None, "")],
-    "contains": lambda items, item: item in items,
     "dirname": os.path.dirname,
     "distinct": lambda items: list({repr(item): item for item in items}.values()),
     "format": _format,

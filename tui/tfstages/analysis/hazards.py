@@ -121,7 +121,7 @@ class Hazards:
         for custom in sorted({kind for instance in self.world.instances(node) for kind in custom_kinds(instance)}):
             installers = self._definitions.installers(custom, node)
             addresses = installers.addresses - {node.address}
-            what = f"{node.address} is a {custom.kind} ({custom.group})"
+            what = f"{node.address} is a {custom.kind or 'custom resource'} ({custom.group})"
             if node.type == "kubectl_manifest" or (node.kind is Kind.DATA and not self._is_read_while_planning(node)):
                 addresses -= self.graph.reach([node.address])  # these ask only at apply, when depends_on is enough
             elif not addresses:

@@ -1,36 +1,61 @@
 """Turns python-hcl2's parse tree into blocks and expressions."""
 
+import bisect
 import re
 import textwrap
+from collections.abc import Callable
+from functools import reduce
 
 import hcl2
 from lark import Token, Tree
-from lark.exceptions import UnexpectedInput
+from lark.exceptions import UnexpectedInput, UnexpectedToken
 
 from tfstages.analysis import syntax
 from tfstages.analysis.syntax import Attribute, Block, Call, Expression, For, Literal, Name, Place, Unreadable
 
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_LINE_BREAK = re.compile(r"[ \t]*(?:(?:#|//).*)?\n")
 _OPENING = re.compile(r"\$\$\{|%%\{|[$%]\{")
 _DIRECTIVE = re.compile(r"\s*(?:if\b|for\b.*?\bin\b|(?:else|endif|endfor)\s*$)", re.DOTALL)
 
 
 def parse_file(text: str, file: str) -> Block:
+    newlines = [match.start() for match in re.finditer("\n", text)]
+
+    def place_at(offset: int) -> Place:
+        return Place(file, bisect.bisect_left(newlines, offset) + 1)
+
     try:
-        # The grammar has no strip markers in interpolations, and they only affect white space.
-        tree = hcl2.parses_to_tree(text.replace("${~", "${ ").replace("~}", " }"))
+        tree = _parse(text)
     except UnexpectedInput as error:
-        line = min(max(error.line, 1), text.rstrip().count("\n") + 1)
-        raise Unreadable(Place(file, line), "not valid HCL. The engine's validate command says more.") from None
-    return _fill(Block("", (), Place(file, 1)), _children(tree)[0])
+        place = place_at(min(error.pos_in_stream or 0, len(text.rstrip())))
+        raise Unreadable(place, "not valid HCL. The engine's validate command says more.") from None
+    return _fill(Block("", (), place_at(0)), _children(tree)[0], place_at)
 
 
 def parse_expression(text: str) -> Expression | None:
     try:
-        tree = hcl2.parses_to_tree(f"value = ({text}\n)")
+        tree = _parse(f"value = ({text}\n)")
     except UnexpectedInput:
         return None
-    return _fill(Block("", (), Place("", 1)), _children(tree)[0]).expression("value")
+    attribute = _children(_children(tree)[0])[0]
+    return _expression(_children(attribute)[-1])
+
+
+def _parse(text: str) -> Tree[Token]:
+    """The grammar lacks strip markers and some line breaks that HCL allows. Blanking them keeps every offset."""
+    text = text.replace("${~", "${ ").replace("~}", " }")
+    while True:
+        try:
+            return hcl2.parses_to_tree(text)
+        except UnexpectedToken as error:
+            at = error.token.start_pos or 0
+            gap = _LINE_BREAK.match(text, at)
+            if not gap and text.startswith(("-", ".", "["), at):
+                gap = _LINE_BREAK.match(text, len(text[:at].rstrip()))
+            if not gap:
+                raise
+            text = text[: gap.start()] + " " * len(gap[0]) + text[gap.end() :]
 
 
 def parse_template(text: str) -> Expression:
@@ -78,15 +103,15 @@ def _has(tree: Tree[Token], token_type: str) -> bool:
     return any(isinstance(child, Token) and child.type == token_type for child in tree.children)
 
 
-def _fill(block: Block, body: Tree[Token]) -> Block:
+def _fill(block: Block, body: Tree[Token], place_at: Callable[[int], Place]) -> Block:
     for item in _children(body):
         name, *labels, content = _children(item)
-        place = Place(block.place.file, name.meta.line)
+        place = place_at(name.meta.start_pos)
         if item.data == "attribute":
             block.attributes[_word(name)] = Attribute(_expression(content), place)
         else:
             inner = Block(_word(name), tuple(_word(label).strip('"') for label in labels), place)
-            block.blocks.append(_fill(inner, content))
+            block.blocks.append(_fill(inner, content, place_at))
     return block
 
 
@@ -127,10 +152,7 @@ def _expression(tree: Tree[Token]) -> Expression:
         case "index_expr_term" | "get_attr_expr_term":
             return _step(_expression(children[0]), children[1])
         case "attr_splat_expr_term" | "full_splat_expr_term":
-            value: Expression = Name(syntax.SPLAT_ITEM)
-            for step in _children(children[1]):
-                value = _step(value, step)
-            return For((syntax.SPLAT_ITEM,), Call(syntax.SPLAT_SOURCE, (_expression(children[0]),)), value)
+            return _splat(_expression(children[0]), children[1])
         case "for_tuple_expr" | "for_object_expr":
             return _loop(tree, children)
     return _expression(children[0])
@@ -170,6 +192,18 @@ def _step(subject: Expression, step: Tree[Token]) -> Expression:
     if step.data == "short_index":
         return Call(syntax.INDEX, (subject, Literal(int(word))))
     return Call(syntax.ATTRIBUTE, (subject, Literal(word)))
+
+
+def _splat(subject: Expression, splat: Tree[Token]) -> Expression:
+    steps = _children(splat)
+    # After `.*`, unlike `[*]`, an index in brackets picks from the result.
+    ends = (at for at, step in enumerate(steps) if splat.data == "attr_splat" and step.data == "braces_index")
+    end = next(ends, len(steps))
+    item: Expression = Name(syntax.SPLAT_ITEM)
+    loop: Expression = For(
+        (syntax.SPLAT_ITEM,), Call(syntax.SPLAT_SOURCE, (subject,)), reduce(_step, steps[:end], item)
+    )
+    return reduce(_step, steps[end:], loop)
 
 
 def _loop(tree: Tree[Token], children: list[Tree[Token]]) -> Expression:

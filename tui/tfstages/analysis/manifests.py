@@ -20,7 +20,7 @@ _COMMON_WORDS = {"io", "k8s", "x-k8s", "com", "org", "dev", "sh", "net", "aws", 
 
 class CustomKind(NamedTuple):
     group: str
-    kind: str
+    kind: str  # empty if we cannot tell
 
 
 class Installers(NamedTuple):
@@ -97,7 +97,7 @@ class Definitions:
         return any(
             _field(document, "kind") == _DEFINITION
             and _field(document, "spec", "group") == custom.group
-            and (custom.kind in document if isinstance(document, str) else custom.kind == _names_kind(document))
+            and (custom.kind in document if isinstance(document, str) else custom.kind in ("", _names_kind(document)))
             for document in _documents(instance)
         )
 

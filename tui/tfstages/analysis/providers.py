@@ -10,6 +10,7 @@ from tfstages.analysis.scope import World
 from tfstages.analysis.survey import survey
 from tfstages.analysis.syntax import Place
 from tfstages.analysis.values import Waits, all_waits, texts_in, union
+from tfstages.model.stages import Root
 
 # These only pass on what another resource produced.
 _RELAYS = (*FILE_TYPES, "time_sleep")
@@ -21,12 +22,12 @@ class Origins(NamedTuple):
     files: dict[str, str]  # the writer of each file that it reads, with the path
 
 
-def provider_sources(directory: Path) -> set[str]:
+def provider_sources(directory: Path, settings: Root | None = None) -> set[str]:
     """Block addresses of the managed resources that some provider is configured from.
 
     A module that is not installed is given by its own address, since its resources cannot be named.
     """
-    with survey(directory) as world:
+    with survey(directory, settings) as world:
         graph, writers = world.graph, Writers(world)
         start: set[str] = set()
         for provider in (node for node in graph.values() if node.kind is Kind.PROVIDER):
@@ -44,8 +45,11 @@ def origins(world: World, writers: Writers, provider: Node) -> Origins:
     behind = graph.reach([provider.address], lambda node: () if node.is_applied else node.reads)
     paths = set(texts_in(arguments))
     for address in behind:
-        if not graph[address].is_applied:
+        node = graph[address]
+        if not node.is_applied:
             paths |= world.files_read[address]
+        if node.kind is Kind.DATA and node.type in FILE_TYPES:
+            paths.update(texts_in([instance.attribute("filename") for instance in world.instances(node)]))
     files = {
         writer: path
         for path in sorted(paths)

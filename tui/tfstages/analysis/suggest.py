@@ -15,6 +15,7 @@ from tfstages.model.text import listing
 
 _CLUSTER_KINDS = {"provider", "file", "data", "manifest"}
 _MOST_REASONS = 8  # in the text of one stage; `stages` has them all
+_MOST_REPEATED = 2  # the last stage's reasons were all given for the stage before
 
 
 class Reason(Struct, frozen=True):
@@ -120,10 +121,11 @@ def _text(stages: list[SuggestedStage], warnings: tuple[str, ...], dir_key: str 
             lines.append("  # Nothing was found that needs an earlier apply.")
         else:
             lines.append("  # Everything else. It waits because:" if is_last else "  # Later stages need this because:")
-        for reason in stage.reasons[:_MOST_REASONS]:
+        most = _MOST_REPEATED if is_last else _MOST_REASONS
+        for reason in stage.reasons[:most]:
             lines += _comment(f"- {reason.file}:{reason.line}: {reason.message}", "  ")
-        if len(stage.reasons) > _MOST_REASONS:
-            lines.append(f"  # - and {len(stage.reasons) - _MOST_REASONS} more, which --json lists")
+        if len(stage.reasons) > most:
+            lines.append(f"  # - and {len(stage.reasons) - most} more, which --json lists")
         lines.append(f"  - name: {_scalar(stage.name)}")
         if is_last:
             lines.append("    targets: rest")
