@@ -1,0 +1,17 @@
+version: 1
+
+stages:
+  - name: cluster
+    description: etcd, the API server and the controller manager
+    targets: [terraform_data.cluster]
+    wait:
+      - command: kubectl --kubeconfig .cluster/kubeconfig get --raw /readyz
+        timeout: 1m
+
+  - name: platform
+    description: A namespace, a CRD and a helm chart
+    targets: [kubernetes_namespace_v1.shop, kubernetes_manifest.widget_crd, "helm_release.*"]
+
+  - name: workloads
+    description: A custom resource, and as many workers as the cluster says
+    targets: rest
