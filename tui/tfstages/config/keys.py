@@ -172,7 +172,8 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
 
     def read(node: Node, what: str) -> Command:
         if isinstance(node, MappingNode):
-            return Command(**{"timeout": default_timeout} | read_section(node, what, keys).values)
+            values = read_section(node, what, keys).values
+            return Command(timeout=values.pop("timeout", default_timeout), **values)
         return Command(nodes.text(node, what), default_timeout)
 
     return _one_or_more(Kind(read, {"anyOf": [TEXT.schema, section_schema(keys)]}))
@@ -222,7 +223,7 @@ STAGE_KEYS = {
     ),
     "retry": Key(
         Kind(
-            lambda node, what: Retry(**{"attempts": 3} | read_section(node, what, RETRY_KEYS).values),
+            lambda node, what: Retry(**read_section(node, what, RETRY_KEYS).values),
             section_schema(RETRY_KEYS),
         ),
         "Plan and apply again after a failure.",
@@ -245,6 +246,7 @@ FILE_KEYS = {
     "protect": Key(_one_or_more(ADDRESS), "Addresses or * patterns that nothing may delete or replace."),
     "review_timeout": Key(DURATION, "How long a review waits for an answer. Default: 1h."),
     "lock_timeout": Key(DURATION, "How long to wait for someone else's state lock. Default: 30s."),
+    "plan_max_age": Key(DURATION, "A plan approved later than this is made again. Default: 5m."),
     "checkpoint_exclude": Key(_one_or_more(TEXT), "File and folder names (globs) that checkpoints leave out."),
     "checkpoint_limit": Key(
         Kind(_bytes, {"type": "string", "pattern": f"^{_SIZE}$"}),

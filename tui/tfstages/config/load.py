@@ -14,7 +14,7 @@ from tfstages.model.errors import BadInput
 from tfstages.model.stages import Root, Stage, StagesFile
 from tfstages.model.text import clean
 
-_FILE_SETTINGS = ("parallelism", "protect", "review_timeout", "lock_timeout", "checkpoint_exclude", "checkpoint_limit")
+_FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "stages"}
 _STAGE_SETTINGS = ("name", "targets", "before", "after", "wait", "retry")
 _CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 

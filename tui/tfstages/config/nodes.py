@@ -67,7 +67,7 @@ def _check_size(content: bytes) -> None:
     open_collections: list[tuple[str | None, int, int]] = []
     nodes = size = deepest = 0
     for event in yaml.parse(content, _Loader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else 1
         depth = len(open_collections)
         tag = getattr(event, "tag", None)
         if tag and tag.removeprefix(_STANDARD_TAG) not in _PLAIN_TAGS:

@@ -100,6 +100,13 @@ def enclosing(address: str) -> list[str]:
     return [str(Address(parts[:end])) for end in range(1, len(parts) + 1)]
 
 
+def depends_on(address: str, dependencies: Iterable[str], other: str) -> bool:
+    """Whether recorded dependencies reach `other`. They name blocks, but never cross instances of one module."""
+    modules = zip(parse(address).parts[:-1], parse(other).parts[:-1], strict=False)
+    apart = next((mine.name == theirs.name for mine, theirs in modules if mine != theirs), False)
+    return block_of(other) in dependencies and not apart
+
+
 def is_pattern(text: str) -> bool:
     return "*" in re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
 

@@ -20,7 +20,7 @@ class Command(Struct, frozen=True):
 
 
 class Retry(Struct, frozen=True):
-    attempts: int = 1
+    attempts: int = 3
     delay: float = 10.0
     when: tuple[str, ...] = ()
 
@@ -47,7 +47,7 @@ class Stage(Struct, frozen=True):
     before: tuple[Command, ...] = ()
     after: tuple[Command, ...] = ()
     wait: tuple[Command, ...] = ()
-    retry: Retry = Retry()
+    retry: Retry = Retry(attempts=1)
 
     @property
     def is_rest(self) -> bool:
@@ -64,6 +64,7 @@ class StagesFile(Struct, frozen=True):
     protect: tuple[Target, ...] = ()
     review_timeout: float = 3600.0
     lock_timeout: float = 30.0
+    plan_max_age: float = 300.0
     checkpoint_exclude: tuple[str, ...] = ()
     checkpoint_limit: int = 200 * 1024 * 1024
 

@@ -14,9 +14,9 @@ def clean(text: str) -> str:
     return _UNSAFE.sub("", text).expandtabs(4)
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], closeness: float = 0.6) -> str:
     """A sentence to append, or nothing if no known word is close."""
-    close = difflib.get_close_matches(word, sorted(known), n=1, cutoff=0.6)
+    close = difflib.get_close_matches(word, sorted(known), n=1, cutoff=closeness)
     return f" Did you mean {close[0]}?" if close else ""
 
 

@@ -1,0 +1,1 @@
+../../tui/tfstages/demo/main.tf

@@ -1,0 +1,47 @@
+import pytest
+
+from support import backends
+from support.stack import Stack
+from support.tools import provider_mirror
+
+
+@pytest.fixture
+def make_stack(tmp_path):
+    made = []
+
+    def make(engine, folder="stack"):
+        made.append(Stack(tmp_path / folder, engine))
+        return made[-1]
+
+    yield make
+    for stack in made:
+        stack.close()
+
+
+@pytest.fixture(params=["terraform", "tofu"])
+def stack(request, make_stack):
+    return make_stack(request.param)
+
+
+@pytest.fixture
+def one_stack(make_stack):
+    """For behaviour that does not depend on the engine."""
+    return make_stack("tofu")
+
+
+@pytest.fixture(scope="session")
+def providers(tmp_path_factory):
+    """Environment in which the local and random providers install from disk."""
+    return {"TF_CLI_CONFIG_FILE": str(provider_mirror(tmp_path_factory.mktemp("mirror"), "local", "random"))}
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with backends.postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture
+def http_backend():
+    with backends.http_backend() as server:
+        yield server

@@ -1,0 +1,3 @@
+from tfstages.cli.main import main
+
+main()

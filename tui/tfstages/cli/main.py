@@ -1,0 +1,67 @@
+"""The `tfstages` command. Each subcommand imports what it needs, so that the quick ones stay quick."""
+
+import os
+import sys
+
+import click
+
+from tfstages.cli import authoring, changes, options, records
+from tfstages.cli.demo import demo
+from tfstages.cli.options import Settings
+from tfstages.model.errors import Exit, Stop
+
+
+@click.group(
+    invoke_without_command=True,
+    commands=[*changes.COMMANDS, *records.COMMANDS, *authoring.COMMANDS, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 done, 1 failed, 2 bad usage or stages file, 3 refused, 130 cancelled.",
+)
+@click.version_option(package_name="tfstages")
+@options.yes
+@options.ascii_only
+@options.common
+def tfstages(settings: Settings) -> int | None:
+    """Apply a Terraform or OpenTofu configuration in stages.
+
+    With no command, opens the screen, and attaches to a live run.
+    """
+    if click.get_current_context().invoked_subcommand:
+        return None
+    from tfstages.cli.screen import open_screen
+
+    return open_screen(settings)
+
+
+def _fail(settings: Settings, code: int, message: str) -> int:
+    from tfstages.cli.output import output
+
+    if settings.json:
+        output.json({"type": "error", "code": int(code), "message": message})
+    output.note(message, "error")
+    return code
+
+
+def _run(settings: Settings) -> int:
+    try:
+        return int(tfstages.main(obj=settings, prog_name="tfstages", standalone_mode=False) or 0)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "tfstages"
+        return _fail(settings, Exit.USAGE, f"{error.format_message()} See `{command} --help`.")
+    except click.Abort:
+        return Exit.CANCELLED
+    except Stop as stop:
+        return _fail(settings, stop.code, str(stop))
+    except OSError as error:
+        return _fail(settings, Exit.FAILED, f"{error.filename or 'tfstages'}: {error.strerror}.")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        code = _run(Settings())
+        sys.stdout.flush()
+    except OSError:  # The terminal or the pipe has gone. A run goes on without us.
+        os._exit(Exit.FAILED)
+    sys.exit(code)

@@ -1,0 +1,98 @@
+"""Options that many commands share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from tfstages.model.stages import StagesFile
+    from tfstages.store.layout import Store
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+@dataclass
+class Settings:
+    """What may be given before or after the subcommand."""
+
+    file: str = "stages.yaml"
+    json: bool = False
+    yes: bool = False
+    ascii: bool = False
+
+    def stages(self) -> "StagesFile":
+        from tfstages.config.load import load
+
+        return load(self.file)
+
+    def store(self) -> "Store":
+        """Needs no valid stages file: a live run must stay reachable while its file is being edited."""
+        from tfstages.store.layout import Store
+
+        return Store(self.file)
+
+
+def _setting(*names: str, **details: Any) -> Decorator:
+    def keep(context: click.Context, parameter: click.Parameter, value: object) -> None:
+        if value:
+            setattr(context.ensure_object(Settings), parameter.name or "", value)
+
+    return click.option(*names, expose_value=False, callback=keep, **details)
+
+
+def combined(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _complete_stage(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from tfstages.model.errors import Stop
+
+    try:
+        stages = context.ensure_object(Settings).stages()
+    except Stop:
+        return []
+    return [stage.name for stage in stages.stages if stage.name.startswith(typed)]
+
+
+def complete_address(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from tfstages.model.errors import Stop
+    from tfstages.store import history
+
+    try:
+        board = history.fold(history.current_jobs(context.ensure_object(Settings).store()))
+    except Stop:
+        return []
+    return sorted(row.address for row in board.rows.values() if row.address.startswith(typed))
+
+
+def stage_option(*names: str, help: str) -> Decorator:
+    return click.option(*names, metavar="NAME", shell_complete=_complete_stage, help=help)
+
+
+common = combined(
+    _setting("-f", "--file", type=click.Path(), metavar="FILE", help="The stages file. Default: stages.yaml."),
+    _setting("--json", is_flag=True, help="JSON on stdout; JSON Lines for a stream."),
+    click.pass_obj,
+)
+yes = _setting("-y", "--yes", is_flag=True, help="Approve what was named, and no more.")
+ascii_only = _setting("--ascii", is_flag=True, help="Draw the screen with ASCII only.")
+changing = combined(
+    yes,
+    click.option("--allow-wider", is_flag=True, help="With --yes, also approve reach beyond what was named."),
+    click.option("--no-destroy", is_flag=True, help="Refuse any plan that deletes or replaces."),
+    click.option("--detach", is_flag=True, help="Start, and leave it running."),
+    common,
+)
+selection = combined(
+    stage_option("--stage", help="Only this stage."),
+    stage_option("--from", "start", help="Start at this stage."),
+    stage_option("--until", help="End with this stage."),
+)
+root = click.option("--root", metavar="DIR", help="Which root the addresses are in, if the file has several.")

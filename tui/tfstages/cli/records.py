@@ -1,0 +1,158 @@
+"""Commands that read, or steer, what is in the journal. None of them starts an engine."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from tfstages.cli import options
+from tfstages.cli.options import Settings
+
+if TYPE_CHECKING:
+    from tfstages.store.jobs import JobFolder
+    from tfstages.store.layout import Store
+
+
+def _store(settings: Settings) -> "Store":
+    """With no records to go by, a missing or wrong stages file is worth saying."""
+    store = settings.store()
+    if not store.job_numbers():
+        settings.stages()
+    return store
+
+
+def jobs_of(store: "Store", run: int | None) -> list["JobFolder"]:
+    from tfstages.model.errors import BadInput
+    from tfstages.store import history
+
+    if run is None:
+        return history.current_jobs(store)
+    for jobs in history.runs(store):
+        if (joined := jobs[0].joined()) and joined.run == run:
+            return jobs
+    raise BadInput(f"There is no run {run}. `tfstages history` lists them.")
+
+
+@click.command()
+@options.common
+def status(settings: Settings) -> None:
+    """Show where the live run, or the last one, stands."""
+    from tfstages.cli.output import output
+    from tfstages.model import summary
+    from tfstages.store import history
+
+    store = settings.store()
+    jobs = history.current_jobs(store)
+    live = bool(jobs) and jobs[-1].is_alive()
+    board = history.fold(jobs)
+    if not jobs:
+        from tfstages.store.launch import stage_infos
+
+        board.list_stages(stage_infos(settings.stages()))
+    if settings.json:
+        output.json(summary.document(board, live), indent=2)
+    else:
+        output.lines(summary.status_lines(board, live))
+
+
+@click.command()
+@click.argument("run", type=int, required=False)
+@click.option("--follow", is_flag=True, help="Go on until the run ends, and exit with its code.")
+@options.common
+def logs(settings: Settings, run: int | None, follow: bool) -> int:
+    """Print the log of the live run, the last one, or RUN."""
+    from tfstages.cli.output import output
+    from tfstages.cli.watch import Watch
+    from tfstages.model.events import Log
+
+    jobs = jobs_of(_store(settings), run)
+    for job in jobs[:-1] if follow else jobs:
+        for event in job.events(logs=True):
+            if settings.json:
+                output.json(event)
+            elif isinstance(event, Log):
+                output.result(event.text, "plain" if event.level == "info" else event.level)
+    if not jobs:
+        output.note("Nothing has been run yet.")
+    return Watch(jobs[-1], stream=settings.json, logs_are_results=True).run() if follow and jobs else 0
+
+
+@click.command()
+@click.option("--force", is_flag=True, help="Kill the engine, after copying the state. May lose what is in flight.")
+@options.yes
+@options.common
+def cancel(settings: Settings, force: bool) -> None:
+    """Stop the live run gracefully, and wait until it has."""
+    import time
+
+    from tfstages.cli.output import output
+    from tfstages.model.errors import Refused
+    from tfstages.model.present import FORCE_WARNING
+    from tfstages.store import history
+
+    job = _store(settings).live_job()
+    if job and force:
+        output.note(FORCE_WARNING, "warning")
+        if not settings.yes and not (sys.stdin.isatty() and click.confirm("Force it?", err=True)):
+            raise Refused("Not forced. Without a terminal, pass --yes.")
+    if job:
+        job.cancel(force=force)
+        output.note("Waiting for the run to stop.")
+        while job.is_alive():
+            time.sleep(0.05)
+    end = history.fold([job]).end if job else None
+    message = end.message if end else "The runner is gone. Run `tfstages recover`." if job else "No run is live."
+    if settings.json:
+        output.json({"was_live": job is not None, "exit_code": end.code if end else None, "message": message})
+    else:
+        output.result(message)
+
+
+@click.command()
+@click.option("-n", "--last", type=click.IntRange(min=1), default=20, show_default=True, help="How many runs.")
+@options.common
+def history(settings: Settings, last: int) -> None:
+    """List past runs, newest first."""
+    from itertools import islice
+
+    from tfstages.cli.output import output
+    from tfstages.model import summary
+    from tfstages.store import history as records
+
+    runs = [(jobs[-1].is_alive(), records.fold(jobs)) for jobs in islice(records.runs(_store(settings)), last)]
+    if settings.json:
+        output.json([summary.heading(board, live) for live, board in runs], indent=2)
+        return
+    for live, board in runs:
+        output.result(summary.history_line(board, live))
+    if not runs:
+        output.note("Nothing has been run yet.")
+
+
+@click.command()
+@click.argument("run", type=int, required=False)
+@options.common
+def report(settings: Settings, run: int | None) -> None:
+    """Print the last run, or RUN, as Markdown for a ticket."""
+    from tfstages.cli.output import output
+    from tfstages.model import events, summary
+    from tfstages.model.board import Board
+    from tfstages.model.errors import Failed
+
+    jobs = [job for job in jobs_of(_store(settings), run) if job.joined()]
+    if not jobs:
+        raise Failed("There is no run to report on yet.")
+    live = jobs[-1].is_alive()
+    journal = [event for job in jobs for event in job.events()]
+    if not settings.json:
+        output.result(summary.markdown(journal, live).rstrip())
+        return
+    whole_journal = {
+        "errors": [event for event in journal if isinstance(event, events.Problem)],
+        "rollbacks": [event for event in journal if isinstance(event, events.Undone)],
+        "commands": [event for event in journal if isinstance(event, events.JobStarted | events.JobEnded)],
+    }
+    output.json(summary.document(Board(journal), live) | whole_journal, indent=2)
+
+
+COMMANDS = (status, logs, cancel, history, report)

@@ -1,0 +1,88 @@
+# A cluster, what is installed on it, and what runs on that. It stands in for the real thing
+# with the built-in terraform_data, so it needs no provider, network or credentials.
+#
+# One apply cannot deploy it: how many add-ons and workloads there are is only known once
+# the layer below exists.
+
+variable "release" {
+  type    = string
+  default = "1.0"
+}
+
+variable "seconds_per_resource" {
+  description = "How long each resource pretends to work."
+  type        = number
+  default     = 1
+}
+
+variable "registry_is_down" {
+  description = "Makes the worker's creation fail."
+  type        = bool
+  default     = false
+}
+
+locals {
+  work = "sleep ${var.seconds_per_resource}"
+}
+
+resource "terraform_data" "network" {
+  input = { cidr = "10.0.0.0/16" }
+
+  provisioner "local-exec" {
+    quiet   = true
+    command = "echo 'reserving addresses'; ${local.work}"
+  }
+}
+
+resource "terraform_data" "cluster" {
+  input = {
+    network = terraform_data.network.id
+    addons  = ["dns", "ingress"]
+  }
+
+  provisioner "local-exec" {
+    quiet   = true
+    command = "echo 'starting the control plane'; ${local.work}; echo 'API server is ready'"
+  }
+}
+
+resource "terraform_data" "addon" {
+  for_each = toset(terraform_data.cluster.output.addons)
+
+  input = {
+    cluster  = terraform_data.cluster.id
+    replicas = 2
+  }
+
+  provisioner "local-exec" {
+    quiet   = true
+    command = "echo 'installing ${each.key}'; ${local.work}"
+  }
+}
+
+resource "terraform_data" "web" {
+  count = terraform_data.addon["ingress"].output.replicas
+
+  input = { image = "shop/web:${var.release}" }
+
+  provisioner "local-exec" {
+    quiet   = true
+    command = "echo 'pulling ${self.input.image}'; ${local.work}"
+  }
+}
+
+resource "terraform_data" "worker" {
+  input = {
+    image = "shop/worker:${var.release}"
+    dns   = terraform_data.addon["dns"].id
+  }
+
+  provisioner "local-exec" {
+    quiet   = true
+    command = "${local.work}; test ${var.registry_is_down} = false || { echo 'registry: connection reset'; exit 1; }"
+  }
+}
+
+output "images" {
+  value = distinct(concat(terraform_data.web[*].output.image, [terraform_data.worker.output.image]))
+}

@@ -1,0 +1,242 @@
+"""The one fold: journal events in, the state of things out. Every view of a run is made from a Board."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from tfstages.model import events
+from tfstages.model.errors import Exit
+from tfstages.model.events import Event, StageStatus
+from tfstages.model.resources import Action
+from tfstages.model.review import Change, Review
+from tfstages.model.run import Key, Run
+
+BUSY: tuple[StageStatus, ...] = ("planning", "review", "applying", "gate")
+_ENDED_AS: dict[int, StageStatus] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
+
+
+class Row(Struct):
+    root: str
+    address: str
+    stage: str | None = None
+    action: Action | None = None
+    status: str = "in state"  # or planned, queued, running, done, failed, skipped, or a rollback's outcome
+    in_state: bool = False
+    tainted: bool = False
+    started: float | None = None
+    ended: float | None = None
+    note: str = ""
+    change: Change | None = None  # as last reviewed
+
+
+class StageRow(Struct):
+    name: str
+    description: str = ""
+    status: StageStatus = "pending"
+    note: str = ""
+    started: float | None = None
+    ended: float | None = None
+
+
+class Board:
+    def __init__(self, history: Iterable[Event] = ()) -> None:
+        self.job: events.JobStarted | None = None
+        self.end: events.JobEnded | None = None
+        self.connections: dict[str, events.Connected] = {}
+        self.run: Run | None = None
+        self.joined = False  # whether the latest job is part of the run
+        self.stages: dict[str, StageRow] = {}
+        self.rows: dict[Key, Row] = {}
+        self.review: Review | None = None  # waiting for an answer
+        self.previews: list[Review] = []
+        self.step: events.StepStarted | None = None  # started and not ended
+        self.problems: list[events.Problem] = []
+        self.results: list[events.Result] = []
+        self.troubles: list[events.Trouble] = []
+        self.waiting: events.Waiting | None = None
+        self.cancelling: events.Cancelling | None = None
+        self.last_at = 0.0
+        for event in history:
+            self.fold(event)
+
+    @property
+    def unfinished(self) -> bool:
+        return self.job is not None and self.end is None
+
+    def fold(self, event: Event) -> None:
+        self.last_at = event.at
+        match event:
+            case events.Log():
+                pass
+            case events.Progress():
+                self._progress(event)
+            case events.JobStarted():
+                self._start_job(event)
+            case events.Connected():
+                self._connect(event)
+            case events.Inventory():
+                self._take_inventory(event)
+            case events.RunJoined():
+                self._join(event)
+            case events.StageChanged():
+                self._set_stage(event.stage, event.status, event.note, event.at)
+            case events.Previewed():
+                self.previews.append(event.review)
+                self._show_planned(event.review)
+            case events.ReviewOpened():
+                self.review = event.review if event.waits else None
+                self._show_planned(event.review)
+            case events.ReviewClosed():
+                self.review = None
+            case events.StepStarted():
+                self._start_step(event)
+            case events.Problem():
+                self.problems.append(event)
+            case events.StepEnded():
+                self._end_step(event)
+            case events.Undone():
+                self._undo(event)
+            case events.Waiting():
+                self.waiting = event if event.reason else None
+            case events.Cancelling():
+                self.cancelling = event
+            case events.Trouble():
+                self.troubles.append(event)
+            case events.Recovered():
+                self.troubles = []
+            case events.JobEnded():
+                self._end_job(event)
+
+    def list_stages(self, stages: Iterable[events.StageInfo]) -> None:
+        self.stages = {
+            info.name: self.stages.get(info.name) or StageRow(info.name, info.description) for info in stages
+        }
+
+    def _row(self, root: str, address: str) -> Row:
+        return self.rows.setdefault((root, address), Row(root, address))
+
+    def _start_job(self, event: events.JobStarted) -> None:
+        self.job, self.end, self.joined = event, None, False
+        self.review = self.step = self.waiting = self.cancelling = None
+        self.previews, self.results, self.troubles = [], [], []
+        self.list_stages(event.stages)
+
+    def _connect(self, event: events.Connected) -> None:
+        known = self.connections.get(event.root)
+        if known and known.deployment != event.deployment:
+            self._forget_run()
+            self.rows = {}
+        self.connections[event.root] = event
+        if self.run and self.joined:
+            self.run.deployments[event.root] = event.deployment
+
+    def _forget_run(self) -> None:
+        self.run, self.problems = None, []
+        self.stages = {name: StageRow(name, stage.description) for name, stage in self.stages.items()}
+        self.rows = {
+            key: Row(row.root, row.address, row.stage, in_state=True, tainted=row.tainted)
+            for key, row in self.rows.items()
+            if row.in_state
+        }
+
+    def _take_inventory(self, event: events.Inventory) -> None:
+        present = {item.address for item in event.items}
+        for key, row in list(self.rows.items()):
+            if row.root == event.root and row.address not in present:
+                row.in_state = row.tainted = False
+                if row.status == "in state":
+                    del self.rows[key]
+        for item in event.items:
+            row = self._row(event.root, item.address)
+            row.stage, row.tainted, row.in_state = item.stage, item.tainted, True
+
+    def _join(self, event: events.RunJoined) -> None:
+        assert self.job
+        if self.run is None or self.run.id != event.run:
+            self._forget_run()
+        self.run = self.run or Run(event, self.job)
+        self.joined = True
+        self.run.deployments |= {root: connection.deployment for root, connection in self.connections.items()}
+        self.run.asked.update(event.asked)
+
+    def _set_stage(self, name: str, status: StageStatus, note: str, at: float) -> None:
+        stage = self.stages.setdefault(name, StageRow(name))
+        if status in BUSY and stage.status not in (*BUSY, "applied"):
+            stage.started, stage.ended = at, None
+        elif status not in BUSY and stage.started and stage.status in (*BUSY, "applied"):
+            stage.ended = at
+        if status == "done":
+            self.problems = [problem for problem in self.problems if problem.stage not in (name, None)]
+            self._drop_plans(name)
+        stage.status, stage.note = status, note
+        if self.run and self.joined:
+            self.run.set_stage(name, status)
+
+    def _drop_plans(self, stage: str) -> None:
+        """A stage that is done has nothing left of what was once planned for it."""
+        for key, row in list(self.rows.items()):
+            if row.stage == stage and row.status in ("planned", "skipped", "failed"):
+                if row.in_state:
+                    row.status, row.action = "in state", None
+                else:
+                    del self.rows[key]
+
+    def _show_planned(self, review: Review) -> None:
+        for change in review.changes:
+            row = self._row(change.root, change.address)
+            row.stage, row.change = change.stage, change
+            if row.status != "failed":
+                row.action, row.status, row.started, row.ended, row.note = change.action, "planned", None, None, ""
+
+    def _start_step(self, event: events.StepStarted) -> None:
+        self.step = event
+        if event.kind in ("apply", "destroy"):
+            self.problems = [
+                problem
+                for problem in self.problems
+                if problem.address not in event.changes and (problem.address or problem.stage != event.stage)
+            ]
+        for address, action in event.changes.items():
+            row = self._row(event.root, address)
+            row.stage = row.stage or event.stage
+            row.action, row.status, row.started, row.ended, row.note = action, "queued", None, None, ""
+
+    def _progress(self, event: events.Progress) -> None:
+        row = self._row(event.root, event.address)
+        row.status, row.started = event.status, row.started or event.at
+        row.ended = None if event.status == "running" else event.at
+
+    def _end_step(self, event: events.StepEnded) -> None:
+        step, self.step = self.step, None
+        if step is None:
+            return
+        affected = {effect.address for effect in event.effects}
+        for address in step.changes:
+            row = self._row(step.root, address)
+            if row.status == "queued":
+                row.status = "done" if event.ok or address in affected else "skipped"
+            elif row.status == "running":
+                row.status, row.ended = "done" if event.ok else "failed", event.at
+        for effect in event.effects:
+            if effect.previous and effect.previous not in step.changes:
+                self.rows.pop((step.root, effect.previous), None)
+        if self.run and self.job and self.joined:
+            self.run.record(self.job.job, step, event.effects)
+
+    def _undo(self, event: events.Undone) -> None:
+        self.results += event.results
+        for result in event.results:
+            row = self._row(result.root, result.address)
+            row.status, row.note = result.outcome, result.detail
+            if self.run and (touch := self.run.touches.get((result.root, result.address))):
+                touch.outcome = result.outcome
+
+    def _end_job(self, event: events.JobEnded) -> None:
+        self.end = event
+        self.review = self.waiting = self.cancelling = None
+        status = "interrupted" if event.interrupted else _ENDED_AS.get(event.code, "refused")
+        for stage in self.stages.values():
+            if stage.status in BUSY:
+                self._set_stage(stage.name, status if self.joined else "pending", "", event.at)
+        if self.run and self.job and self.joined:
+            self.run.end_job(self.job, event)

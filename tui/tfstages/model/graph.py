@@ -1,0 +1,50 @@
+"""The engine's dependency graph, reduced to questions about resource blocks."""
+
+from collections.abc import Iterable
+
+from tfstages.model import address as addresses
+
+_NOT_RESOURCES = ("var.", "local.", "output.", "provider.", "meta.", "check.", "ephemeral.")
+
+
+def _is_resource(node: str) -> bool:
+    if not addresses.is_address(node):
+        return False
+    parsed = addresses.parse(node)
+    return not parsed.is_module and not parsed.parts[-1].name.startswith(_NOT_RESOURCES)
+
+
+class Graph:
+    def __init__(self, nodes: Iterable[str], edges: Iterable[tuple[str, str]]) -> None:
+        """An edge runs from a node to something it depends on."""
+        self._needs: dict[str, set[str]] = {node: set() for node in nodes}
+        self._needed_by: dict[str, set[str]] = {}
+        for node, needed in edges:
+            self._needs.setdefault(node, set()).add(needed)
+            self._needs.setdefault(needed, set())
+            self._needed_by.setdefault(needed, set()).add(node)
+        self.resources = {node for node in self._needs if _is_resource(node)}
+        self.modules = {node for node in self._needs if addresses.is_address(node) and addresses.parse(node).is_module}
+
+    def dependencies(self, blocks: Iterable[str]) -> set[str]:
+        return self._reach(blocks, self._needs) & self.resources
+
+    def dependents(self, blocks: Iterable[str]) -> set[str]:
+        return self._reach(blocks, self._needed_by) & self.resources
+
+    def provider_sources(self) -> set[str]:
+        return self.dependencies(node for node in self._needs if "provider[" in node and not node.endswith("(close)"))
+
+    def under(self, targets: Iterable[str]) -> set[str]:
+        blocks = set(map(addresses.block_of, targets))
+        return {resource for resource in self.resources if blocks.intersection(addresses.enclosing(resource))}
+
+    @staticmethod
+    def _reach(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
+        found: set[str] = set()
+        queue = list(start)
+        while queue:
+            fresh = edges.get(queue.pop(), set()) - found
+            found |= fresh
+            queue += fresh
+        return found

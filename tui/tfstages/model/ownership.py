@@ -1,0 +1,45 @@
+"""Which stage a resource belongs to: the first whose targets cover it."""
+
+from collections.abc import Iterable
+
+from tfstages.model import address as addresses
+from tfstages.model.stages import Stage, Target
+
+
+def expand(target: Target, blocks: Iterable[str]) -> list[str]:
+    """A pattern becomes the whole modules and resources that it matches."""
+    if not addresses.is_pattern(target.text):
+        return [target.text]
+    return sorted({match for block in blocks if (match := addresses.pattern_match(target.text, block))})
+
+
+class Ownership:
+    def __init__(self, stages: list[Stage], blocks: Iterable[str]) -> None:
+        known = list(blocks)
+        self.stages = stages
+        self.targets = {
+            stage.name: list(dict.fromkeys(found for target in stage.targets for found in expand(target, known)))
+            for stage in stages
+        }
+        self.rest = stages[-1].name if stages[-1].is_rest else None
+        self._first_use: dict[str, int] = {}
+        for index, stage in enumerate(stages):
+            for target in self.targets[stage.name]:
+                self._first_use.setdefault(target, index)
+
+    def named_owner(self, address: str) -> str | None:
+        """The owner by an explicit target; `rest` does not count."""
+        covering = [form for outer in addresses.enclosing(address) for form in (outer, addresses.resource_of(outer))]
+        indexes = [self._first_use[target] for target in covering if target in self._first_use]
+        return self.stages[min(indexes)].name if indexes else None
+
+    def owner(self, address: str) -> str | None:
+        return self.named_owner(address) or self.rest
+
+    def first_to_touch(self, block: str) -> str | None:
+        """The first stage that targets any instance of a block."""
+        around = set(addresses.enclosing(block))
+        return next(
+            (name for name, targets in self.targets.items() if around.intersection(map(addresses.block_of, targets))),
+            None,
+        )

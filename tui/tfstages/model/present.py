@@ -1,0 +1,136 @@
+"""Reviews, errors and results as lines of text, for both the screen and plain output."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tfstages.model.address import sort_key
+from tfstages.model.events import Problem, Result
+from tfstages.model.review import Attribute, Change, Review
+from tfstages.model.text import count
+
+SIGNS = {
+    "delete": "-", "replace": "-/+", "forget": ".", "update": "~",
+    "untaint": "~", "import": "<-", "move": "->", "create": "+",
+}  # fmt: skip
+_ORDER = list(SIGNS)
+WAYS_BACK = {
+    "removable": "can be put back: a rollback removes it",
+    "restorable": "can be put back if the provider allows",
+    "new_identity": "comes back with a new identity, without its data",
+    "kept": "no way back: a rollback keeps it",
+    "none": "no way back",
+}
+FORCE_WARNING = (
+    "Forcing kills the engine at once. What is in flight, and what finished in the last 20 seconds, may not be "
+    "recorded, and the state may stay locked. The state is copied first; run `tfstages recover` afterwards."
+)
+NEXT_APPLY_NOTE = "Your files are unchanged, so the next apply will bring these changes back."
+
+
+class Line(NamedTuple):
+    text: str
+    tone: str = "plain"  # an action, or plain, quiet, heading, good, warning, error
+
+
+def tally(changes: Iterable[Change]) -> str:
+    counts: Counter[str] = Counter(change.action for change in changes)
+    return ", ".join(f"{counts[action]} to {action}" for action in _ORDER if counts[action]) or "no resource changes"
+
+
+def labelled(root: str, address: str) -> str:
+    return f"{root}: {address}" if root else address
+
+
+def review_lines(review: Review) -> Iterator[Line]:
+    for warning in review.warnings:
+        yield from (Line(f"! {text}", "warning") for text in warning.splitlines())
+    if wider := review.wider:
+        yield Line("! This reaches wider than what was asked for:", "warning")
+        yield from (Line(f"!   {text}", "warning") for text in wider)
+    if review.warnings or wider:
+        yield Line("")
+    for change in sorted(review.changes, key=lambda c: (_ORDER.index(c.action), c.root, sort_key(c.address))):
+        yield from change_lines(change)
+    if review.outputs:
+        yield Line("outputs", "heading")
+        for output in review.outputs:
+            yield from _attribute_lines(output)
+    if review.notes and (review.changes or review.outputs):
+        yield Line("")
+    for note in review.notes:
+        yield from map(Line, note.splitlines())
+
+
+def change_lines(change: Change) -> Iterator[Line]:
+    sign = "+/-" if change.create_first and change.action == "replace" else SIGNS[change.action]
+    deposed = f" (deposed object {change.deposed})" if change.deposed else ""
+    yield Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", change.action)
+    facts = [
+        f"moved from {change.previous}" if change.previous else "",
+        "imported" if change.imported and change.action != "import" else "",
+        change.reason,
+        change.reach,
+    ]
+    if any(facts):
+        yield Line(f"    {'; '.join(filter(None, facts))}", "warning" if change.wider else "quiet")
+    if change.warning:
+        yield Line(f"    ! {change.warning}", "warning")
+    for attribute in change.attributes:
+        yield from _attribute_lines(attribute)
+    if change.drift:
+        yield Line("    changed outside the engine:", "warning")
+        for attribute in change.drift:
+            yield from (Line(f"  {line.text}", line.tone) for line in _attribute_lines(attribute))
+    if change.way_back:
+        yield Line(f"    [{WAYS_BACK[change.way_back]}]", "warning" if change.way_back == "none" else "quiet")
+
+
+def _attribute_lines(attribute: Attribute) -> Iterator[Line]:
+    before, after = attribute.before, attribute.after
+    forces = "  # forces replacement" if attribute.forces_replacement else ""
+    tone = "replace" if forces else "plain"
+    if "\n" in (before or "") + (after or ""):
+        yield Line(f"    {attribute.path}:{forces}", tone)
+        changed = list(difflib.unified_diff((before or "").splitlines(), (after or "").splitlines(), n=2, lineterm=""))
+        for text in changed[2:]:
+            yield Line(
+                f"      {'...' if text.startswith('@@') else text}",
+                {"+": "create", "-": "delete"}.get(text[0], "quiet"),
+            )
+    elif before is None:
+        yield Line(f"    {attribute.path} = {after}{forces}", tone)
+    else:
+        yield Line(f"    {attribute.path}: {before} → {after or 'null'}{forces}", tone)
+
+
+def problem_lines(problem: Problem) -> Iterator[Line]:
+    subject = f"{labelled(problem.root, problem.address)}: " if problem.address else ""
+    yield Line(f"Error: {subject}{problem.summary}", "error")
+    yield from (Line(f"  {text}") for text in problem.detail.splitlines() if text.strip())
+    yield from problem_footer(problem)
+
+
+def problem_footer(problem: Problem) -> Iterator[Line]:
+    """What the log does not already have."""
+    if problem.where:
+        yield Line(f"  {problem.where}: {problem.source}".rstrip(": "), "quiet")
+    yield from (Line(f"  {text}", "warning") for text in problem.advice.splitlines())
+
+
+def result_lines(results: Iterable[Result]) -> Iterator[Line]:
+    for result in results:
+        tone = {"not restored": "error", "may exist outside state": "warning"}.get(result.outcome, "good")
+        detail = f": {result.detail}" if result.detail else ""
+        yield Line(f"{labelled(result.root, result.address)}: {result.outcome}{detail}", tone)
+
+
+def headline(review: Review) -> str:
+    if review.waits_for:
+        return f"{review.title}: waits for {review.waits_for}"
+    if review.changes:
+        return f"{review.title}: {tally(review.changes)}"
+    if review.outputs:
+        return f"{review.title}: {count(len(review.outputs), 'output')} to update"
+    return f"{review.title}: no changes" if review.stage else review.title

@@ -1,0 +1,64 @@
+"""Resources as a plan or a state describes them. These hold unmasked values and never enter the journal."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tfstages.model import values
+from tfstages.model.address import resource_of
+
+Action = Literal["create", "update", "replace", "delete", "forget", "import", "move", "untaint", "none"]
+DESTRUCTIVE = ("delete", "replace")
+
+
+class ResourceChange(Struct, frozen=True):
+    address: str
+    action: Action
+    before: Any = None
+    after: Any = None
+    unknown: Any = None
+    before_sensitive: Any = None
+    after_sensitive: Any = None
+    previous: str | None = None  # its address before a move
+    deposed: str | None = None
+    importing: bool = False
+    create_first: bool = False
+    reason: str | None = None
+    forced_by: tuple[values.ValuePath, ...] = ()
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return self.address, self.deposed
+
+    def secrets(self) -> Iterator[Any]:
+        yield from values.marked(self.before, self.before_sensitive)
+        yield from values.marked(self.after, self.after_sensitive)
+
+    def differences(self) -> Iterator[values.Difference]:
+        return values.differences(self.before, self.after, self.unknown, (self.before_sensitive, self.after_sensitive))
+
+
+class StateObject(Struct, frozen=True):
+    address: str
+    digest: str  # of its attributes
+    id: str | None = None
+    tainted: bool = False
+    deposed: str | None = None
+    is_data: bool = False
+    depends_on: tuple[str, ...] = ()  # blocks, including indirect ones
+
+
+class State(Struct, frozen=True):
+    lineage: str = ""
+    serial: int = 0
+    objects: tuple[StateObject, ...] = ()
+    managed: dict[str, StateObject] = {}  # current objects by address: no data sources, nothing deposed
+    outputs: dict[str, Any] = {}
+    secrets: tuple[Any, ...] = ()
+    raw: bytes = b""
+
+    def targets_for(self, instances: set[str]) -> tuple[str, ...]:
+        """Whole resources where that means the same: thousands of instance targets cost the engine many seconds."""
+        others = {resource_of(item.address) for item in self.objects if item.address not in instances}
+        return tuple(sorted({name if resource_of(name) in others else resource_of(name) for name in instances}))

@@ -1,0 +1,58 @@
+"""What the operator is shown before a change. Everything here is already masked."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tfstages.model.resources import Action
+
+WayBack = Literal["removable", "restorable", "new_identity", "kept", "none"]
+
+
+class Attribute(Struct, frozen=True):
+    path: str
+    before: str | None
+    after: str | None
+    forces_replacement: bool = False
+
+
+class Change(Struct):
+    address: str
+    action: Action
+    root: str = ""
+    stage: str | None = None  # the stage it belongs to
+    previous: str | None = None
+    deposed: str | None = None
+    imported: bool = False
+    create_first: bool = False
+    reason: str = ""
+    reach: str = ""  # why it is in this plan, when it was not asked for
+    wider: bool = False  # --yes alone does not approve it
+    way_back: WayBack | None = None
+    warning: str = ""
+    attributes: list[Attribute] = []
+    drift: list[Attribute] = []
+
+
+class Review(Struct):
+    title: str
+    id: int = 0
+    stage: str | None = None
+    changes: list[Change] = []
+    outputs: list[Attribute] = []
+    notes: list[str] = []
+    warnings: list[str] = []
+    concerns: list[str] = []  # wider reach that is not one of the changes
+    confirm: str = ""  # a word to type instead of `y`
+    needs_person: bool = False  # --yes never approves it
+    waits_for: str = ""  # in a preview: what has to be applied before this can be planned
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether an apply would act on this preview. It leaves alone what is in no stage."""
+        acts = self.stage is not None or all(change.action == "move" for change in self.changes)
+        return acts and bool(self.changes or self.outputs or self.waits_for)
+
+    @property
+    def wider(self) -> list[str]:
+        return [f"{change.address} ({change.reach})" for change in self.changes if change.wider] + self.concerns

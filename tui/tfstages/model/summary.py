@@ -1,0 +1,208 @@
+"""A board as a status, a line of history or a report."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from tfstages.model import events
+from tfstages.model.address import sort_key
+from tfstages.model.board import Board, Row, StageRow
+from tfstages.model.errors import Exit
+from tfstages.model.present import Line, headline, labelled, problem_lines, result_lines
+from tfstages.model.text import count, duration
+
+_ENDINGS: dict[int, str] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
+INTERRUPTED = "The runner is gone without having finished. Run `tfstages recover`."
+
+
+def clock(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
+
+
+def outcome(board: Board, live: bool) -> str:
+    if board.job is None:
+        return "never run"
+    if board.unfinished and live:
+        return "cancelling" if board.cancelling else "waiting for review" if board.review else "running"
+    if board.unfinished and board.job.request.command not in ("plan", "init"):
+        return "interrupted"
+    run = board.run
+    end = run.last_end if run else board.end
+    if end is None or end.interrupted:
+        return "interrupted"
+    if run and run.is_undone:
+        return "rolled back"
+    if run and any(touch.is_undone for touch in run.touches.values()):
+        return "partly rolled back"
+    if run and run.completed:
+        return "completed" if run.changed_something else "no changes"
+    if end.code != Exit.DONE:
+        return _ENDINGS.get(end.code, "refused")
+    return "incomplete" if run else "not applied"
+
+
+def where(connection: events.Connected) -> str:
+    engine = f"{connection.engine} {connection.version}"
+    return f"{connection.dir} · backend {connection.backend} · workspace {connection.workspace} · {engine}"
+
+
+def elapsed(item: Row | StageRow, now: float) -> float | None:
+    return None if item.started is None else round((item.ended or now) - item.started, 1)
+
+
+def _now(board: Board, live: bool) -> float:
+    return time.time() if live else board.last_at
+
+
+def _sorted_rows(board: Board) -> list[Row]:
+    order: dict[str | None, int] = {name: index for index, name in enumerate(board.stages)}
+    return sorted(board.rows.values(), key=lambda row: (order.get(row.stage, len(order)), sort_key(row.address)))
+
+
+def heading(board: Board, live: bool) -> dict[str, Any]:
+    run = board.run
+    first = run.first_job if run else board.job
+    busy = run.busy_seconds if run else 0.0
+    if board.job and board.unfinished:
+        busy += _now(board, live) - board.job.at
+    return {
+        "run": run.id if run else None,
+        "outcome": outcome(board, live),
+        "command": first.request.command if first else None,
+        "user": first.user if first else None,
+        "host": first.host if first else None,
+        "started": first.at if first else None,
+        "seconds": round(busy, 1),
+        "commit": run.commit if run else None,
+        "changed": len(run.touches) if run else 0,
+    }
+
+
+def document(board: Board, live: bool) -> dict[str, Any]:
+    """What `status --json` and `report --json` print."""
+    now, touches = _now(board, live), board.run.touches if board.run else {}
+    plain: dict[str, Any] = msgspec.to_builtins(
+        heading(board, live)
+        | {
+            "live": live,
+            "exit_code": board.end.code if board.end else None,
+            "message": board.end.message if board.end else None,
+            "roots": list(board.connections.values()),
+            "stages": [
+                {"name": stage.name, "status": stage.status, "note": stage.note, "seconds": elapsed(stage, now)}
+                for stage in board.stages.values()
+            ],
+            "resources": [
+                msgspec.structs.asdict(row)
+                | {
+                    "seconds": elapsed(row, now),
+                    "change": touch.net if (touch := touches.get((row.root, row.address))) else None,
+                }
+                for row in _sorted_rows(board)
+            ],
+            "review": board.review if live else None,
+            "errors": board.problems,
+            "troubles": board.troubles,
+        }
+    )
+    return plain
+
+
+def history_line(board: Board, live: bool) -> str:
+    facts = heading(board, live)
+    return (
+        f"{facts['run']:>3}  {clock(facts['started'])[:-3]}  {facts['user']:<10.10} {(facts['commit'] or '-')[:7]:<7}  "
+        f"{facts['outcome']:<18} {duration(facts['seconds']):>6} {facts['changed']:>4} changed"
+    )
+
+
+def status_lines(board: Board, live: bool) -> Iterator[Line]:
+    for trouble in board.troubles:
+        yield from (Line(text, "error") for text in trouble.text.splitlines())
+    facts, now = heading(board, live), _now(board, live)
+    yield from (Line(where(connection), "quiet") for connection in board.connections.values())
+    name = f"Run {facts['run']}" if facts["run"] else "Status"
+    by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
+    yield Line(f"{name}: {facts['outcome']}{by}", "heading")
+    width = max(map(len, board.stages), default=0)
+    for stage in board.stages.values():
+        seconds = elapsed(stage, now)
+        details = " ".join(filter(None, (stage.note, "" if seconds is None else f"({duration(seconds)})")))
+        yield Line(f"  {stage.name:<{width}}  {stage.status:<11} {details}".rstrip())
+    for row in _sorted_rows(board):
+        if row.tainted or row.status in ("running", "failed", "not restored"):
+            words = [row.status] * (row.status != "in state") + ["tainted"] * row.tainted
+            yield Line(f"  {labelled(row.root, row.address)}: {', '.join(words)}", "warning")
+    for problem in board.problems:
+        yield from problem_lines(problem)
+    if live and board.review:
+        yield Line(f"{headline(board.review)}. Open `tfstages` to answer.", "warning")
+    elif live and board.waiting:
+        yield Line(board.waiting.reason, "warning")
+    elif board.end:
+        yield Line(board.end.message)
+    elif facts["outcome"] == "interrupted":
+        yield Line(INTERRUPTED, "error")
+
+
+def _code(text: str) -> str:
+    """Inline code that a table cell, and the text's own backticks, cannot break out of."""
+    fence = "`" * (max(map(len, "".join(c if c == "`" else " " for c in text).split()), default=0) + 1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{' '.join(text.splitlines()).replace('|', chr(92) + '|')}{padding}{fence}" if text else ""
+
+
+def _block(lines: Iterator[Line]) -> list[str]:
+    return ["", *(f"    {part}" for line in lines for part in line.text.splitlines()), ""]
+
+
+def markdown(journal: list[events.Event], live: bool) -> str:
+    """Errors and rollbacks come from the whole journal: the board keeps only those that still stand."""
+    board = Board(journal)
+    facts, now, touches = heading(board, live), _now(board, live), board.run.touches if board.run else {}
+    lines = [f"# tfstages run {facts['run']}: {facts['outcome']}", ""]
+    lines += [f"- Where: {_code(where(connection))}" for connection in board.connections.values()]
+    lines += [
+        f"- Started: {clock(facts['started'])} {time.strftime('%Z')}, by {_code(facts['user'] + '@' + facts['host'])}",
+        f"- Took: {duration(facts['seconds'])}",
+        f"- Commit: {facts['commit'] or 'none'}",
+        "",
+        "## Stages",
+        "",
+        "| stage | status | time |",
+        "| --- | --- | --- |",
+    ]
+    lines += [f"| {_code(s.name)} | {s.status} | {_time(s, now)} |" for s in board.stages.values()]
+    if rows := [row for row in _sorted_rows(board) if (row.root, row.address) in touches or row.status == "failed"]:
+        lines += ["", f"## Changes ({count(len(rows), 'resource')})", ""]
+        lines += ["| resource | stage | the run | now | time |", "| --- | --- | --- | --- | --- |"]
+        for row in rows:
+            touch = touches.get((row.root, row.address))
+            did = {"lost": "failed to create", "nothing": "created"}.get(touch.net, touch.net) if touch else "failed"
+            status = row.status + ", tainted" * row.tainted
+            name = _code(labelled(row.root, row.address))
+            lines.append(f"| {name} | {_code(row.stage or '')} | {did} | {status} | {_time(row, now)} |")
+    if problems := [event for event in journal if isinstance(event, events.Problem)]:
+        lines += ["", "## Errors", *_block(line for problem in problems for line in problem_lines(problem))]
+    if results := [result for event in journal if isinstance(event, events.Undone) for result in event.results]:
+        lines += ["", "## Rollbacks", *_block(result_lines(results))]
+    lines += ["", "## Commands", *_block(_command_lines(journal))]
+    return "\n".join(lines).replace("\n\n\n", "\n\n")
+
+
+def _time(item: Row | StageRow, now: float) -> str:
+    seconds = elapsed(item, now)
+    return "" if seconds is None else duration(seconds)
+
+
+def _command_lines(journal: list[events.Event]) -> Iterator[Line]:
+    for event in journal:
+        if isinstance(event, events.JobStarted):
+            words = [event.request.command, *["--taint"] * event.request.taint, *event.request.addresses]
+            yield Line(f"{clock(event.at)} {event.user}: {' '.join(words)}")
+        elif isinstance(event, events.ReviewClosed) and event.by != "an earlier review":
+            yield Line(f"  review {event.verdict}{f' by {event.by}' if event.by else ''}")
+        elif isinstance(event, events.JobEnded):
+            yield Line(f"  exit {event.code}: {event.message}")

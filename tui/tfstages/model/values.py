@@ -1,0 +1,79 @@
+"""Comparing attribute values, as the engine's JSON gives them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+ValuePath = tuple[str | int, ...]
+
+
+class Difference(NamedTuple):
+    path: ValuePath
+    before: Any
+    after: Any
+    unknown: bool  # `after` is known only after the apply
+    sensitive: bool
+
+
+def child(tree: Any, key: str | int) -> Any:
+    if isinstance(tree, dict):
+        return tree.get(key)
+    if isinstance(tree, list) and isinstance(key, int) and key < len(tree):
+        return tree[key]
+    return None
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
+
+
+def any_marked(marks: Any) -> bool:
+    return any(leaf is True for leaf in leaves(marks))
+
+
+def marked(value: Any, marks: Any) -> Iterator[Any]:
+    """The parts of `value` that a parallel tree of booleans points at."""
+    if marks is True:
+        yield value
+    elif isinstance(marks, dict | list):
+        for key, inner in marks.items() if isinstance(marks, dict) else enumerate(marks):
+            yield from marked(child(value, key), inner)
+
+
+def differences(
+    before: Any, after: Any, unknown: Any = None, sensitive: tuple[Any, ...] = (), path: ValuePath = ()
+) -> Iterator[Difference]:
+    """Leaf by leaf. A sensitive collection counts as one leaf, since its keys may be secret too."""
+    present = [value for value in (before, after) if value is not None]
+    keys: list[str] | range | None = None
+    if unknown is not True and not any(marks is True for marks in sensitive) and present:
+        if all(isinstance(value, dict) for value in present):
+            keys = sorted({key for tree in (*present, unknown) if isinstance(tree, dict) for key in tree})
+        elif all(isinstance(value, list) for value in present):
+            keys = range(max(map(len, present)))
+    if keys is not None:
+        for key in keys:
+            inner = tuple(child(marks, key) for marks in sensitive)
+            yield from differences(child(before, key), child(after, key), child(unknown, key), inner, (*path, key))
+    elif any_marked(unknown) or before != after or isinstance(before, bool) != isinstance(after, bool):
+        yield Difference(path, before, after, any_marked(unknown), any_marked(list(sensitive)))
+
+
+def overlaps(one: ValuePath, other: ValuePath) -> bool:
+    shared = min(len(one), len(other))
+    return one[:shared] == other[:shared]
+
+
+def path_text(path: ValuePath) -> str:
+    steps = (
+        f".{step}"
+        if isinstance(step, str) and re.fullmatch(r"[^\W\d][\w-]*", step)
+        else f"[{json.dumps(step, ensure_ascii=False)}]"
+        for step in path
+    )
+    return "".join(steps).removeprefix(".")

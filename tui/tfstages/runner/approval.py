@@ -1,0 +1,113 @@
+"""The guard and the approval: what may never happen, and who said yes to the rest."""
+
+import time
+from collections.abc import Iterable
+
+from tfstages.model import address as addresses
+from tfstages.model import events, values
+from tfstages.model.errors import Cancelled, Refused
+from tfstages.model.resources import DESTRUCTIVE, ResourceChange
+from tfstages.model.review import Review
+from tfstages.model.stages import StagesFile
+from tfstages.model.text import duration, listing
+from tfstages.runner.job import Job
+from tfstages.terraform.process import POLL_SECONDS
+
+_LESSER = {"replace": ("create", "update", "move"), "update": ("move",)}
+
+
+def is_protected(stages: StagesFile, *names: str | None) -> bool:
+    return any(addresses.names(entry.text, name) for entry in stages.protect for name in names if name)
+
+
+def forbidden(job: Job, review: Review) -> str | None:
+    destroyed = [change for change in review.changes if change.action in DESTRUCTIVE]
+    if protected := [
+        change.address for change in destroyed if is_protected(job.stages, change.address, change.previous)
+    ]:
+        return f"The plan would delete or replace {listing(protected)}, which `protect` forbids."
+    if destroyed and job.request.no_destroy:
+        return f"The plan would delete or replace {listing(c.address for c in destroyed)}, which --no-destroy forbids."
+    return None
+
+
+def _unapprovable(job: Job, review: Review) -> str | None:
+    """Why the command's own flags cannot approve this."""
+    if review.needs_person:
+        return "This needs a person at a terminal; --yes never approves it."
+    if job.request.approval == "nobody":
+        return "There is no terminal to ask on. Pass --yes to approve."
+    if review.wider and not job.request.allow_wider:
+        return (
+            f"The plan reaches wider than was asked: {listing(review.wider)}. Pass --allow-wider to approve that too."
+        )
+    return None
+
+
+def decide(job: Job, review: Review, already: str | None = None) -> None:
+    """Shows a review, and returns only if it is approved. `already` names an approval that covers it."""
+    review.id = next(job.numbers)
+    asks = job.request.approval == "ask" and not already
+    refusal = forbidden(job, review) or (None if asks or already else _unapprovable(job, review))
+    if asks and not refusal and job.board.joined and job.stage and job.board.stages[job.stage].status == "planning":
+        job.set_stage(job.stage, "review")
+    job.emit(events.ReviewOpened(review, waits=asks and not refusal, covered=bool(already) and not refusal))
+    if refusal:
+        job.emit(events.ReviewClosed(review.id, "refused"))
+        raise Refused(refusal)
+    job.emit(events.ReviewClosed(review.id, "approved", _await_answer(job, review) if asks else already or "--yes"))
+    job.has_approval = True
+
+
+def _await_answer(job: Job, review: Review) -> str:
+    deadline = time.time() + job.stages.review_timeout
+    while (answer := job.folder.answer_to(review.id)) is None:
+        if job.wants_stop():
+            job.emit(events.ReviewClosed(review.id, "cancelled"))
+            raise Cancelled("Cancelled at the review; that plan was not applied.")
+        if time.time() > deadline:
+            job.emit(events.ReviewClosed(review.id, "timed out"))
+            raise Refused(f"Nobody answered the review within {duration(job.stages.review_timeout)} (review_timeout).")
+        time.sleep(POLL_SECONDS)
+    approved, who = answer
+    if not approved:
+        job.emit(events.ReviewClosed(review.id, "declined", who))
+        raise Refused("Declined; that plan was not applied.")
+    return who
+
+
+class Approved:
+    """Changes that were approved, so that a later plan made up of them goes ahead unasked."""
+
+    def __init__(self, *, binding: bool = False, by_action: bool = False, unattended: bool = False) -> None:
+        self.binding = binding  # anything else is wider reach
+        self.unattended = unattended  # anything else is refused
+        self._by_action = by_action
+        self._changes: dict[tuple[str, str, str | None], ResourceChange] = {}
+
+    def add(self, root: str, changes: Iterable[ResourceChange]) -> None:
+        self._changes |= {(root, *change.key): change for change in changes}
+
+    def clear(self) -> None:
+        self._changes = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._changes)
+
+    def covers(self, root: str, change: ResourceChange) -> bool:
+        approved = self._changes.get((root, *change.key))
+        if change.deposed and not approved:  # what an approved replacement left behind
+            current = self._changes.get((root, change.address, None))
+            return current is not None and current.action in DESTRUCTIVE
+        if approved is None:
+            return False
+        half_made = approved.action == "create" and change.reason == "replace_because_tainted"
+        if not (change.action == approved.action or change.action in _LESSER.get(approved.action, ()) or half_made):
+            return False
+        if self._by_action:
+            return True
+        unforeseen = [found.path for found in approved.differences() if found.unknown]
+        return all(
+            found.unknown or any(values.overlaps(found.path, path) for path in unforeseen)
+            for found in values.differences(approved.after, change.after, change.unknown)
+        )

@@ -1,0 +1,77 @@
+"""Reads earlier configuration out of git. Nothing here writes to the repository."""
+
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+SYMLINK = 0o120000
+
+
+class Entry(NamedTuple):
+    mode: int
+    blob: str
+
+
+def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
+    try:
+        answer = subprocess.run(
+            ["git", "--no-optional-locks", "--literal-pathspecs", *arguments],
+            cwd=folder,
+            input=given,
+            capture_output=True,
+        )
+    except FileNotFoundError:
+        return None
+    return None if answer.returncode else answer.stdout
+
+
+def _text(folder: Path, *arguments: str) -> str:
+    return (_git(folder, *arguments) or b"").decode(errors="surrogateescape")
+
+
+def resolve(folder: Path, revision: str) -> str | None:
+    return (
+        _text(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}").strip() or None
+    )
+
+
+def head(folder: Path) -> str | None:
+    return resolve(folder, "HEAD")
+
+
+def top_level(folder: Path) -> Path | None:
+    found = _text(folder, "rev-parse", "--show-toplevel").rstrip("\n")
+    return Path(found) if found else None
+
+
+def commits_touching(top: Path, paths: list[str], most: int) -> list[str]:
+    return _text(top, "rev-list", "--first-parent", f"--max-count={most}", "HEAD", "--", *paths).split()
+
+
+def tree(top: Path, commit: str) -> dict[str, Entry]:
+    entries = {}
+    for record in filter(None, _text(top, "ls-tree", "-r", "-z", commit).split("\0")):
+        facts, _, path = record.partition("\t")
+        mode, kind, blob = facts.split()
+        if kind == "blob":
+            entries[path] = Entry(int(mode, 8), blob)
+    return entries
+
+
+def unignored(top: Path) -> tuple[set[str], set[str]]:
+    """The working tree's tracked files, and its untracked ones."""
+    tracked, others = (
+        set(_text(top, "ls-files", "-z", *flags).split("\0")) for flags in ((), ("-o", "--exclude-standard"))
+    )
+    return tracked, others
+
+
+def contents(top: Path, blobs: list[str]) -> list[bytes]:
+    output = _git(top, "cat-file", "--batch", given="".join(f"{blob}\n" for blob in blobs).encode()) or b""
+    found, position = [], 0
+    for _ in blobs:
+        start = output.index(b"\n", position) + 1
+        size = int(output[position:start].split()[2])
+        found.append(output[start : start + size])
+        position = start + size + 1
+    return found

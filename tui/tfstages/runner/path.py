@@ -1,0 +1,264 @@
+"""The one path that every change takes: plan to a file, guard, approve, checkpoint, apply that file, verify."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from tfstages.model import events
+from tfstages.model.errors import Cancelled, Failed, Refused
+from tfstages.model.resources import ResourceChange, State
+from tfstages.model.review import Review
+from tfstages.model.text import duration, listing
+from tfstages.runner import effects, troubles
+from tfstages.runner.approval import Approved, decide
+from tfstages.runner.baselines import proves
+from tfstages.runner.job import Job
+from tfstages.runner.locks import waiting_for_lock
+from tfstages.runner.planner import Planned, Planner
+from tfstages.runner.sources import OPERATORS_FILES, Listing, TooLarge
+from tfstages.store.checkpoints import Checkpoint, StepFiles
+from tfstages.store.files import write_private
+from tfstages.terraform.engine import EngineError
+from tfstages.terraform.stream import Message, Transcript
+
+_STALE = (
+    "Saved plan is stale",
+    "Saved plan does not match",
+    "Can't change variable",
+    "Mismatch between input and plan",
+)
+_MOST_STALE_PLANS = 5
+
+
+@dataclass
+class Proposal:
+    planner: Planner
+    planned: Planned
+    kind: events.StepKind
+    review: Review
+    aliases: dict[str, str] = field(default_factory=dict)  # the plan's addresses that the run knows by another
+    around_apply: Callable[[Callable[[], Transcript]], Transcript] | None = None  # for a plan made in a copy
+
+    @property
+    def changes(self) -> list[ResourceChange]:
+        """Under the addresses that the operator knows."""
+        return [
+            msgspec.structs.replace(change, address=self.aliases.get(change.address, change.address))
+            for change in self.planned.plan.changes
+        ]
+
+    @property
+    def is_empty(self) -> bool:
+        # A destroy plan that lists no managed resource may still drop data sources from the state.
+        return not (self.planned.plan.changes or self.review.outputs or self.kind == "destroy")
+
+
+class _Stale(Exception):
+    pass
+
+
+def carry_out(job: Job, propose: Callable[[], Proposal], approved: Approved | None = None) -> Proposal:
+    """Returns the proposal that was applied, or that turned out to be empty."""
+    approved = Approved() if approved is None else approved
+    late: Proposal | None = None
+    stale = 0
+    while True:
+        proposal = propose()
+        planner, planned = proposal.planner, proposal.planned
+        if proposal.is_empty:
+            record_baselines(planner, planned)
+            return proposal
+        if late:
+            already = "the same plan, made again" if late.changes == proposal.changes else None
+        else:
+            already = _earlier_approval(job, proposal, approved)
+        decide(job, proposal.review, already)
+        approved.add(planner.label, proposal.changes)
+        if not already and planner.is_old(planned):
+            job.say(f"The plan is over {duration(job.stages.plan_max_age)} old and its credentials may have expired.")
+            late = proposal
+        else:
+            try:
+                _take_step(job, proposal)
+                return proposal
+            except _Stale:
+                if (stale := stale + 1) == _MOST_STALE_PLANS:
+                    raise Refused(
+                        "The state keeps changing between plan and apply. Is someone else applying?"
+                    ) from None
+                job.say("The plan went stale before it was applied, and changed nothing.", "warning")
+                late = None
+                if job.request.approval == "ask" and not approved.unattended:
+                    approved.clear()
+        job.say("Planning again.")
+        planner.forget_plans()
+
+
+def _earlier_approval(job: Job, proposal: Proposal, approved: Approved) -> str | None:
+    beyond = {change.address for change in proposal.changes if not approved.covers(proposal.planner.label, change)}
+    if not beyond and (job.has_approval or approved.unattended):
+        return "an earlier review"
+    if approved.unattended:
+        raise Refused(f"It would also change {listing(sorted(beyond))}, which needs a person.")
+    if approved.binding and approved:
+        for change in proposal.review.changes:
+            if change.address in beyond:
+                change.reach, change.wider = "not in the approved plan", True
+    return None
+
+
+def record_baselines(planner: Planner, planned: Planned) -> None:
+    """What a plan finds unchanged, its configuration describes."""
+    if planned.snapshot and not planned.request.refresh_only:
+        proven = [change.address for change in planned.plan.considered if change.action == "none" and proves(change)]
+        planner.baselines.record(proven, planned.snapshot, planned.state)
+
+
+def begin_step(
+    job: Job, planner: Planner, kind: events.StepKind, checkpoint: Checkpoint, state: State
+) -> events.StepStarted:
+    job.check_cancel()
+    troubles.require_disk_space(job, planner.deployment)
+    changes = {checkpoint.aliases.get(change.address, change.address): change.action for change in checkpoint.changes}
+    step = events.StepStarted(next(job.numbers), kind, planner.label, job.stage, changes)
+    StepFiles(job.folder, step.step).save_before(checkpoint, state)
+    job.emit(step)
+    return step
+
+
+def _take_step(job: Job, proposal: Proposal) -> None:
+    planner, planned = proposal.planner, proposal.planned
+    deployment, changes = planner.deployment, planned.plan.changes
+    checkpoint = Checkpoint(
+        changes=changes,
+        owners={change.address: change.stage for change in proposal.review.changes},
+        baselines={
+            change.address: baseline
+            for change in changes
+            if (baseline := planner.baselines.of(change.previous or change.address, planned.state))
+        },
+        snapshot=planned.snapshot if proposal.kind == "apply" else None,
+        aliases=proposal.aliases,
+    )
+    record_baselines(planner, planned)
+    step = begin_step(job, planner, proposal.kind, checkpoint, planned.state)
+    if job.stage and job.board.stages[job.stage].status in ("planning", "review"):
+        job.set_stage(job.stage, "applying")
+    try:
+        transcript = _apply(job, proposal, step)
+    except (Refused, Cancelled):  # while waiting for the lock
+        job.emit(events.StepEnded(step.step, False))
+        raise
+    finally:
+        planner.forget_plans()
+    if transcript.says(*_STALE) and not transcript.started:
+        job.emit(events.StepEnded(step.step, False))
+        raise _Stale
+
+    # Errors can quote secrets that this apply made, and only the state can say which values those are.
+    if not transcript.ok and not planned.plan.makes_secrets:
+        job.report(transcript.failures(), planner.label)
+    unsaved = troubles.rescue_unsaved_state(deployment, Path(planned.engine.directory), transcript.state_dump)
+    after = None if unsaved else _state_if_readable(job, planner)
+    if not transcript.ok and planned.plan.makes_secrets:
+        job.report(transcript.failures(), planner.label)
+    outcome = effects.assess(checkpoint, transcript, planned.state, after)
+    job.steps_applied += 1
+    ok = transcript.ok and not outcome.unfinished and after is not None
+    effects.note_unrecorded(planner, outcome)
+    job.emit(events.StepEnded(step.step, ok, outcome.effects))
+    effects.record(job, planner, job.run, StepFiles(job.folder, step.step), outcome)
+    _raise_unless_done(job, proposal, transcript, outcome, unsaved)
+
+
+def _apply(job: Job, proposal: Proposal, step: events.StepStarted) -> Transcript:
+    planner, planned = proposal.planner, proposal.planned
+    files = StepFiles(job.folder, step.step)
+    names = {change.address: proposal.aliases.get(change.address, change.address) for change in planned.plan.changes}
+    track = job.track(planner.label, names, {c.address for c in planned.plan.changes if c.action == "replace"})
+
+    def listen(message: Message) -> None:
+        if message.id and message.address in secret_ids:
+            job.secrets.learn(message.id)
+        track(message)
+
+    def attempt() -> Transcript:
+        again = bool(planner.deployment.workdir.declared.ephemeral)
+        return planned.engine.apply(planned.file, listen, files.raw_output, with_variables=again)
+
+    def apply() -> Transcript:
+        return waiting_for_lock(job, planner.deployment, attempt)
+
+    secret_ids = effects.with_secret_ids(planned.plan.changes)
+    job.before_kill = lambda: _snapshot_state(job, planner)
+    if proposal.around_apply:
+        return proposal.around_apply(apply)
+    before = _scan(planner)
+    transcript = apply()
+    if before and (after := _scan(planner)):
+        # The operator may have gone on editing meanwhile.
+        planner.sources.note_written(
+            {name for name in after.changed_since(before) if not name.endswith(OPERATORS_FILES)}
+        )
+    return transcript
+
+
+def _scan(planner: Planner) -> Listing | None:
+    try:
+        return planner.sources.scan()
+    except TooLarge:
+        return None
+
+
+def _state_if_readable(job: Job, planner: Planner) -> State | None:
+    try:
+        return planner.deployment.read_state()
+    except EngineError as error:
+        job.report(error.errors, planner.label)
+        return None
+
+
+def _snapshot_state(job: Job, planner: Planner) -> None:
+    copy = job.folder.checkpoints / "before-force.tfstate"
+    try:
+        write_private(copy, planner.deployment.engine.pull(patience=10).raw)
+        job.say(f"Forcing the engine to stop. The state as it stood is in {copy}", "warning")
+    except (EngineError, OSError) as error:
+        job.say(f"Forcing the engine to stop. {error} The last copy is in {copy.parent}", "warning")
+
+
+def _raise_unless_done(
+    job: Job, proposal: Proposal, transcript: Transcript, outcome: effects.Outcome, unsaved: bool
+) -> None:
+    deployment = proposal.planner.deployment
+    if unsaved:
+        troubles.announce(job, "unsaved state", troubles.describe_unsaved(deployment), deployment.label)
+        raise troubles.NeedsRecovery("The state could not be saved. Once the backend is back, run `tfstages recover`.")
+    if outcome.unrecorded:
+        troubles.announce(job, "unrecorded", troubles.describe_unrecorded(outcome.unrecorded), deployment.label)
+        stop = Cancelled if job.wants_stop() else troubles.NeedsRecovery
+        raise stop("The engine stopped before it had recorded everything. Run `tfstages recover`.")
+    if not transcript.ok:
+        job.check_cancel()
+        raise ApplyFailed(transcript)
+    if outcome.after is None:
+        raise troubles.NeedsRecovery("The apply ended, but the state cannot be read, so its result is not verified.")
+    # A rollback compares every resource with the checkpoint afterwards, and reports on each.
+    if outcome.unfinished and proposal.kind != "revert":
+        raise Failed(
+            f"The engine reported success but did not carry out what it planned for {listing(outcome.unfinished)}. "
+            "It skips what lies outside the targets: add that to a stage."
+        )
+
+
+class ApplyFailed(Failed):
+    """Its errors have been reported."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self.errors = transcript.failures()
+        failed = sorted({error.address for error in self.errors if error.address})
+        super().__init__(
+            f"The apply failed on {listing(failed)}." if failed else f"The apply failed: {self.errors[0].summary}"
+        )

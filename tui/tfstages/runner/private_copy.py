@@ -1,0 +1,179 @@
+"""A kept configuration, written out in private and bound to today's backend, providers and credentials."""
+
+import dataclasses
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tfstages.model.errors import Refused
+from tfstages.model.graph import Graph
+from tfstages.runner.context import quiet
+from tfstages.runner.planner import Planner
+from tfstages.runner.sources import LOCK_FILE, OPERATORS_FILES, module_folders
+from tfstages.store.files import private_dir, write_private
+from tfstages.store.snapshots import File, Snapshot
+from tfstages.terraform.backend import Backend
+from tfstages.terraform.engine import EngineError
+from tfstages.terraform.stream import Transcript
+
+# Override files apply in name order, and ours must be the last.
+_OURS = "zzzz_tfstages"
+
+
+class PrivateCopy:
+    def __init__(self, planner: Planner, snapshot: Snapshot, backend: Backend | None = None) -> None:
+        """The copy sits at the root's own path below a private folder, so `../` means what it does in the real one."""
+        self._planner = planner
+        self._sources = planner.sources
+        self.snapshot = snapshot
+        self._real = planner.sources.root
+        deployment = planner.deployment
+        self.home = private_dir(planner.job.scratch / f"copy-{next(planner.job.plan_numbers)}")
+        self.root = self.home / "tree" / self._real.relative_to(self._real.anchor)
+        values = self.home / "kept.tfvars.json"
+        write_private(values, json.dumps(snapshot.variables).encode(), durable=False)
+        self.engine = dataclasses.replace(
+            deployment.engine,
+            directory=str(self.root),
+            started_in=str(self._real),
+            data_dir=private_dir(self.home / "data"),
+            var_files=(*deployment.engine.var_files, str(values)),
+        )
+        self._write_files()
+        self._own_backend = backend is not None
+        bound_to = backend or deployment.workdir.backend.seen_from_elsewhere(str(self._real))
+        write_private(self.root / f"{_OURS}_backend_override.tf.json", bound_to.as_override().encode(), durable=False)
+
+    def _path(self, name: str) -> Path:
+        return Path(os.path.normpath(self.root / name))
+
+    def _write_files(self) -> None:
+        for name in (".", self._sources.modules, *self.snapshot.folders):
+            self._path(name).mkdir(parents=True, exist_ok=True)
+        for name, file in self.snapshot.files.items():
+            self._write(name, file)
+        self._path(LOCK_FILE).unlink(missing_ok=True)
+        if (self._real / LOCK_FILE).exists():
+            shutil.copyfile(self._real / LOCK_FILE, self._path(LOCK_FILE))
+        self.take_written_files()
+        for name in self.snapshot.borrowed:
+            self._link(self._path(name))
+        self._link_surroundings()
+
+    def _write(self, name: str, file: File) -> None:
+        path = self._path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self._sources.snapshots.content(file))
+        path.chmod(file.mode | 0o400)
+
+    def _link(self, path: Path) -> None:
+        real = Path(self._real.anchor) / path.relative_to(self.home / "tree")
+        if not os.path.lexists(path) and os.path.exists(real) and path.parent.is_dir():
+            path.symlink_to(real)
+
+    def _link_surroundings(self) -> None:
+        """Whatever is not kept is today's. Comparing the plan with the checkpoint shows if that matters."""
+        tree = self.home / "tree"
+        whole = {self.root, *map(self._path, self.snapshot.folders)}
+        for folder in {parent for path in (*whole, *map(self._path, self.snapshot.files)) for parent in path.parents}:
+            if folder.is_relative_to(tree) and whole.isdisjoint((folder, *folder.parents)):
+                real = Path(self._real.anchor) / folder.relative_to(tree)
+                for name in os.listdir(real) if os.access(real, os.R_OK) else ():
+                    self._link(folder / name)
+
+    def take_written_files(self) -> None:
+        """Files that resources wrote are no input: the providers must find them as they are today."""
+        for name, digest in self._sources.generated.items():
+            path, real = self._path(name), self._real / name
+            if not path.parent.resolve().is_relative_to(self.home.resolve()) or path.is_symlink():
+                continue
+            if name not in self.snapshot.files or self._sources.digest(name) == digest:
+                path.unlink(missing_ok=True)
+                if real.is_file():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(real, path)
+
+    def initialise(self, *, fetch_modules: bool = False) -> None:
+        """Offline, from the providers that are installed today. Raises Refused with the cause."""
+        modules = self._path(self._sources.modules)
+        (self.engine.data_dir / "modules").symlink_to(modules)
+        if fetch_modules:
+            self._require(self.engine.get(quiet, modules), "its modules cannot be installed")
+        providers = self._planner.deployment.workdir.shared / "providers"
+        transcript = self.engine.init(quiet, plugin_dir=str(providers))
+        if transcript.says("provider"):
+            self._require(transcript, "it needs a provider, or a provider version, that is not installed today")
+        self._require(transcript, "it cannot be initialised")
+        if self._own_backend:
+            return
+        try:
+            seen = self.engine.pull()
+        except EngineError as error:
+            raise Refused(f"it cannot read today's state ({error.errors[0].summary})") from None
+        if seen.lineage != self._planner.deployment.state.lineage:
+            raise Refused("it does not reach today's state")
+
+    def _require(self, transcript: Transcript, cause: str) -> None:
+        self._planner.job.check_cancel()
+        if not transcript.ok:
+            error = transcript.failures()[0]
+            raise Refused(f"{cause} ({' '.join(f'{error.summary}: {error.detail}'.split())[:300]})")
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.engine.graph()
+
+    def mentions_itself(self, value: Any) -> bool:
+        return json.dumps(str(self.home))[1:-1] in json.dumps(value)
+
+    def set_moves(self, moves: dict[str, str]) -> None:
+        blocks = "".join(f"moved {{\n  from = {now}\n  to = {then}\n}}\n" for now, then in sorted(moves.items()))
+        (self.root / f"{_OURS}_moves.tf").write_text(blocks)
+
+    def module_folder(self, module: str) -> Path:
+        """Of a module given as `module.a.module.b`, or "" for the root. Never a folder of the operator's."""
+        key = ".".join(re.findall(r"module\.([^.]+)", module))
+        folder = self._path(module_folders(self._path(self._sources.modules)).get(key, os.devnull) if key else ".")
+        if not folder.resolve().is_relative_to(self.home.resolve()):
+            raise Refused(f"{module} is not part of the kept configuration")
+        return folder
+
+    def add_override(self, module: str, text: str) -> None:
+        (self.module_folder(module) / f"{_OURS}_{next(self._planner.job.plan_numbers)}_override.tf").write_text(text)
+
+    def carrying_files_back(self, apply: Callable[[], Transcript]) -> Transcript:
+        """Runs an apply in the copy, then makes the real folder hold what its resources wrote or removed."""
+        top = {os.path.relpath(self.home / "tree", self.root)}
+        before = self._sources.scan(self.root, top)
+        held = {name: self.snapshot.files[name].digest for name in before.files if name in self.snapshot.files}
+        try:
+            return apply()
+        finally:
+            after = self._sources.scan(self.root, top)
+            changed = {
+                name
+                for name in after.changed_since(before)
+                if not name.endswith(OPERATORS_FILES) or name in self._sources.generated or name not in before.files
+            }
+            for name in sorted(changed):
+                self._carry_back(name, held.get(name), exists=name in after.files)
+            self._sources.note_written(changed)
+
+    def _carry_back(self, name: str, kept_digest: str | None, *, exists: bool) -> None:
+        real, job = self._real / name, self._planner.job
+        if self._sources.digest(name) not in ("", kept_digest, self._sources.generated.get(name)):
+            aside = job.store.home / "displaced" / f"{job.folder.number}" / name.replace("../", "_/")
+            write_private(aside, real.read_bytes())
+            job.say(f"A resource wrote {name}, which had been edited since. The edited file is in {aside}", "warning")
+        if exists:
+            real.parent.mkdir(parents=True, exist_ok=True)
+            if real.exists() and not os.access(real, os.W_OK):
+                real.unlink()
+            shutil.copy(self._path(name), real)
+        else:
+            real.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Undoing a run. docs/rollback.md says what is promised."""

@@ -1,0 +1,118 @@
+"""Whether a resource's values are those of its checkpoint."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from tfstages.model import values
+from tfstages.model.resources import ResourceChange
+from tfstages.model.values import ValuePath
+from tfstages.runner.rollback.entries import Entry
+
+# A shorter one could turn up in unrelated text by chance.
+_SHORTEST_IDENTITY_WITHIN_TEXT = 8
+
+
+class Comparison(NamedTuple):
+    wrong: list[str]  # attributes that are not back
+    provider_set: list[str]  # attributes that differ, but that no configuration controls
+
+
+def new_identities(entries: Iterable[Entry], current_values: Callable[[str], Any]) -> dict[str, str]:
+    """Old identifiers of recreated resources, to their new ones. Whatever held the old rightly holds the new."""
+    found = {}
+    for entry in entries:
+        change = entry.original
+        if entry.touch.net not in ("replaced", "deleted") or not isinstance(change.before, dict):
+            continue
+        now = current_values(entry.address) or {}
+        computed = {name for name in change.before if name == "id" or _is_computed(entry, name)}
+        chosen = [leaf for name in change.before.keys() - computed for leaf in values.leaves(change.before[name])]
+        for name in computed:
+            old, new = change.before[name], now.get(name)
+            if isinstance(old, str) and isinstance(new, str) and old and old != new and old not in chosen:
+                found[old] = new
+    return found
+
+
+def _is_computed(entry: Entry, name: str) -> bool:
+    plans = (entry.original, entry.verified_against)
+    if not any(plan and values.child(plan.unknown, name) is True for plan in plans):
+        return False
+    return name not in entry.block.get("expressions", {}) if entry.block else _looks_like_identity(name)
+
+
+def _looks_like_identity(name: str) -> bool:
+    """For a resource outside the scope, whose configuration is not at hand."""
+    return name.rpartition("_")[2] in ("id", "arn", "uid", "link", "endpoint", "ip", "address")
+
+
+def compare(entry: Entry, plan: ResourceChange, actual: Any, unknown: Any, identities: dict[str, str]) -> Comparison:
+    """`plan` is the rollback's; `actual` is what it promises, or what the state holds afterwards."""
+    original = entry.original
+    set_by_run = _known_paths(original) if original.action != "delete" else []
+    set_by_plan = _known_paths(plan)
+    comparison = Comparison([], [])
+    for found in values.differences(original.before, actual, unknown, (original.before_sensitive,)):
+        if found.unknown and not found.sensitive:
+            continue
+        if found.sensitive and _same_inside(found, _at(unknown, found.path), identities):
+            continue
+        by_run = any(values.overlaps(found.path, path) for path in set_by_run)
+        if _equivalent(found.before, found.after, identities) or (not by_run and not found.before and not found.after):
+            continue
+        controlled = (
+            by_run
+            or _is_configured(entry.block.get("expressions", {}), found.path)
+            or any(values.overlaps(found.path, path) for path in set_by_plan)
+        )
+        (comparison.wrong if controlled else comparison.provider_set).append(values.path_text(found.path))
+    return comparison
+
+
+def _at(tree: Any, path: ValuePath) -> Any:
+    for step in path:
+        tree = values.child(tree, step)
+    return tree
+
+
+def _same_inside(found: values.Difference, unknown: Any, identities: dict[str, str]) -> bool:
+    """A sensitive collection is reported as a whole, but compared leaf by leaf."""
+    inner = values.differences(found.before, found.after, unknown)
+    return all(leaf.unknown or _equivalent(leaf.before, leaf.after, identities) for leaf in inner)
+
+
+def _known_paths(change: ResourceChange) -> list[ValuePath]:
+    return [
+        found.path for found in values.differences(change.before, change.after, change.unknown) if not found.unknown
+    ]
+
+
+def _is_configured(block: dict[str, Any], path: ValuePath) -> bool:
+    """A nested block is a further level of expressions, and may hold attributes that the provider sets."""
+    if not path or (inner := block.get(str(path[0]))) is None:
+        return not path
+    if isinstance(inner, list):
+        return any(_is_configured(nested, path[2:]) for nested in inner)
+    return inner.keys() <= {"constant_value", "references"} or _is_configured(inner, path[1:])
+
+
+def _equivalent(wanted: Any, actual: Any, identities: dict[str, str]) -> bool:
+    if not (isinstance(wanted, str) and isinstance(actual, str)):
+        return False
+    text = identities.get(wanted, wanted)
+    for old, new in identities.items():
+        if len(old) >= _SHORTEST_IDENTITY_WITHIN_TEXT and old != wanted:
+            text = text.replace(old, new)
+    try:  # Providers store JSON documents in their own spelling.
+        return text == actual or (text.lstrip().startswith(("{", "[")) and json.loads(text) == json.loads(actual))
+    except ValueError:
+        return False
+
+
+def overwrites_drift(entry: Entry, drift: ResourceChange | None) -> bool:
+    """Whether something that the configuration sets has been changed by hand since the run."""
+    if drift is None or drift.action != "update":
+        return False
+    chosen = [found.path for found in values.differences(None, entry.original.after) if found.after is not None]
+    return any(values.overlaps(found.path, path) for found in drift.differences() for path in chosen)

@@ -1,0 +1,188 @@
+"""Sets the engine up for one root, with a data directory of its own.
+
+Only the backend is kept apart. Modules and providers stay in the root's `.terraform`, so that nothing is
+downloaded twice and `path.module` is the same as under a plain apply.
+"""
+
+import contextlib
+import dataclasses
+import fcntl
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+from tfstages.model.errors import BadInput
+from tfstages.model.stages import Root
+from tfstages.runner.context import Context, quiet
+from tfstages.store.files import open_private, private_dir, write_private
+from tfstages.store.snapshots import digest_of
+from tfstages.terraform import binary, environment, variables
+from tfstages.terraform.argv import FLAG
+from tfstages.terraform.backend import Backend, as_assignment, locating_variables, read_backend
+from tfstages.terraform.engine import Engine, EngineError
+from tfstages.terraform.stream import Diagnostic, Transcript
+
+_ASKS_FOR_INIT = re.compile(r"(terraform|tofu)\s+init|initialization required|plugins are not installed", re.IGNORECASE)
+
+
+def short_digest(*parts: object) -> str:
+    return digest_of(json.dumps(parts, sort_keys=True).encode())[:16]
+
+
+class Workdir:
+    def __init__(self, context: Context, root: Root) -> None:
+        self._context = context
+        self._root = root
+        self.directory = Path(root.dir)
+        self.shown_as = os.path.relpath(root.dir, context.store.folder)
+        self._environment = environment.prepare(os.environ | root.env)
+        self.variables = self._environment.variables
+        self.shared = self.directory / (self.variables.get("TF_DATA_DIR") or ".terraform")
+        self._backend_config = [*self._environment.option("init", "backend-config"), *(root.backend_config or ())]
+        self._initialised = False
+        context.secrets.learn_credentials(self.variables)
+        context.secrets.learn_credentials(dict(entry.split("=", 1) for entry in self._backend_config if "=" in entry))
+        if self._environment.ignored:
+            context.say(f"Ignoring {', '.join(self._environment.ignored)}: the stages file decides.", "warning")
+
+        places = [
+            entry if "=" in entry else os.path.relpath(self.directory / entry, root.dir)
+            for entry in self._backend_config
+        ]
+        name = short_digest(self.shown_as, places, locating_variables(self.variables))
+        parallelism = self._environment.option("plan", "parallelism") + self._environment.option("apply", "parallelism")
+        self.engine = Engine(
+            binary=binary.find(context.stages.binary, self.variables, root.dir),
+            directory=root.dir,
+            data_dir=private_dir(context.store.home / "data" / name),
+            workspace=root.workspace or self.variables.get("TF_WORKSPACE") or self._selected_workspace(),
+            environment=self.variables,
+            var_files=self._var_files(name),
+            scratch=context.scratch,
+            supervisor=context,
+            parallelism=context.stages.parallelism or next((int(n) for n in parallelism if n.isdigit()), None),
+        )
+        self._link_shared()
+        self.declared = variables.declared_in(self.directory)
+        files = [*variables.automatic_files(self.directory), *map(Path, self.engine.var_files)]
+        context.secrets.learn(list(variables.secret_values(self.declared, files, self.variables)))
+
+    @property
+    def backend(self) -> Backend:
+        return read_backend(self.engine.data_dir) or Backend("local", {})
+
+    def _selected_workspace(self) -> str:
+        selection = self.shared / "environment"
+        return (selection.is_file() and selection.read_text().strip()) or "default"
+
+    def _var_files(self, name: str) -> tuple[str, ...]:
+        """Values go through private files: a command line is visible to every user of the machine."""
+        files = []
+        for number, (option, value) in enumerate(self._environment.options["plan"]):
+            if option == "var-file":
+                files.append(str(self.directory / value))
+            elif option == "var":
+                files.append(self._scratch_file(f"{name}-{number}.tfvars", as_assignment(value)))
+        files += self._root.var_files
+        if self._root.vars:
+            files.append(self._scratch_file(f"{name}.tfvars.json", json.dumps(self._root.vars)))
+        return tuple(files)
+
+    def _scratch_file(self, name: str, content: str) -> str:
+        write_private(path := self._context.scratch / name, content.encode(), durable=False)
+        return str(path)
+
+    def _link_shared(self) -> None:
+        for name in ("modules", "providers"):
+            (self.shared / name).mkdir(parents=True, exist_ok=True)
+            link = self.engine.data_dir / name
+            if link.resolve() != (self.shared / name).resolve():
+                if link.is_dir() and not link.is_symlink():  # an archive followed the link
+                    shutil.rmtree(link)
+                link.unlink(missing_ok=True)
+                with contextlib.suppress(FileExistsError):  # a screen that is opening got there first
+                    link.symlink_to(self.shared / name)
+
+    def ensure_initialised(self) -> None:
+        stamp = self.engine.data_dir / "initialised"
+        if not stamp.exists() or stamp.read_text() != self._stamp():
+            self.init()
+
+    def init_if_asked(self, errors: list[Diagnostic]) -> bool:
+        """Whether these errors asked for an `init`, which has now been run."""
+        if self._initialised or not any(_ASKS_FOR_INIT.search(error.summary + error.detail) for error in errors):
+            return False
+        self.init()
+        return True
+
+    def _stamp(self) -> str:
+        files = [self.directory / entry for entry in self._backend_config if "=" not in entry]
+        return short_digest(self.engine.binary[1:], [digest_of(file.read_bytes()) for file in files if file.is_file()])
+
+    def init(self, *, upgrade: bool = False, reconfigure: bool = False) -> None:
+        self._initialised = True
+        self._context.say(f"Running init in {self.shown_as}")
+        options = {
+            "backend_config": [
+                self._scratch_file(f"{number}.tfbackend", as_assignment(entry))
+                if "=" in entry
+                else str(self.directory / entry)
+                for number, entry in enumerate(self._backend_config)
+            ],
+            "plugin_dir": self._environment.option("init", "plugin-dir"),
+            "lockfile": self._environment.option("init", "lockfile"),
+            "upgrade": FLAG if upgrade else None,
+            "reconfigure": FLAG if reconfigure else None,
+        }
+        with open(open_private(self._context.store.base / "init.lock"), "wb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._require(self.engine.get(self._context.log, self.shared, upgrade=upgrade))
+            transcript = self.engine.init(quiet, **options)
+            if transcript.says("migration") and self._adopt_local_backend(options):
+                transcript = self.engine.init(quiet, **options)
+            self._require(transcript)
+            write_private(self.engine.data_dir / "initialised", self._stamp().encode(), durable=False)
+
+    def _require(self, transcript: Transcript) -> None:
+        self._context.check_cancel()
+        if transcript.ok:
+            return
+        errors = transcript.failures()
+        if transcript.says("Backend configuration changed", "migration"):
+            advice = (
+                "tfstages never moves a state. If it has to move, run the engine's own `init -migrate-state` first. "
+                "Once the state is where the backend now points, run `tfstages init --reconfigure`."
+            )
+            errors = [errors[0]._replace(detail=f"{errors[0].detail}\n{advice}")]
+        raise EngineError("init", errors)
+
+    def _adopt_local_backend(self, options: dict[str, object]) -> bool:
+        """A first `init` offers to migrate any local state it sees, even onto itself. Shown none, it just binds."""
+        if read_backend(self.engine.data_dir):
+            return False
+        bare = private_dir(self._context.scratch / f"bare-{self.engine.data_dir.name}")
+        for file in self.directory.iterdir():
+            if file.name.endswith((".tf", ".tf.json", ".tofu")) and not (bare / file.name).exists():
+                (bare / file.name).symlink_to(file)
+        dataclasses.replace(self.engine, directory=str(bare)).init(quiet, **options)
+        found = read_backend(self.engine.data_dir)
+        if found and found.type == "local":
+            state = self.directory / found.settings.get("path", "terraform.tfstate")
+            if self._backend_config or state.exists() or not (self.directory / "terraform.tfstate").exists():
+                return True
+        (self.engine.data_dir / "terraform.tfstate").unlink(missing_ok=True)
+        return False
+
+    def check_backend_is_meant(self) -> None:
+        """Someone who ran `init -backend-config=...` by hand would otherwise get another, empty, state."""
+        theirs, ours = read_backend(self.shared), self.backend
+        if self._root.backend_config is not None or self._backend_config or not theirs or theirs.type != ours.type:
+            return
+        if missing := theirs.location({}).keys() - ours.location({}).keys():
+            raise BadInput(
+                f"{self._context.stages.shown_as}: {self.shown_as} was initialised by hand with backend settings "
+                f"({', '.join(sorted(missing))}) that this file does not give. Add them as backend_config, "
+                "or write `backend_config: []` to use the backend block as it stands."
+            )

@@ -1,0 +1,78 @@
+"""Which state a data directory is bound to."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfstages.model.secrets import without_password
+from tfstages.terraform.state import quoted
+
+# Settings that say where the state is. Credentials rotate, so they are no part of a backend's identity.
+_LOCATING = (
+    "path", "workspace_dir", "bucket", "storage_account_name", "container_name", "prefix", "key",
+    "workspace_key_prefix", "endpoint", "endpoints", "address", "conn_str", "schema_name", "table_name",
+    "hostname", "organization", "workspaces", "host", "config_context", "namespace", "secret_suffix",
+)  # fmt: skip
+_LOCATING_VARIABLES = {
+    "pg": ("PG_CONN_STR", "PG_SCHEMA_NAME", "PG_TABLE_NAME", "PGHOST", "PGPORT", "PGDATABASE"),
+    "http": ("TF_HTTP_ADDRESS",),
+    "consul": ("CONSUL_HTTP_ADDR",),
+    "kubernetes": ("KUBE_NAMESPACE", "KUBE_HOST", "KUBE_CTX"),
+    "cloud": ("TF_CLOUD_ORGANIZATION", "TF_CLOUD_HOSTNAME"),
+}
+
+
+class Backend(NamedTuple):
+    type: str
+    settings: dict[str, Any]
+
+    def location(self, environment: Mapping[str, str]) -> dict[str, Any]:
+        found = {name: self.settings[name] for name in _LOCATING if name in self.settings}
+        found |= {name: environment[name] for name in _LOCATING_VARIABLES.get(self.type, ()) if environment.get(name)}
+        return {name: without_password(value) if isinstance(value, str) else value for name, value in found.items()}
+
+    def describe(self, environment: Mapping[str, str]) -> str:
+        place = [value.partition("?")[0] for value in self.location(environment).values() if isinstance(value, str)]
+        return " ".join([self.type, *place])
+
+    def seen_from_elsewhere(self, root: str) -> "Backend":
+        """The same backend, for an engine that runs in a copy of the root module."""
+        if self.type != "local":
+            return self
+        defaults = {"path": "terraform.tfstate", "workspace_dir": "terraform.tfstate.d"}
+        return Backend(
+            "local", {name: str(Path(root, self.settings.get(name, path))) for name, path in defaults.items()}
+        )
+
+    def as_override(self) -> str:
+        block = {"cloud": self.settings} if self.type == "cloud" else {"backend": {self.type: self.settings}}
+        return json.dumps({"terraform": block})
+
+
+def locating_variables(environment: Mapping[str, str]) -> list[str]:
+    names = sorted(name for group in _LOCATING_VARIABLES.values() for name in group if name in environment)
+    return [f"{name}={without_password(environment[name])}" for name in names]
+
+
+def read_backend(data_dir: Path) -> Backend | None:
+    """None until `init` has met a backend block."""
+    try:
+        record = json.loads((data_dir / "terraform.tfstate").read_bytes()).get("backend")
+    except (FileNotFoundError, ValueError):
+        return None
+    return Backend(record["type"], _given(record["config"] or {})) if record else None
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _given(value) if isinstance(value, dict) else value
+        for name, value in settings.items()
+        if value is not None
+    }
+
+
+def as_assignment(setting: str, *, complex_allowed: bool = True) -> str:
+    """A `key=value` from a command line, as a line of HCL."""
+    name, _, value = setting.partition("=")
+    return f"{name.strip()} = {value if complex_allowed and value.startswith(('[', '{')) else quoted(value)}\n"

@@ -1,0 +1,136 @@
+"""Runs a program whose output goes to a file, so that it outlives whoever was reading."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+import psutil
+
+POLL_SECONDS = 0.02
+
+
+class Supervisor(Protocol):
+    def wants_stop(self) -> bool: ...
+
+    def wants_kill(self) -> bool:
+        """Asked only after a stop. Returns once whatever must be saved first is saved."""
+
+
+def create_private(path: Path) -> BinaryIO:
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
+
+
+def run(
+    argv: list[str],
+    cwd: str,
+    environment: dict[str, str],
+    output: Path,
+    on_line: Callable[[str], None],
+    supervisor: Supervisor,
+    stop: Callable[[int], None] | None = None,
+) -> int:
+    with create_private(output) as sink:
+        process = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=sink,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+
+    def has_ended(wait: float) -> bool:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(wait)
+        return process.returncode is not None
+
+    try:
+        follow(process.pid, has_ended, output, on_line, supervisor, stop)
+    finally:
+        process.wait()  # Even a fault of ours must not leave an apply running unwatched.
+    if process.returncode < 0:
+        signal_group(process.pid, signal.SIGKILL)  # its providers have lost their parent
+    return process.returncode
+
+
+def follow(
+    pid: int,
+    has_ended: Callable[[float], bool],
+    output: Path,
+    on_line: Callable[[str], None],
+    supervisor: Supervisor,
+    stop: Callable[[int], None] | None = None,
+) -> None:
+    """The stop is sent once, however often it is asked for: a second SIGINT can empty a local state."""
+    stopped = killed = False
+    with output.open("rb") as source:
+        while True:
+            ended = has_ended(POLL_SECONDS)
+            for line in whole_lines(source, final=ended):
+                on_line(line)
+            if ended:
+                return
+            if not stopped and supervisor.wants_stop():
+                stopped = True
+                (stop or interrupt)(pid)
+            if stopped and not killed and supervisor.wants_kill():
+                killed = True
+                kill_tree(pid)
+
+
+def whole_lines(source: BinaryIO, *, final: bool) -> Iterator[str]:
+    """Stops at the size the file had when called, so that a flood of output cannot keep a cancel waiting."""
+    size = os.fstat(source.fileno()).st_size
+    while source.tell() < size:
+        line = source.readline()
+        if not line.endswith(b"\n") and not final:
+            source.seek(-len(line), os.SEEK_CUR)
+            return
+        yield line.decode(errors="replace").rstrip("\r\n")
+
+
+def interrupt(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGINT)
+
+
+def signal_group(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, number)
+
+
+def kill_tree(pid: int) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        for process in [parent, *parent.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def find_working_in(folder: Path) -> list[psutil.Process]:
+    """This user's engines whose command line names a plan in `folder`. A process id alone is reused after a reboot."""
+    prefix = f"{folder}{os.sep}"
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "uids"])
+        if process.info["uids"]
+        and process.info["uids"].effective == os.geteuid()
+        and any(prefix in word and word.endswith(".tfplan") for word in process.info["cmdline"] or ())
+        and {"apply", "plan"} & set(process.info["cmdline"])
+    ]
+
+
+def has_gone(process: psutil.Process, wait: float) -> bool:
+    try:
+        if process.status() != psutil.STATUS_ZOMBIE:
+            process.wait(wait)
+    except psutil.TimeoutExpired:
+        return False
+    except psutil.NoSuchProcess:
+        pass
+    return True
