@@ -65,7 +65,7 @@ class Console(RunScreen):
             except (Stop, OSError) as error:
                 finish = partial(self._fail, str(error))
             if app.is_running:
-                self.call_later(finish)
+                self.call_later(lambda: finish())
 
         threading.Thread(target=run, daemon=True).start()
 
