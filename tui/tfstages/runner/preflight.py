@@ -69,47 +69,40 @@ def pulls_in_later(planner: Planner, stage: Stage, later: list[str]) -> Refused:
 
 
 def check_keys(planner: Planner, plan: Plan, planned_stage: Stage | None = None) -> None:
-    """The graph has no instances, so keys are checked on the first plan, and on trial plans where needed."""
+    """The graph has no instances, so keys are checked on plans: every stage's on the first, then each on its own."""
     if planned_stage:
-        _check_instances(planner, planned_stage, plan)
-    if planner.keys_checked:
-        return
-    planner.keys_checked = True
-    for stage in planner.deployment.stages:
-        for target in stage.targets:
-            for found in expand(target, plan.blocks):
-                if not _exists(found, plan) and (cause := _wrong_shape(found, plan)):
-                    raise _names_nothing(planner, stage, target, cause)
-    for stage in planner.deployment.stages:
-        if doubtful := tuple(target.text for target in _keyed(stage) if not _exists(target.text, plan)):
-            with contextlib.suppress(EngineError):  # Its keys are not known yet; its own plan will tell.
-                _check_instances(planner, stage, planner.plan(PlanRequest(doubtful), trial=True).plan)
+        _check_stage_keys(planner, planned_stage, plan, is_its_own=True)
+    if not planner.keys_checked:
+        planner.keys_checked = True
+        for stage in planner.deployment.stages:
+            _check_stage_keys(planner, stage, plan, is_its_own=False)
 
 
-def _keyed(stage: Stage) -> list[Target]:
-    return [t for t in stage.targets if not addresses.is_pattern(t.text) and addresses.parse(t.text).is_keyed]
+def _check_stage_keys(planner: Planner, stage: Stage, plan: Plan, *, is_its_own: bool) -> None:
+    for target in stage.targets:
+        for found in expand(target, plan.blocks):
+            parsed = addresses.parse(found)
+            if (len(parsed.parts) == 1 and not parsed.is_keyed) or _exists(found, plan):
+                continue
+            instances = _instances_around(planner, found)
+            if instances is None and is_its_own:
+                instances = plan.addresses
+            if instances is None or any(addresses.covers(found, address) for address in instances):
+                continue  # If its keys are not known yet, its own plan will tell.
+            depth, block = len(parsed.parts), addresses.block_of(found)
+            siblings = {o[depth - 1] for o in map(addresses.enclosing, instances) if len(o) >= depth}
+            siblings = {name for name in siblings if addresses.block_of(name) == block}
+            if siblings or parsed.is_keyed:  # With neither, it is a block that has no instances just now.
+                raise _names_nothing(planner, stage, target, did_you_mean(found, siblings, closeness=0))
+
+
+def _instances_around(planner: Planner, target: str) -> set[str] | None:
+    """What its outermost module or resource expands to, or else just the target, if either can be planned yet."""
+    for wide in dict.fromkeys((addresses.parse(target).parts[0].name, target)):
+        with contextlib.suppress(EngineError):
+            return planner.plan(PlanRequest((wide,)), trial=True).plan.addresses
+    return None
 
 
 def _exists(target: str, plan: Plan) -> bool:
     return target in plan.addresses or any(addresses.covers(target, address) for address in plan.addresses)
-
-
-def _check_instances(planner: Planner, stage: Stage, plan: Plan) -> None:
-    for target in _keyed(stage):
-        if not _exists(target.text, plan):
-            candidates = {outer for address in plan.addresses for outer in addresses.enclosing(address)}
-            raise _names_nothing(planner, stage, target, did_you_mean(target.text, candidates))
-
-
-def _wrong_shape(target: str, plan: Plan) -> str:
-    parts = addresses.parse(target).parts
-    for part, outer in zip(parts, addresses.enclosing(target), strict=True):
-        block = plan.blocks.get(name := addresses.block_of(outer))
-        if block is None:
-            return ""
-        has = "count" if "count_expression" in block else "for_each" if "for_each_expression" in block else None
-        if part.key is None and has and outer != target:
-            return f" {name} has {has}, so it needs a key here. Did you mean {name}?"
-        if part.key is not None and has != ("count" if part.key.isdigit() else "for_each"):
-            return f" {name} has {has or 'neither count nor for_each'}. Did you mean {addresses.resource_of(outer)}?"
-    return ""
