@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from support import backends
@@ -45,3 +47,23 @@ def postgres(tmp_path_factory):
 def http_backend():
     with backends.http_backend() as server:
         yield server
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the seeded rollback and fault tests")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        first, _, end = (metafunc.config.getoption("cases") or str(metafunc.module.CASES)).rpartition(":")
+        metafunc.parametrize("seed", range(int(first or 0), int(end)))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Adds up what the seeded tests counted."""
+    totals = Counter()
+    for report in terminalreporter.stats.get("passed", ()):
+        for name, counts in report.user_properties:
+            totals.update({f"{name}: {key}": number for key, number in counts.items()})
+    for name, number in sorted(totals.items()):
+        terminalreporter.write_line(f"{number:>6}  {name}")

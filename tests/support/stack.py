@@ -115,9 +115,8 @@ class Stack:
         result = subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
         result.text = (stdout or "") + (stderr or "")
         assert "Traceback" not in result.text, result.text
-        assert code is None or result.returncode == code, (
-            f"{process.args[1:]} exited {result.returncode}\n{result.text}"
-        )
+        wrong = f"{process.args[1:]} exited {result.returncode}\n{readable(result.text)}"
+        assert code is None or result.returncode == code, wrong
         return result
 
     def run(self, *arguments, code=0, **options):
@@ -266,6 +265,15 @@ class Stack:
                 process.kill()
             except psutil.Error:
                 continue
+
+
+def readable(text):
+    """A JSON stream cut down to what explains a failure."""
+    noise = tuple(
+        f'{{"type":"{kind}' for kind in ("log", "progress", "inventory", "review", "connected", "job_started")
+    )
+    lines = (line for line in text.splitlines() if not line.startswith(noise))
+    return "\n".join(line.replace('{"address"', '\n  {"address"') for line in lines)
 
 
 def short(address):

@@ -3,13 +3,13 @@
 import dataclasses
 import json
 import os
-import re
 import shutil
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.runner.context import quiet
@@ -44,6 +44,7 @@ class PrivateCopy:
             data_dir=private_dir(self.home / "data"),
             var_files=(*deployment.engine.var_files, str(values)),
         )
+        self._overrides: list[Path] = []
         self._write_files()
         self._own_backend = backend is not None
         bound_to = backend or deployment.workdir.backend.seen_from_elsewhere(str(self._real))
@@ -135,16 +136,23 @@ class PrivateCopy:
         blocks = "".join(f"moved {{\n  from = {now}\n  to = {then}\n}}\n" for now, then in sorted(moves.items()))
         (self.root / f"{_OURS}_moves.tf").write_text(blocks)
 
-    def module_folder(self, module: str) -> Path:
-        """Of a module given as `module.a.module.b`, or "" for the root. Never a folder of the operator's."""
-        key = ".".join(re.findall(r"module\.([^.]+)", module))
+    def folder_declaring(self, block: str) -> Path:
+        """Never a folder of the operator's."""
+        key = ".".join(part.name.removeprefix("module.") for part in addresses.parse(block).parts[:-1])
         folder = self._path(module_folders(self._path(self._sources.modules)).get(key, os.devnull) if key else ".")
         if not folder.resolve().is_relative_to(self.home.resolve()):
-            raise Refused(f"{module} is not part of the kept configuration")
+            raise Refused(f"the module that declares {block} is not part of the kept configuration")
         return folder
 
-    def add_override(self, module: str, text: str) -> None:
-        (self.module_folder(module) / f"{_OURS}_{next(self._planner.job.plan_numbers)}_override.tf").write_text(text)
+    def set_overrides(self, bodies: dict[str, str]) -> None:
+        """By block. An override has to be inside the module that declares the block."""
+        while self._overrides:
+            self._overrides.pop().unlink()
+        for number, (block, body) in enumerate(bodies.items()):
+            kind, name = addresses.parse(block).parts[-1].name.split(".")
+            header = f'module "{name}"' if kind == "module" else f'resource "{kind}" "{name}"'
+            self._overrides.append(self.folder_declaring(block) / f"{_OURS}_{number}_override.tf")
+            self._overrides[-1].write_text(f"{header} {{\n  {body}\n}}\n")
 
     def carrying_files_back(self, apply: Callable[[], Transcript]) -> Transcript:
         """Runs an apply in the copy, then makes the real folder hold what its resources wrote or removed."""

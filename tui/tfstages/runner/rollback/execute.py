@@ -46,6 +46,8 @@ class Execution:
         while entries:
             trial = self._reverts.trial(entries)
             self._causes |= trial.failing
+            if any([self._take_creations_along(entry) for entry in trial.failing]):  # noqa: C419 - each gets its turn
+                continue
             ready = [entry for entry, change in trial.matching.items() if not self._must_wait(entry, change, trial)]
             if len(ready) == len(entries):
                 break
@@ -76,6 +78,16 @@ class Execution:
         # The old configuration knew moved resources by their old addresses.
         if any(change.previous for change in proposal.planned.plan.changes):
             moves.settle(self._planner, self._approved, check_targets=False)
+
+    def _take_creations_along(self, entry: Entry) -> bool:
+        """One that reads every instance of a resource has its old values only once the new instances are gone."""
+        if entry.takes_along or self._reverts.needs(entry, self._to_revert):
+            return False
+        entry.takes_along = self._reverts.needs(entry, self._to_remove)
+        trial = self._reverts.trial([entry])
+        if entry not in trial.matching or not self._preparation.may_take_along(entry, trial):
+            entry.takes_along = []
+        return bool(entry.takes_along)
 
     def _must_wait(self, entry: Entry, change: ResourceChange, trial: Trial) -> bool:
         """For a dependency that is still to be made again, or whose revert is what triggers this one."""

@@ -1,5 +1,7 @@
 """Works out what undoing some entries takes in one root, before anything is changed."""
 
+from typing import Any
+
 from tfstages.model import address as addresses
 from tfstages.model import values
 from tfstages.model.errors import Refused
@@ -29,6 +31,7 @@ class Preparation:
         self._job = ledger.planner.job
         self._reasons: dict[Entry, Entry] = {}  # what each widening is for
         self._drifted: set[Entry] = set()
+        self._todays_blocks: dict[str, dict[str, Any]] = {}
 
     @property
     def active(self) -> list[Entry]:
@@ -226,7 +229,11 @@ class Preparation:
             entry.preview = by_address.get(entry.address) or ResourceChange(entry.address, "delete")
             if compare.overwrites_drift(entry, plan.drift.get(entry.address)):
                 self._drifted.add(entry)
-        self._check_taken_along(plan.blocks)
+        self._todays_blocks = plan.blocks
+        for entry in self.active:
+            if entry.takes_along and not self.may_take_along(entry, self.reverts.trial([entry])):
+                first = listing(taken.address for taken in entry.takes_along)
+                entry.settle("not restored", f"it needs {first} gone first, and their provisioners have changed")
         if self.bystanders & by_address.keys() and not any(entry.is_revert for entry in self.active):
             try:
                 removals.exact_plan(self.ledger, going)
@@ -235,15 +242,14 @@ class Preparation:
                     if any(item.address in self.bystanders for item in self.ledger.dependents(entry)):
                         entry.settle("not restored", str(error))
 
-    def _check_taken_along(self, todays_blocks: dict[str, dict[str, object]]) -> None:
+    def may_take_along(self, entry: Entry, trial: Trial) -> bool:
         """Those are removed under the old configuration, which must not skip what today's does at a destroy."""
-        for entry in self.active:
-            for taken in entry.takes_along:
-                block = addresses.block_of(taken.address)
-                planned = self.reverts.trial([entry]).planned
-                then = planned.plan.blocks.get(block, {}) if planned else None
-                if then is not None and then.get("provisioners") != todays_blocks.get(block, {}).get("provisioners"):
-                    entry.settle("not restored", f"it needs {taken.address} gone first: roll that back, then this")
+        blocks = {addresses.block_of(taken.address) for taken in entry.takes_along}
+        return trial.planned is None or all(
+            trial.planned.plan.blocks.get(block, {}).get("provisioners")
+            == self._todays_blocks.get(block, {}).get("provisioners")
+            for block in blocks
+        )
 
     def _apply_limits(self) -> None:
         for entry in self.active:

@@ -48,6 +48,11 @@ def exact_plan(ledger: Ledger, entries: list[Entry]) -> Removal:
     others = sorted({change.address for change in planned.plan.changes} - going)
     if not others:
         return Removal(planned)
+    with contextlib.suppress(EngineError):
+        # Refreshing gives a reverted resource the dependencies of today's configuration again.
+        planned = ledger.planner.plan(planned.request._replace(refresh=False), trial=True)
+        if {change.address for change in planned.plan.changes} <= going:
+            return Removal(planned)
     with contextlib.suppress(EngineError, Refused):
         removal = _orphaning_plan(ledger, going)
         if {(c.address, c.action) for c in removal.planned.plan.changes} == {(name, "delete") for name in going}:
@@ -71,29 +76,23 @@ def _orphaning_plan(ledger: Ledger, going: set[str]) -> Removal:
         outers = addresses.enclosing(address)
         outermost = next((o for o in outers if o not in staying and addresses.parse(o).parts[-1].key), address)
         dropped.setdefault(addresses.block_of(outermost), set()).add(outermost)
-    for block, instances in dropped.items():
-        module = ".".join(part.name for part in addresses.parse(block).parts[:-1])
-        copy.add_override(module, _override(block, instances, staying, copy.module_folder(module)))
+    copy.set_overrides({block: _repetition(block, instances, staying, copy) for block, instances in dropped.items()})
     copy.initialise()
     own = set(map(addresses.block_of, going))
     held = pins(copy.graph.dependencies(own) - own, ledger)
     return Removal(planner.plan(PlanRequest((*sorted(going), *held)), engine=copy.engine, trial=True), copy)
 
 
-def _override(block: str, dropped: set[str], staying: set[str], folder: Path) -> str:
+def _repetition(block: str, dropped: set[str], staying: set[str], copy: PrivateCopy) -> str:
     parsed = addresses.parse(block)
-    kind, name = parsed.parts[-1].name.split(".")
     keys = sorted({key for instance in dropped if (key := addresses.parse(instance).parts[-1].key)})
     if keys and keys[0].isdigit():
-        repetition = f"count = {min(map(int, keys))}"
-    elif parsed.is_module:  # Its arguments still read each.value.
-        wanted = f"!contains([{', '.join(keys)}], key)"
-        repetition = f"for_each = {{ for key, value in ({_for_each_of(name, folder)}) : key => value if {wanted} }}"
-    else:
-        siblings = {addresses.parse(other).parts[-1].key for other in staying if addresses.block_of(other) == block}
-        repetition = f"for_each = toset([{', '.join(sorted(key for key in siblings - set(keys) if key))}])"
-    header = f'module "{name}"' if parsed.is_module else f'resource "{kind}" "{name}"'
-    return f"{header} {{\n  {repetition}\n}}\n"
+        return f"count = {min(map(int, keys))}"
+    if parsed.is_module:  # Its arguments still read each.value.
+        original = _for_each_of(parsed.parts[-1].name.removeprefix("module."), copy.folder_declaring(block))
+        return f"for_each = {{ for key, value in ({original}) : key => value if !contains([{', '.join(keys)}], key) }}"
+    siblings = {addresses.parse(other).parts[-1].key for other in staying if addresses.block_of(other) == block}
+    return f"for_each = toset([{', '.join(sorted(key for key in siblings - set(keys) if key))}])"
 
 
 def _for_each_of(module: str, folder: Path) -> str:

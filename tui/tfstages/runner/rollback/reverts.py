@@ -1,5 +1,6 @@
 """Plans the last good configuration for exactly the chosen resources, in a private copy."""
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from tfstages.runner.rollback import compare
 from tfstages.runner.rollback.entries import Entry, Ledger
 from tfstages.terraform.engine import EngineError, PlanRequest
 
+_IGNORE_CHANGES = "lifecycle { ignore_changes = all }"
 _KNOWN_LATER = ("Invalid count argument", "Invalid for_each argument")
 
 
@@ -111,6 +113,9 @@ class Reverts:
             if now in ledger.state.managed and addresses.block_of(then) in own | dependencies
         }
         copy.set_moves(moves)
+        # A moved dependency has to be targeted, so it is held as it is in another way.
+        with contextlib.suppress(Refused):
+            copy.set_overrides(dict.fromkeys(set(map(addresses.block_of, moves.values())) - own, _IGNORE_CHANGES))
         trial.aliases = {then: now for now, then in ledger.moves.items()}
         targets += [name for move in moves.items() for name in move]
         held = pins(dependencies - set(map(addresses.block_of, targets)), ledger)
