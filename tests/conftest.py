@@ -50,6 +50,7 @@ def http_backend():
 
 
 def pytest_addoption(parser):
+    parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
     parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the seeded rollback and fault tests")
 
 
