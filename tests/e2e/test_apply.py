@@ -245,3 +245,25 @@ def test_json_output_is_only_json(one_stack):
     stream = [json.loads(line) for line in stack.apply("--json", "-f", "stages.yaml").stdout.splitlines()]
     assert (stream[0]["type"], stream[-1]["type"], stream[-1]["code"]) == ("job_started", "job_ended", 0)
     assert stack.json("status", "-f", "missing.yaml", code=2)["type"] == "error"
+
+
+def test_a_variable_given_twice_takes_the_stages_files_value(stack):
+    stack.configure('variable "x" {}\nvariable "y" {}', data("a", input="[var.x, var.y]"))
+    stack.write("terraform.tfvars", 'x = "automatic"')
+    stack.env["TF_VAR_y"] = "environment"
+    stack.stages({"vars": {"x": "one", "y": "two"}}, one="a")
+    stack.apply()
+    assert stack.inputs() == {"a": ["one", "two"]}
+
+
+def test_an_update_that_turns_out_to_change_nothing_is_no_failure(stack):
+    def configure(version):
+        stack.configure(data("a", input=f'["same", {version}]'), data("b", input="terraform_data.a.output[0]"))
+
+    stack.stages(one="a b")
+    configure(1)
+    stack.apply()
+    configure(2)
+    stack.apply()
+    assert stack.reviewed()["b"].action == "update"
+    assert stack.inputs() == {"a": ["same", 2], "b": "same"}

@@ -271,3 +271,15 @@ def test_unattended_it_does_not_reach_into_an_earlier_stage(stack):
     stack.signal("broken")
     assert "needs a person" in stack.apply("--allow-wider", code=1).stdout
     assert stack.inputs() == {"a": 2, "b": 2}
+
+
+def test_what_the_run_never_reached_is_named_if_it_points_at_a_recreated_resource(stack):
+    stack.configure(data("disk", triggers_replace=1), data("vm", input="terraform_data.disk.id"))
+    stack.stages(one="disk", two="vm")
+    stack.apply()
+    stack.configure(data("disk", triggers_replace=2), data("vm", input="terraform_data.disk.id"))
+    stack.apply("--stage", "one")
+    outcomes = stack.roll_back()
+    assert outcomes == {"disk": "recreated"}
+    assert "terraform_data.vm still points at the old one" in outcomes.details["disk"]
+    assert "terraform_data.vm still points at the old one" in outcomes.reviews[0]["changes"][0]["warning"]

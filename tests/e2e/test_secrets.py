@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from support.stack import data, held_until, run_on_create
+from support.stack import data, held_until, lifecycle, run_on_create
 from tfstages.model.errors import Refused
 from tfstages.store.layout import Store
 
@@ -42,8 +42,8 @@ def supply(stack, way):
 )
 def test_a_sensitive_variable_is_masked_even_in_an_error_of_the_first_plan(one_stack, way):
     supply(stack := one_stack, way)
-    check = 'lifecycle {\n precondition {\n condition = var.password == ""\n error_message = "bad: ${nonsensitive(var.password)}"\n}\n}'
-    stack.configure(data("a", check))
+    check = 'precondition {\n condition = var.password == ""\n error_message = "bad: ${nonsensitive(var.password)}"\n}'
+    stack.configure(data("a", lifecycle(check)))
     stack.stages(one="a")
     shown = everything_shown(stack, stack.apply(code=1))
     assert "bad: (sensitive)" in shown
@@ -52,7 +52,7 @@ def test_a_sensitive_variable_is_masked_even_in_an_error_of_the_first_plan(one_s
 
 def test_secrets_stay_out_of_reviews_logs_errors_and_rollbacks(stack):
     def configure(version, ending):
-        leak = f'provisioner "local-exec" {{ command = "echo $TF_VAR_password; printf %s $TF_VAR_password | base64; {ending}" }}'
+        leak = run_on_create(f"echo $TF_VAR_password; printf %s $TF_VAR_password | base64; {ending}")
         stack.configure(
             data("a", input=f"{{ password = var.password, version = {version} }}"),
             data("noisy", leak, triggers_replace=version),

@@ -157,7 +157,7 @@ def run_case(seed, make_stack, postgres):
             assert not final[name]["tainted"] and f"{name}#" not in final, f"{name}; {context}"
             assert (final[name]["id"] == wanted["id"]) == (outcome == "restored"), f"{name}; {context}"
     assert outcomes.code == int("not restored" in outcomes.values()), context
-    if scope == ["--run"] and outcomes.code == 0:
+    if scope == ["--run"] and outcomes.code == 0 and "still points at the old one" not in str(outcomes.details):
         write(stack, old, {})
         stack.assert_converged()
     return Counter({"case: partly undone" if outcomes.code else "case: all back": 1}) + Counter(outcomes.values())

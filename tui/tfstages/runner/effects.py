@@ -93,6 +93,8 @@ class _Resource:
             return self._has_new_object and not (self._new and self._new.tainted)
         if action in ("delete", "forget"):
             return self._is_gone
+        if action == "update" and self._transcript.ok and values.any_marked(self._change.unknown):
+            return True  # If the unknown values turn out to be the present ones, the engine silently does nothing.
         return not self._is_gone and all(self.saw("completed", hook) for hook in _HOOKS.get(action, ()))
 
     @property

@@ -185,8 +185,8 @@ def _apply(job: Job, proposal: Proposal, step: events.StepStarted) -> Transcript
         track(message)
 
     def attempt() -> Transcript:
-        again = bool(planner.deployment.workdir.declared.ephemeral)
-        return planned.engine.apply(planned.file, listen, files.raw_output, with_variables=again)
+        ephemeral = planner.deployment.workdir.declared.ephemeral
+        return planned.engine.apply(planned.file, listen, files.raw_output, has_ephemeral=bool(ephemeral))
 
     def apply() -> Transcript:
         return waiting_for_lock(job, planner.deployment, attempt)

@@ -22,7 +22,7 @@ from tfstages.terraform import binary, environment, variables
 from tfstages.terraform.argv import FLAG
 from tfstages.terraform.backend import Backend, as_assignment, locating_variables, read_backend
 from tfstages.terraform.engine import Engine, EngineError
-from tfstages.terraform.stream import Diagnostic, Transcript
+from tfstages.terraform.stream import Diagnostic, Message, Transcript
 
 _ASKS_FOR_INIT = re.compile(r"(terraform|tofu)\s+init|initialization required|plugins are not installed", re.IGNORECASE)
 
@@ -138,12 +138,17 @@ class Workdir:
         }
         with open(open_private(self._context.store.base / "init.lock"), "wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            self._require(self.engine.get(self._context.log, self.shared, upgrade=upgrade))
+            self._require(self.engine.get(self._log_downloads, self.shared, upgrade=upgrade))
             transcript = self.engine.init(quiet, **options)
             if transcript.says("migration") and self._adopt_local_backend(options):
                 transcript = self.engine.init(quiet, **options)
             self._require(transcript)
             write_private(self.engine.data_dir / "initialised", self._stamp().encode(), durable=False)
+
+    def _log_downloads(self, message: Message) -> None:
+        """Nothing else: an error here is plain text that quotes the offending line of a variable file."""
+        if message.text.startswith("Downloading "):
+            self._context.log(message)
 
     def _require(self, transcript: Transcript) -> None:
         self._context.check_cancel()

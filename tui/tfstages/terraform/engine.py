@@ -99,8 +99,10 @@ class Engine:
     def show_state(self) -> dict[str, dict[str, Any]]:
         return state_resources(parse_document(self._capture("show", json=FLAG)))
 
-    def apply(self, file: Path, listener: Listener, output: Path, *, with_variables: bool) -> Transcript:
-        argv = self._argv("apply", str(file), variables=with_variables, json=FLAG, parallelism=self.parallelism)
+    def apply(self, file: Path, listener: Listener, output: Path, *, has_ephemeral: bool) -> Transcript:
+        # OpenTofu checks TF_VAR_* and automatic files against the plan, so what overrode them must be given again.
+        variables = has_ephemeral or self.binary.name == "OpenTofu"
+        argv = self._argv("apply", str(file), variables=variables, json=FLAG, parallelism=self.parallelism)
         return self._stream(argv, listener, output=output)
 
     def untaint(self, address: str) -> None:

@@ -196,7 +196,8 @@ class _Rollback:
                     change.reason = f"the run {entry.touch.net} it"
                     change.reach = preparation.wider_reach(entry)
                     change.wider = bool(change.reach)
-                    change.warning = "new identity; its data does not come back" if entry.is_recreation else ""
+                    if entry.is_recreation:
+                        change.warning = f"new identity; its data does not come back{preparation.left_behind(entry)}"
                     review.changes.append(change)
                     approved.add(planner.label, [raw])
             for raw in preparation.extra:

@@ -125,9 +125,12 @@ class Ledger:
 
     def holds_identity(self, item: StateObject, entry: Entry) -> bool:
         current = self.current(entry)
-        if current is None or not current.id:
+        return current is not None and self.mentions(item, current.id)
+
+    def mentions(self, item: StateObject, identity: object) -> bool:
+        if not isinstance(identity, str) or not identity:
             return False
-        return any(isinstance(leaf, str) and current.id in leaf for leaf in values.leaves(self.values_of(item.address)))
+        return any(isinstance(leaf, str) and identity in leaf for leaf in values.leaves(self.values_of(item.address)))
 
     def changed_since(self, entry: Entry) -> bool:
         """Whether someone else has changed it since the run did."""

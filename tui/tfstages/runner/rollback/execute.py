@@ -172,12 +172,13 @@ class Execution:
                 if entry.result and entry.result.outcome != "not restored":
                     self._planner.baselines.record([current.address], entry.baseline, state)
 
-    @staticmethod
-    def _settle_revert(entry: Entry, comparison: compare.Comparison) -> None:
+    def _settle_revert(self, entry: Entry, comparison: compare.Comparison) -> None:
         if comparison.wrong:
             entry.settle("not restored", f"it differs from the checkpoint in {listing(comparison.wrong, 4)}")
         elif entry.touch.net != "updated":
-            entry.settle("recreated", "new identity, its data does not come back")
+            entry.settle(
+                "recreated", f"new identity, its data does not come back{self._preparation.left_behind(entry)}"
+            )
         elif comparison.provider_set:
             entry.settle("restored", f"but for what the provider sets: {listing(comparison.provider_set, 4)}")
         else:

@@ -42,7 +42,7 @@ class Preparation:
         for entry in self._named:
             self._admit(entry)
         while True:
-            before = (list(self.scope), self.active)
+            before = self._standing()
             self.concerns, self.extra = [], []
             self._follow_dependents()
             self._plan_reverts()
@@ -50,8 +50,22 @@ class Preparation:
             self._plan_removals()
             self._apply_limits()
             self._drop_needless_widenings()
-            if before == (self.scope, self.active):
+            if before == self._standing():
                 return
+
+    def _standing(self) -> list[tuple[Entry, bool, int]]:
+        return [(entry, entry.result is None, len(entry.takes_along)) for entry in self.scope]
+
+    def left_behind(self, entry: Entry) -> str:
+        """What the run never got to, and so still points at the object that it replaced or deleted."""
+        old = entry.original.before.get("id") if isinstance(entry.original.before, dict) else None
+        going_back = {other.address for other in self.scope if other.preview and other.preview.action != "none"}
+        stale = [
+            item.address
+            for item in self.ledger.dependents(entry)
+            if item.address not in going_back and self.ledger.mentions(item, old)
+        ]
+        return f"; {listing(stale)} still points at the old one, until the next apply" if stale else ""
 
     def wider_reach(self, entry: Entry) -> str:
         if self.ledger.changed_since(entry) or entry in self._drifted:
