@@ -187,7 +187,7 @@ def test_a_remote_chart_is_guessed_from_its_name(tmp_path):
 
 def test_a_definition_that_is_nowhere_is_a_warning_and_a_built_in_kind_is_not(tmp_path):
     (warning,) = suggested(tmp_path, WIDGET).warnings
-    assert warning.startswith("main.tf:1: kubernetes_manifest.widget is a Widget")
+    assert warning.startswith("main.tf:1: kubernetes_manifest.widget has the kind Widget")
     assert suggested(tmp_path, WIDGET.replace("example.com", "rbac.authorization.k8s.io")).warnings == ()
 
 

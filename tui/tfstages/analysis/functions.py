@@ -43,6 +43,8 @@ def call(name: str, arguments: list[Value]) -> Value:
         return KNOWN if is_exact(arguments) else Opaque(all_waits(arguments))
     if name in _REARRANGING:
         return call_on_items(name, one_of(arguments))
+    if name in ("jsonencode", "yamlencode") and len(arguments) == 1:
+        return Opaque(all_waits(arguments), text=json.dumps(arguments[0], default=text_of))
     if name in _KEEPING_TEXT and len(arguments) == 1:
         return Opaque(all_waits(arguments), text=text_of(arguments[0]))
     return Opaque(all_waits(arguments))

@@ -67,6 +67,20 @@ class Graph(dict[str, Node]):
             pending += new
         return found
 
+    def pulled_in_by(self, targets: Iterable[str]) -> set[str]:
+        """What is certain to come with them. Which of its inputs a module that is not installed uses is not known."""
+
+        def certain(node: Node) -> set[str]:
+            return set() if node.kind is Kind.UNREAD_MODULE else node.edges()
+
+        reached = self.reach((edge for target in targets for edge in certain(self[target])), certain)
+        return {address for address in reached if self[address].kind is not Kind.UNREAD_MODULE}
+
+    def latest(self, addresses: Iterable[str]) -> list[str]:
+        """Without those that the others pull in."""
+        given = set(addresses)
+        return sorted(given - self.pulled_in_by(given) or given)
+
     def within(self, module_address: str) -> set[str]:
         return {address for address in self if f"{address}.".startswith(f"{module_address}.")}
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from tfstages.analysis import providers
+from tfstages.analysis import providers, syntax
 from tfstages.analysis.files import FILE_TYPES, Writers
 from tfstages.analysis.graph import Kind, Node
 from tfstages.analysis.manifests import Definitions, custom_kinds
@@ -16,6 +16,7 @@ HazardKind = Literal["provider", "file", "count", "for_each", "data", "manifest"
 
 _CLUSTER_PROVIDERS = ("kubernetes", "helm", "kubectl", "kustomization", "flux")
 _CLUSTER_TYPES = re.compile(r".*(?:eks|container|kubernetes|kind|k3d|minikube|rke|lke|k8s|containerengine)_cluster")
+_RENDERING_TYPES = re.compile(r"helm_template|kubectl_(?:file|path)_documents|kubectl_filename_list|kustomization_.*")
 
 
 class Hazard(NamedTuple):
@@ -25,6 +26,7 @@ class Hazard(NamedTuple):
     place: Place
     cause: str  # a clause that ends where the name of `needs` follows
     is_certain: bool = True
+    is_for_cluster: bool = False  # what it needs is a cluster, or the way into one
 
 
 class Doubt(NamedTuple):
@@ -33,6 +35,12 @@ class Doubt(NamedTuple):
     kind: str
     place: Place
     message: str
+
+
+def _only_renders(data_source: Node) -> bool:
+    """It turns files or charts into text, and never calls the cluster."""
+    validates = data_source.block and data_source.block.expression("validate") not in (None, syntax.Literal(False))
+    return bool(_RENDERING_TYPES.fullmatch(data_source.type)) and not validates
 
 
 class Hazards:
@@ -68,7 +76,7 @@ class Hazards:
         waits = union((all_waits if isinstance(e.given, list) else shape_waits)(e.given) for e in expansions)
         kind: HazardKind = "count" if argument == "count" else "for_each"
         cause = f"the {argument} of {node.address} is unknown until after"
-        for needs in sorted(waits - {node.address}):
+        for needs in self.graph.latest(waits - {node.address}):
             yield Hazard(kind, node.address, needs, node.block.attributes[argument].place, cause)
 
     def _is_read_while_planning(self, node: Node) -> bool:
@@ -76,7 +84,7 @@ class Hazards:
 
     def _through_provider(self, node: Node) -> Iterator[Hazard]:
         is_manifest = node.kind is Kind.MANAGED and node.type == "kubernetes_manifest"
-        connects_early = is_manifest or self._is_read_while_planning(node)
+        connects_early = is_manifest or (self._is_read_while_planning(node) and not _only_renders(node))
         for_cluster = node.type.split("_")[0] in _CLUSTER_PROVIDERS
         found = [
             hazard._replace(address=node.address)
@@ -94,24 +102,26 @@ class Hazards:
         for needs in sorted(needed):
             if is_manifest:
                 cause = f"planning {node.address} calls the cluster's API, which is not there until after"
-                yield Hazard("manifest", node.address, needs, node.place, cause)
+                yield Hazard("manifest", node.address, needs, node.place, cause, is_for_cluster=True)
             else:
                 cause = f"{node.address} is read while planning, through a provider that cannot connect until after"
-                yield Hazard("data", node.address, needs, node.place, cause)
+                yield Hazard("data", node.address, needs, node.place, cause, is_for_cluster=for_cluster)
 
     def _provider(self, address: str, even_if_known: bool) -> list[Hazard]:
         if (address, even_if_known) not in self._provider_hazards:
             provider = self.graph[address]
             origins = providers.origins(self.world, self._writers, provider)
             name = f"provider {provider.name.removeprefix('provider.')}"
-            found = self._provider_hazards[address, even_if_known] = []
+            found = []
             for writer, path in sorted(origins.files.items()):
                 place = providers.place_of(self.world, provider, writer, path)
                 found.append(Hazard("file", address, writer, place, f"{name} reads {self._shown(path)}, written by"))
             sources = origins.unknown | origins.referenced if even_if_known else origins.unknown
-            for source in sorted(sources - origins.files.keys()):
+            for source in self.graph.latest(sources - origins.files.keys()):
                 place = providers.place_of(self.world, provider, source, None)
                 found.append(Hazard("provider", address, source, place, f"{name} is configured from"))
+            for_cluster = provider.name.split(".")[1] in _CLUSTER_PROVIDERS
+            self._provider_hazards[address, even_if_known] = [one._replace(is_for_cluster=for_cluster) for one in found]
         return self._provider_hazards[address, even_if_known]
 
     def _shown(self, path: str) -> str:
@@ -121,7 +131,8 @@ class Hazards:
         for custom in sorted({kind for instance in self.world.instances(node) for kind in custom_kinds(instance)}):
             installers = self._definitions.installers(custom, node)
             addresses = installers.addresses - {node.address}
-            what = f"{node.address} is a {custom.kind or 'custom resource'} ({custom.group})"
+            kind = f"has the kind {custom.kind}" if custom.kind else "is a custom resource"
+            what = f"{node.address} {kind} ({custom.group})"
             if node.type == "kubectl_manifest" or (node.kind is Kind.DATA and not self._is_read_while_planning(node)):
                 addresses -= self.graph.reach([node.address])  # these ask only at apply, when depends_on is enough
             elif not addresses:

@@ -1,8 +1,10 @@
 """Arranges hazards into as few stages as will work."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from tfstages.analysis.companions import companions
 from tfstages.analysis.graph import Kind, Node
 from tfstages.analysis.hazards import Doubt, Hazard, Hazards
 from tfstages.analysis.scope import ANY_KEY
@@ -14,6 +16,7 @@ class Step(NamedTuple):
     targets: list[str]  # empty for the rest
     enables: list[Hazard]  # why it comes before a later step
     waits_for: list[Hazard]  # why it comes after an earlier one
+    guesses: list[Doubt]  # why it has targets that nothing later refers to
 
 
 class Layout:
@@ -28,7 +31,8 @@ class Layout:
         self._applied: set[str] = set()
         for level in range(max(self.levels.values(), default=0)):
             self._add_step(level)
-        self.steps.append(Step([], [], [hazard for hazard in self.hazards if hazard.address not in self._applied]))
+        waiting = [hazard for hazard in self.hazards if hazard.address not in self._applied]
+        self.steps.append(Step([], [], waiting, []))
 
     def _levels(self, found: list[Hazard]) -> tuple[dict[str, int], list[Hazard]]:
         edges = {address: node.edges() for address, node in self.graph.items()}
@@ -56,13 +60,46 @@ class Layout:
 
     def _add_step(self, level: int) -> None:
         enables = [hazard for hazard in self.hazards if self.levels[hazard.needs] == level]
-        blocks = sorted({self._widest(hazard.needs, level) for hazard in enables})
-        named = {address for block in blocks for address in self.graph.within(block)}
+        needed = {self._widest(hazard.needs, level) for hazard in enables}
+        hosts = self._companions(needed, level) if any(hazard.is_for_cluster for hazard in enables) else {}
+        blocks = self._fewest(needed | {self._widest(address, level) for address in hosts})
+        named = self._members(blocks)
         applied = self.graph.reach(named) - self._applied
         targets = [target for block in blocks for target in self._targets(self.graph[block])]
-        self.steps.append(Step(targets, enables, [hazard for hazard in self.hazards if hazard.address in applied]))
+        waits_for = [hazard for hazard in self.hazards if hazard.address in applied]
+        self.steps.append(Step(targets, enables, waits_for, self._explain(set(blocks) - needed, hosts)))
         self._named |= named
         self._applied |= applied
+
+    def _members(self, blocks: Iterable[str]) -> set[str]:
+        return {address for block in blocks for address in self.graph.within(block)}
+
+    def _companions(self, blocks: set[str], level: int) -> dict[str, str | None]:
+        """Each with the resource that it attaches to. None for a module that is not installed: it may hold any."""
+        applied = self.graph.reach(self._members(blocks)) | self._applied
+        early = self.world.existing({address for address, at in self.levels.items() if at <= level})
+        attached = companions(self.graph, applied, early)
+        pulled_in = self.world.existing(self.graph.reach(applied | attached.keys()) - self._applied)
+        unread = [address for address in pulled_in if self.graph[address].kind is Kind.UNREAD_MODULE]
+        return {**attached, **dict.fromkeys(unread)}
+
+    def _fewest(self, blocks: set[str]) -> list[str]:
+        kept = {block: self.graph.within(block) for block in sorted(blocks)}
+        for block, members in list(kept.items()):
+            others = {address for other in kept if other != block for address in kept[other]}
+            if self.world.existing(members) <= others | self.graph.pulled_in_by(others):
+                del kept[block]
+        return list(kept)
+
+    def _explain(self, blocks: set[str], hosts: dict[str, str | None]) -> list[Doubt]:
+        notes = []
+        for block in sorted(blocks):
+            node = self.graph[self.graph.latest(self.graph.within(block) & hosts.keys())[-1]]
+            message = f"the cluster may need {node.address}, which attaches to {hosts[node.address]}"
+            if node.kind is Kind.UNREAD_MODULE:
+                message = f"the cluster may need all of {node.address}, not only the parts that it refers to"
+            notes.append(Doubt("companion", node.place, message))
+        return notes
 
     def _widest(self, address: str, level: int) -> str:
         """The outermost module around a resource that can go whole: a cluster is of little use without its nodes."""

@@ -13,7 +13,6 @@ from tfstages.analysis.layout import Layout, Step
 from tfstages.analysis.survey import survey
 from tfstages.model.text import listing
 
-_CLUSTER_KINDS = {"provider", "file", "data", "manifest"}
 _MOST_REASONS = 8  # in the text of one stage; `stages` has them all
 _MOST_REPEATED = 2  # the last stage's reasons were all given for the stage before
 
@@ -45,6 +44,7 @@ def suggest(directory: Path, dir_key: str | None = None) -> Suggestion:
     for step in layout.steps:
         name = _unique(_name(step, layout), [stage.name for stage in stages])
         reasons = _reasons(step.enables or _latest(step.waits_for, layout))
+        reasons += tuple(Reason(kind, one_line(text), one_line(at.file), at.line) for kind, at, text in step.guesses)
         stages.append(SuggestedStage(name, tuple(step.targets) or ("rest",), reasons))
     doubts = dict.fromkeys(hazards.doubts + layout.doubts)
     warnings = tuple(one_line(f"{doubt.place}: {doubt.message}") for doubt in doubts)
@@ -75,11 +75,9 @@ def _reasons(hazards: list[Hazard]) -> tuple[Reason, ...]:
 def _name(step: Step, layout: Layout) -> str:
     if not step.targets:
         return "rest" if len(layout.steps) > 1 else "all"
-    kinds = {hazard.kind for hazard in step.enables}
-    users = (layout.graph[hazard.address].type for hazard in step.enables if hazard.kind in _CLUSTER_KINDS)
-    if any(user.startswith(("kube", "helm")) for user in users):
+    if any(hazard.is_for_cluster for hazard in step.enables):
         return "cluster"
-    if "crd" in kinds:
+    if any(hazard.kind == "crd" for hazard in step.enables):
         return "crds"
     return re.sub(r"\[.*\]", "", step.targets[0]).rpartition(".")[2][:60]
 
