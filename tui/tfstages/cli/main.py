@@ -8,12 +8,13 @@ import click
 from tfstages.cli import authoring, changes, options, records
 from tfstages.cli.demo import demo
 from tfstages.cli.options import Settings
+from tfstages.cli.replay import replay
 from tfstages.model.errors import Exit, Stop
 
 
 @click.group(
     invoke_without_command=True,
-    commands=[*changes.COMMANDS, *records.COMMANDS, *authoring.COMMANDS, demo],
+    commands=[*changes.COMMANDS, *records.COMMANDS, *authoring.COMMANDS, replay, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 done, 1 failed, 2 bad usage or stages file, 3 refused, 130 cancelled.",
 )
@@ -54,6 +55,16 @@ def _run(settings: Settings) -> int:
         return _fail(settings, stop.code, str(stop))
     except OSError as error:
         return _fail(settings, Exit.FAILED, f"{error.filename or 'tfstages'}: {error.strerror}.")
+    except Exception as error:
+        return _fail(settings, Exit.FAILED, _crash_report(error))
+
+
+def _crash_report(error: Exception) -> str:
+    """Where it happened, and no values: an exception's own message can quote a secret."""
+    import traceback
+
+    trace = "".join(traceback.format_tb(error.__traceback__))
+    return f"{trace}tfstages has a bug ({type(error).__name__}). A live run goes on; `tfstages status` shows it."
 
 
 def main() -> None:

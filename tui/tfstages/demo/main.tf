@@ -5,8 +5,9 @@
 # the layer below exists.
 
 variable "release" {
-  type    = string
-  default = "1.0"
+  description = "Release 2.0 fails its smoke test."
+  type        = string
+  default     = "1.0"
 }
 
 variable "seconds_per_resource" {
@@ -42,7 +43,7 @@ resource "terraform_data" "cluster" {
 
   provisioner "local-exec" {
     quiet   = true
-    command = "echo 'starting the control plane'; ${local.work}; echo 'API server is ready'"
+    command = "echo 'starting etcd'; ${local.work}; echo 'starting the API server'; ${local.work}; echo 'API server is ready'"
   }
 }
 
@@ -60,29 +61,16 @@ resource "terraform_data" "addon" {
   }
 }
 
-resource "terraform_data" "web" {
-  count = terraform_data.addon["ingress"].output.replicas
+module "shop" {
+  source = "./shop"
 
-  input = { image = "shop/web:${var.release}" }
-
-  provisioner "local-exec" {
-    quiet   = true
-    command = "echo 'pulling ${self.input.image}'; ${local.work}"
-  }
-}
-
-resource "terraform_data" "worker" {
-  input = {
-    image = "shop/worker:${var.release}"
-    dns   = terraform_data.addon["dns"].id
-  }
-
-  provisioner "local-exec" {
-    quiet   = true
-    command = "${local.work}; test ${var.registry_is_down} = false || { echo 'registry: connection reset'; exit 1; }"
-  }
+  release          = var.release
+  replicas         = terraform_data.addon["ingress"].output.replicas
+  dns              = terraform_data.addon["dns"].id
+  registry_is_down = var.registry_is_down
+  work             = local.work
 }
 
 output "images" {
-  value = distinct(concat(terraform_data.web[*].output.image, [terraform_data.worker.output.image]))
+  value = module.shop.images
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tfstages.model import events
 from tfstages.model.errors import Exit
@@ -56,6 +56,8 @@ class Board:
         self.waiting: events.Waiting | None = None
         self.cancelling: events.Cancelling | None = None
         self.last_at = 0.0
+        self._before_review: dict[Key, Row] = {}
+        self._waiting_since: float | None = None
         for event in history:
             self.fold(event)
 
@@ -84,10 +86,9 @@ class Board:
                 self.previews.append(event.review)
                 self._show_planned(event.review)
             case events.ReviewOpened():
-                self.review = event.review if event.waits else None
-                self._show_planned(event.review)
+                self._open_review(event)
             case events.ReviewClosed():
-                self.review = None
+                self._close_review(event)
             case events.StepStarted():
                 self._start_step(event)
             case events.Problem():
@@ -113,7 +114,7 @@ class Board:
         }
 
     def _row(self, root: str, address: str) -> Row:
-        return self.rows.setdefault((root, address), Row(root, address))
+        return self.rows.get((root, address)) or self.rows.setdefault((root, address), Row(root, address))
 
     def _start_job(self, event: events.JobStarted) -> None:
         self.job, self.end, self.joined = event, None, False
@@ -187,6 +188,20 @@ class Board:
             row.stage, row.change = change.stage, change
             if row.status != "failed":
                 row.action, row.status, row.started, row.ended, row.note = change.action, "planned", None, None, ""
+
+    def _open_review(self, event: events.ReviewOpened) -> None:
+        self.review, self._waiting_since = (event.review, event.at) if event.waits else (None, None)
+        keys = ((change.root, change.address) for change in event.review.changes)
+        self._before_review = {key: structs.replace(self.rows[key]) for key in keys if key in self.rows}
+        self._show_planned(event.review)
+
+    def _close_review(self, event: events.ReviewClosed) -> None:
+        if event.verdict != "approved":
+            self.rows |= self._before_review
+        for stage in self.stages.values():
+            if self._waiting_since and stage.started and stage.status in BUSY:
+                stage.started += event.at - self._waiting_since  # The time that a person took is not the stage's.
+        self.review, self._before_review, self._waiting_since = None, {}, None
 
     def _start_step(self, event: events.StepStarted) -> None:
         self.step = event

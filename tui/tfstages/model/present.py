@@ -34,6 +34,9 @@ class Line(NamedTuple):
     tone: str = "plain"  # an action, or plain, quiet, heading, good, warning, error
 
 
+Parts = list[Line]  # one line in several tones; plain output gives all of it the first
+
+
 def tally(changes: Iterable[Change]) -> str:
     counts: Counter[str] = Counter(change.action for change in changes)
     return ", ".join(f"{counts[action]} to {action}" for action in _ORDER if counts[action]) or "no resource changes"
@@ -44,29 +47,33 @@ def labelled(root: str, address: str) -> str:
 
 
 def review_lines(review: Review) -> Iterator[Line]:
+    return (Line("".join(part.text for part in parts), parts[0].tone) for parts in review_parts(review))
+
+
+def review_parts(review: Review) -> Iterator[Parts]:
     for warning in review.warnings:
-        yield from (Line(f"! {text}", "warning") for text in warning.splitlines())
+        yield from ([Line(f"! {text}", "warning")] for text in warning.splitlines())
     if wider := review.wider:
-        yield Line("! This reaches wider than what was asked for:", "warning")
-        yield from (Line(f"!   {text}", "warning") for text in wider)
+        yield [Line("! This reaches wider than what was asked for:", "warning")]
+        yield from ([Line(f"!   {text}", "warning")] for text in wider)
     if review.warnings or wider:
-        yield Line("")
+        yield [Line("")]
     for change in sorted(review.changes, key=lambda c: (_ORDER.index(c.action), c.root, sort_key(c.address))):
-        yield from change_lines(change)
+        yield from change_parts(change)
     if review.outputs:
-        yield Line("outputs", "heading")
+        yield [Line("outputs", "heading")]
         for output in review.outputs:
-            yield from _attribute_lines(output)
+            yield from attribute_parts(output)
     if review.notes and (review.changes or review.outputs):
-        yield Line("")
+        yield [Line("")]
     for note in review.notes:
-        yield from map(Line, note.splitlines())
+        yield from ([Line(text)] for text in note.splitlines())
 
 
-def change_lines(change: Change) -> Iterator[Line]:
+def change_parts(change: Change) -> Iterator[Parts]:
     sign = "+/-" if change.create_first and change.action == "replace" else SIGNS[change.action]
     deposed = f" (deposed object {change.deposed})" if change.deposed else ""
-    yield Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", change.action)
+    yield [Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", change.action)]
     facts = [
         f"moved from {change.previous}" if change.previous else "",
         "imported" if change.imported and change.action != "import" else "",
@@ -74,35 +81,34 @@ def change_lines(change: Change) -> Iterator[Line]:
         change.reach,
     ]
     if any(facts):
-        yield Line(f"    {'; '.join(filter(None, facts))}", "warning" if change.wider else "quiet")
+        yield [Line(f"    {'; '.join(filter(None, facts))}", "warning" if change.wider else "quiet")]
     if change.warning:
-        yield Line(f"    ! {change.warning}", "warning")
+        yield [Line(f"    ! {change.warning}", "warning")]
     for attribute in change.attributes:
-        yield from _attribute_lines(attribute)
+        yield from attribute_parts(attribute)
     if change.drift:
-        yield Line("    changed outside the engine:", "warning")
+        yield [Line("    changed outside the engine:", "warning")]
         for attribute in change.drift:
-            yield from (Line(f"  {line.text}", line.tone) for line in _attribute_lines(attribute))
+            yield from attribute_parts(attribute, indent="      ")
     if change.way_back:
-        yield Line(f"    [{WAYS_BACK[change.way_back]}]", "warning" if change.way_back == "none" else "quiet")
+        yield [Line(f"    [{WAYS_BACK[change.way_back]}]", "warning" if change.way_back == "none" else "quiet")]
 
 
-def _attribute_lines(attribute: Attribute) -> Iterator[Line]:
+def attribute_parts(attribute: Attribute, indent: str = "    ") -> Iterator[Parts]:
     before, after = attribute.before, attribute.after
-    forces = "  # forces replacement" if attribute.forces_replacement else ""
-    tone = "replace" if forces else "plain"
+    forces = [Line("  # forces replacement", "replace")] * attribute.forces_replacement
+    name = Line(indent + attribute.path, "replace" if forces else "plain")
+    new = Line(after or "null", "quiet" if (after or "").startswith("(") else "good")
     if "\n" in (before or "") + (after or ""):
-        yield Line(f"    {attribute.path}:{forces}", tone)
+        yield [name, Line(":"), *forces]
         changed = list(difflib.unified_diff((before or "").splitlines(), (after or "").splitlines(), n=2, lineterm=""))
         for text in changed[2:]:
-            yield Line(
-                f"      {'...' if text.startswith('@@') else text}",
-                {"+": "create", "-": "delete"}.get(text[0], "quiet"),
-            )
+            tone = {"+": "create", "-": "delete"}.get(text[0], "quiet")
+            yield [Line(f"{indent}  {'...' if text.startswith('@@') else text}", tone)]
     elif before is None:
-        yield Line(f"    {attribute.path} = {after}{forces}", tone)
+        yield [name, Line(" = "), new, *forces]
     else:
-        yield Line(f"    {attribute.path}: {before} → {after or 'null'}{forces}", tone)
+        yield [name, Line(": "), Line(before, "error"), Line(" → "), new, *forces]
 
 
 def problem_lines(problem: Problem) -> Iterator[Line]:

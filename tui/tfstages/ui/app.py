@@ -1,72 +1,150 @@
-"""The application around the screens: terminal manners, Ctrl-C, and the command palette."""
+"""The application around the screens: the order of keys, Ctrl-C, the command palette, and terminal manners."""
 
+import math
 import os
 import signal
 import sys
-import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from rich.console import RenderableType
+from textual import events as terminal
 from textual.app import App, SystemCommand
-from textual.binding import Binding
 from textual.filter import LineFilter
 from textual.screen import Screen
 
-from tfstages.model.errors import Exit
-from tfstages.ui.console import Console
-from tfstages.ui.dialogs import KEYS, SHOWN_AS, LeaveOrCancel
-from tfstages.ui.feed import Operator
+from tfstages.model.errors import Failed
+from tfstages.ui.keys import key_name
+from tfstages.ui.run_screen import RunScreen
+from tfstages.ui.spans import Spans
 from tfstages.ui.style import AsciiFilter
+from tfstages.ui.view import View
 
 
-class StagesApp(App[str | None]):
+class StagesApp(App[str | None], inherit_bindings=False):
     TITLE = "tfstages"
     ALLOW_SELECT = False
-    BINDINGS = [Binding("ctrl+c,ctrl+q", "interrupt", show=False, priority=True)]
+    CSS = """
+    CommandPalette { background: ansi_default; }
+    CommandPalette > Vertical { margin-top: 1; }
+    CommandPalette #--input, CommandPalette #--input.--list-visible { border: solid ansi_cyan; }
+    CommandPalette SearchIcon, CommandPalette LoadingIndicator.--visible { display: none; }
+    CommandPalette CommandList, CommandPalette CommandList:focus { border: none; max-height: 80vh; }
+    CommandPalette CommandList > .option-list--option-highlighted {
+        color: ansi_default; background: ansi_default; text-style: reverse;
+    }
+    """
 
-    def __init__(self, operator: Operator, *, ascii_only: bool = False, suggestion: str | None = None) -> None:
+    def __init__(self, main: Callable[[], RunScreen], *, ascii_only: bool = False) -> None:
         super().__init__()
         self.theme = "ansi-dark"  # the terminal's own colours: right on any background, and few bytes
         self.animation_level = "none"
-        self._operator = operator
-        self._suggestion = suggestion
+        self.stray_y = -math.inf  # when `y` was last pressed with nothing to approve
+        self._make_main = main
         self._extra_filters = [AsciiFilter()] if ascii_only else []
+        self._crash: BaseException | None = None
 
     def get_default_screen(self) -> Screen[None]:
-        self.main = Console(self._operator, self._suggestion)
+        self.main = self._make_main()
         return self.main
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._extra_filters]
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for key, action, meaning in KEYS if screen is self.main else ():
-            yield SystemCommand(meaning, f"key: {SHOWN_AS.get(key, key)}", partial(self.main.run_action, action))
+        if isinstance(screen, RunScreen):
+            for key in (key for _, keys in screen.KEY_GROUPS for key in keys):
+                yield SystemCommand(f"{key.meaning} ({key_name(key.key)})", "", partial(screen.perform, key.action))
 
-    def action_interrupt(self) -> None:
-        def act(choice: str | None) -> None:
-            if choice == "leave":
-                self.main.action_leave()
-            elif choice == "cancel":
-                self.main.action_cancel()
+    def caption(self, width: int) -> list[Spans]:
+        """Shown on every screen, above the key hints."""
+        return []
 
-        if not self.main.is_live:
+    def allows(self, action: str) -> bool:
+        return True
+
+    async def on_event(self, event: terminal.Event) -> None:
+        """Each key is dealt with before the next. Through the focus, `/data` typed quickly would press `a`."""
+        view = self.screen_stack[-1] if self.screen_stack else None
+        if isinstance(event, terminal.Key) and not event.is_forwarded:
+            if isinstance(view, View):
+                self.press(event.character if event.is_printable and event.key != "space" else event.key, event.time)
+                return
+            if event.key == "ctrl+c":
+                self.pop_screen()
+                return
+        elif isinstance(event, terminal.Paste) and isinstance(view, View):
+            view.paste(event.text)
+            return
+        await super().on_event(event)
+
+    def press(self, key: str | None, at: float) -> None:
+        view = self.screen
+        if key is None or not isinstance(view, View):
+            return
+        if key in ("ctrl+c", "ctrl+q"):
+            self.interrupt(view)
+            return
+        if key == "y" and "y" not in view.ACTIONS:
+            self.stray_y = at
+        view.press(key, at)
+
+    def leave(self) -> None:
+        self.exit("The run goes on. Open `tfstages` again to see it." if self.main.is_live else None)
+
+    def interrupt(self, view: View) -> None:
+        if self.main.is_live:
+            view.interrupted = True
+            view.redraw()
+        else:
             self.exit()
-        elif not isinstance(self.screen, LeaveOrCancel):
-            self.push_screen(LeaveOrCancel(), act)
+
+    def close(self, view: View) -> None:
+        """Together with whatever is on top of it."""
+        while view in self.screen_stack[1:]:
+            self.main.interrupted |= view.interrupted
+            self.pop_screen()
+
+    def redraw(self) -> None:
+        if self.screen_stack and isinstance(self.screen, View):
+            self.screen.redraw()
 
     def _fatal_error(self) -> None:
         """Textual's own crash report prints local variables, which here can be secrets."""
-        self._exit_renderables.append("tfstages has a bug. A live run goes on; open `tfstages` again to see it.")
-        self._trace = traceback.format_exc()
-        self._close_messages_no_wait()
+        self.panic()
 
-    def show(self) -> int:
-        # With no terminal left to restore, an orderly exit would only spin.
-        signal.signal(signal.SIGHUP, lambda *_: os._exit(128 + signal.SIGHUP))
-        signal.signal(signal.SIGTERM, lambda *_: self.call_later(self.exit))
-        self._trace = ""
-        if parting := self.run():
+    def panic(self, *renderables: RenderableType) -> None:
+        self._crash = self._crash or self._exception or Failed("The screen lost its terminal.")
+        super().panic()
+
+    def on_mount(self) -> None:
+        if not self.is_headless:
+            self.set_interval(0.5, self._check_terminal)
+
+    def _check_terminal(self) -> None:
+        """One that is not the controlling terminal goes without a signal."""
+        if not os.isatty(0):
+            signal.raise_signal(signal.SIGHUP)
+
+    def show(self, on_hang_up: Callable[[], object] = lambda: None) -> None:
+        def hang_up(*_: object) -> None:
+            """With no terminal left to restore, an orderly exit would only spin."""
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+            try:
+                on_hang_up()
+            finally:
+                os._exit(128 + signal.SIGHUP)
+
+        handlers = {
+            signal.SIGHUP: signal.signal(signal.SIGHUP, hang_up),
+            signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: self.call_later(self.exit)),
+        }
+        try:
+            parting = self.run()
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        if self._crash:
+            raise self._crash
+        if parting:
             print(parting, file=sys.stderr)
-        print(self._trace, end="", file=sys.stderr)
-        return Exit.FAILED if self.return_code else Exit.DONE

@@ -1,28 +1,166 @@
-"""Everything that the journal knows of the selection."""
+"""What is known of the selection: briefly beside the list, and in full on a page of its own."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from textual.geometry import Size
 
 from tfstages.model import present
-from tfstages.model.board import Board
-from tfstages.model.present import Line
-from tfstages.ui import panels
-from tfstages.ui.resources import Selection
+from tfstages.model.board import Board, Row
+from tfstages.model.events import Problem
+from tfstages.model.findings import Findings
+from tfstages.model.outline import Item
+from tfstages.model.present import Line, Parts
+from tfstages.model.review import Attribute
+from tfstages.ui.pane import WIDE, Pane, is_roomy
+from tfstages.ui.resources import NO_STAGE, ResourceList
+from tfstages.ui.spans import Spans, paragraph, toned, wrap
+
+_MOST_LETTERS_IN_BRIEF = 2000
 
 
-def details(board: Board, selection: Selection) -> Iterator[Line]:
-    for trouble in board.troubles:
-        yield Line(trouble.text, "error")
-    row = board.rows.get((selection.root, selection.address or ""))
-    if row:
-        yield Line(f"{row.status}{', tainted' * row.tainted}{f': {row.note}' if row.note else ''}", "heading")
-    elif stage := board.stages.get(selection.stage or ""):
+def title_of(item: Item) -> str:
+    return present.labelled(item.root, item.address) or (f"Stage {item.stage}" if item.stage else NO_STAGE.capitalize())
+
+
+def problems_of(board: Board, item: Item | None) -> list[Problem]:
+    """Newest first. Those that belong to no stage are shown wherever the cursor is."""
+    if item is None:
+        own = []
+    elif item.kind == "stage":
+        own = [problem for problem in board.problems if problem.stage is not None and problem.stage == item.stage]
+    else:
+        inside = (problem for problem in board.problems if f"{problem.address}.".startswith(f"{item.address}."))
+        own = [problem for problem in inside if problem.root == item.root]
+    found = own or [problem for problem in board.problems if problem.stage is None and problem.address is None]
+    return list({(problem.address, problem.summary, problem.where): problem for problem in reversed(found)}.values())
+
+
+def _state_of(resources: ResourceList, board: Board, item: Item) -> Iterator[Line]:
+    if row := resources.row(item):
+        words = [f"{row.action or ''} {row.status}".strip(), *["tainted"] * row.tainted]
+        words += ["not in the state"] * (not row.in_state and row.status not in ("planned", "queued", "running"))
+        yield Line(", ".join(words) + (f", in stage {row.stage}" if row.stage else f", {NO_STAGE}"), "heading")
+        yield from [_note_of(row)] * bool(row.note)
+        return
+    if item.kind == "stage" and (stage := board.stages.get(item.stage or "")):
         yield Line(f"{stage.status} {stage.note}".strip(), "heading")
-        yield Line(stage.description)
-    for problem in panels.problems_of(board, selection):
-        yield from present.problem_lines(problem)
-    if row and row.change:
-        yield Line("")
-        yield from present.change_lines(row.change)
-    if board.end:
-        yield Line("")
-        yield Line(board.end.message, "quiet")
+        yield from [Line(stage.description)] * bool(stage.description)
+    statuses = Counter(row.status for row in resources.outline.under(item))
+    yield Line(", ".join(f"{number} {status}" for status, number in statuses.items()) or "No resources yet.", "quiet")
+
+
+def _note_of(row: Row) -> Line:
+    return Line(f"{row.status}: {row.note}", "error" if row.status == "not restored" else "plain")
+
+
+def details(resources: ResourceList, board: Board, item: Item, findings: Findings | Line | None) -> Iterator[Parts]:
+    """`findings` is what the state said, or a line on why it has said nothing."""
+    yield from ([Line(trouble.text, "error")] for trouble in board.troubles)
+    yield from ([line] for line in _state_of(resources, board, item))
+    for problem in problems_of(board, item):
+        yield from ([line] for line in (Line(""), *present.problem_lines(problem)))
+    if isinstance(findings, Line):
+        yield from ([Line("")], [findings])
+    elif findings:
+        yield from _findings(findings)
+    if (row := resources.row(item)) and row.change:
+        yield from ([Line("")], [Line("As last planned", "heading")], *present.change_parts(row.change))
+    if item.kind == "stage" and board.end:
+        yield from ([Line("")], [Line(board.end.message, "quiet")])
+
+
+def _findings(findings: Findings) -> Iterator[Parts]:
+    for title, blocks in (("Depends on", findings.dependencies), ("Needed by", findings.dependents)):
+        if blocks is not None:
+            yield from ([Line("")], [Line(title, "heading")])
+            yield from [[Line(f"  {block}")] for block in blocks] or [[Line("  nothing", "quiet")]]
+    yield from ([Line("")], [Line("Attributes", "heading")]) if findings.values else ()
+    yield from value_parts(findings, "  ")
+
+
+def value_parts(findings: Findings, indent: str = "") -> Iterator[Parts]:
+    for value in findings.values:
+        yield from _value(value, indent)
+    for problem in (event for event in findings.events if isinstance(event, Problem)):
+        yield from ([line] for line in (Line(""), *present.problem_lines(problem)))
+
+
+def _value(value: Attribute, indent: str) -> Iterator[Parts]:
+    text = value.after or "null"
+    if "\n" in text:
+        yield [Line(f"{indent}{value.path} =")]
+        yield from ([Line(f"{indent}    {line}", "good")] for line in text.splitlines())
+    else:
+        yield [Line(f"{indent}{value.path} = "), Line(text, "quiet" if text.startswith("(") else "good")]
+
+
+def _brief(problem: Problem, width: int, height: int) -> list[Spans]:
+    """The engine's detail gives way, from its middle, so that the source line and the advice stay in sight."""
+    head = paragraph([Line(f"Error: {problem.summary}", "error")], width)
+    foot = paragraph((Line(line.text.strip(), line.tone) for line in present.problem_footer(problem)), width)
+    text, half = problem.detail, _MOST_LETTERS_IN_BRIEF // 2
+    text = text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}"
+    detail = paragraph((Line(line) for line in text.splitlines() if line.strip()), width, hang=0)
+    if len(detail) > (room := max(1, height - len(head) - len(foot))):
+        kept = (room + 1) // 2
+        detail = [*detail[: kept - 1], [*detail[kept - 1], (" …", "dim")], *detail[len(detail) - (room - kept) :]]
+    return head + detail + foot
+
+
+class DetailPane(Pane):
+    """Beside the list it is always there. Below the list, only when something is wrong."""
+
+    def __init__(self, resources: ResourceList, board: Callable[[], Board]) -> None:
+        super().__init__("detail")
+        self._resources, self._board = resources, board
+        self._height = 0
+
+    def _alarm(self, width: int, height: int) -> list[Spans]:
+        board, item = self._board(), self._resources.selection
+        if board.troubles:
+            return paragraph((Line(trouble.text, "error") for trouble in board.troubles), width)
+        if (row := self._resources.row(item)) and row.note:
+            return paragraph([_note_of(row)], width)
+        return _brief(problems[0], width, height) if (problems := problems_of(board, item)) else []
+
+    def _wanted_height(self) -> int:
+        size = self.app.size
+        frame = 2 if is_roomy(size) else 1
+        most = size.height * 3 // 8 - frame
+        rows = self._alarm(size.width - 2 * frame, most)
+        return min(len(rows), most) + frame if rows else 0
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        self._height = self._wanted_height()
+        return self._height
+
+    def redraw(self) -> None:
+        super().redraw()
+        if self.display and self.app.size.width < WIDE and self._wanted_height() != self._height:
+            self.refresh(layout=True)
+
+    def heading(self) -> Spans:
+        board, item = self._board(), self._resources.selection
+        if board.troubles:
+            return [("Needs recovery", "bold red")]
+        problems = problems_of(board, item)
+        if problems and problems[0].address:
+            return [(present.labelled(problems[0].root, problems[0].address), "bold red")]
+        return [(title_of(item) if item else "Details", "bold red" if problems else "")]
+
+    def remark(self) -> Spans:
+        problems = problems_of(self._board(), self._resources.selection)
+        return [(f"Enter: {f'all {len(problems)} errors' if len(problems) > 1 else 'more'}", "dim")]
+
+    def lines(self, width: int, height: int) -> list[Spans]:
+        item, row = self._resources.selection, self._resources.row(self._resources.selection)
+        alarm = self._alarm(width, height)
+        if item is None or self.app.size.width < WIDE or (alarm and not (row and row.note)):
+            return alarm
+        rows = paragraph(_state_of(self._resources, self._board(), item), width)
+        for parts in present.change_parts(row.change) if row and row.change else ():
+            if len(rows) >= height:
+                break
+            rows += wrap([(text[: width * height], style) for text, style in toned(parts)], width)
+        return rows

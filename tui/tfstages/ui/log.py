@@ -1,143 +1,125 @@
 """The log: follows, pauses, searches, and reads only the lines in sight from disk."""
 
+import re
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
-
-from rich.text import Text
-from textual.binding import Binding
-from textual.geometry import Size
+from collections.abc import Sequence
+from itertools import chain
 
 from tfstages.model.events import Log
-from tfstages.model.text import clean
-from tfstages.store.log_index import LogIndex, Subject
-from tfstages.ui.lines import LineView
+from tfstages.model.outline import Item
+from tfstages.store.log_index import LogIndex
+from tfstages.ui.pane import Pane
+from tfstages.ui.spans import Spans, safe, wrap
 from tfstages.ui.style import TONES
 
-_WIDTH_WITH_TIMES = 100
+_WIDTH_WITH_TIMES = 90
+_COLUMNS_PER_STEP = 20
 
 
-class LogView(LineView):
-    BINDINGS = [
-        Binding("right", "pan(20)", show=False),
-        Binding("left", "pan(-20)", show=False),
-        Binding("space", "pause", show=False),
-    ]
-
+class LogPane(Pane):
     def __init__(self) -> None:
-        super().__init__()
-        self._index = LogIndex()
-        self._wanted: Callable[[Subject], bool] | None = None
-        self._filtered: list[int] = []
-        self._seen = 0
-        self._in_sight: dict[int, Log] = {}
-        self._left = 0
-        self._mark: int | None = None
-        self._scrolling_to_end = False
-        self.following = True
+        super().__init__("log")
         self.search = ""
+        self.show(LogIndex(), None)
 
-    @property
-    def _numbers(self) -> Sequence[int]:
-        return self._filtered if self._wanted else range(self._seen)
-
-    def show(self, index: LogIndex, wanted: Callable[[Subject], bool] | None) -> None:
-        self._index, self._wanted, self._filtered, self._seen = index, wanted, [], 0
-        self._in_sight, self._mark, self.following = {}, None, True
+    def show(self, index: LogIndex, subject: Item | None) -> None:
+        self._index, self.subject = index, subject
+        self._mark: int | None = None  # a position among the lines shown
+        self._left = 0
+        self.following = True
+        self._known = -1
         self.catch_up()
-        self.refresh()
 
     def catch_up(self) -> None:
-        before = len(self._numbers)
-        if self._wanted:
-            self._filtered += self._index.matching(self._wanted, self._seen)
-        self._seen = len(self._index)
-        if self.virtual_size.height != len(self._numbers):
-            self.set_reactive(LogView.virtual_size, Size(0, len(self._numbers)))
-            self._scroll_update(self.virtual_size)
-            self._follow()
-            if before < self.size.height:
-                self.refresh()
+        """Lines appear only here, so that the screen decides how often they cost a repaint."""
+        if self._known == len(self._index):
+            return
+        index, subject, self._known = self._index, self.subject, len(self._index)
+        self._numbers: Sequence[int]
+        if subject is None:
+            self._numbers = range(len(index))
+        elif subject.kind == "stage":
+            self._numbers = index.of_stage(subject.stage)
+        else:
+            self._numbers = (index.of_module if subject.kind == "module" else index.of_resource)(subject.address)
+        self._length = len(self._numbers)
 
-    def _follow(self) -> None:
+    def length(self) -> int:
+        return self._length
+
+    def heading(self) -> Spans:
+        subject = self.subject and (self.subject.address or f"stage {self.subject.stage or '(none)'}")
+        return [(f"Log of {subject}" if subject else "Log", "")]
+
+    def remark(self) -> Spans:
         if self.following:
-            self._scrolling_to_end = True
-            self.scroll_to(y=self.max_scroll_y, animate=False, immediate=True, force=True)
-            self._scrolling_to_end = False
+            return [("following", "dim")] * self.active
+        return [("paused", "bold yellow"), (f" at line {(self._mark or self.top) + 1} of {self._length}", "dim")]
 
-    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
-        super().watch_scroll_y(old_value, new_value)
-        if not self._scrolling_to_end:
-            self.following = new_value >= self.max_scroll_y and self._mark is None
+    def _rows(self, position: int, line: Log, width: int, height: int) -> list[Spans]:
+        """Wrapped, unless the view has been moved sideways."""
+        text = safe(line.text[self._left : self._left + width * height])
+        style = "reverse" if position == self._mark else TONES[line.level]
+        pieces = re.split(f"({re.escape(self.search)})", text, flags=re.IGNORECASE) if self.search else [text]
+        spans = [(piece, f"{style} bold underline" if n % 2 else style) for n, piece in enumerate(pieces)]
+        clock = time.strftime("%H:%M:%S ", time.localtime(line.at)) if width >= _WIDTH_WITH_TIMES else ""
+        rows = [spans] if self._left else wrap(spans, width - len(clock))[:height]
+        return [[(" " * len(clock), "") if n else (clock, "dim"), *row] for n, row in enumerate(rows)]
 
-    def on_resize(self) -> None:
-        following = self.following
+    def _fill(self, positions: range, width: int, height: int) -> list[list[Spans]]:
+        filled: list[list[Spans]] = []
+        positions, used = positions[:height], 0
+        for position, line in zip(positions, self._index.read(self._numbers[p] for p in positions), strict=True):
+            if used >= height:
+                break
+            filled.append(self._rows(position, line, width, height))
+            used += len(filled[-1])
+        return filled
 
-        def settle() -> None:
-            self.following = following
-            self._follow()
+    def _end(self, width: int, height: int) -> list[list[Spans]]:
+        return self._fill(range(self._length - 1, -1, -1), width, height)[::-1]
 
-        self.call_after_refresh(settle)
+    def lines(self, width: int, height: int) -> list[Spans]:
+        if not self._length:
+            return [[("Nothing has been logged" + (" for this." if self.subject else " yet."), "dim")]]
+        if not self.following:
+            return list(chain.from_iterable(self._fill(range(self.top, self._length), width, height)))
+        end = self._end(width, height)
+        self.top = self._length - len(end)
+        return list(chain.from_iterable(end))[-height:]
 
-    def action_move(self, lines: int) -> None:
-        self._mark = None
-        super().action_move(lines)
-        self.following = lines > 0 and self.scroll_y >= self.max_scroll_y
-        self.refresh()
+    def move(self, lines: int) -> None:
+        last_top = self._length - len(self._end(*self.inner))
+        self.top = max(0, min((last_top if self.following else self.top) + lines, last_top))
+        self._mark, self.following = None, lines > 0 and self.top == last_top
 
-    def action_pause(self) -> None:
+    def toggle(self) -> None:
         self._mark, self.following = None, not self.following
-        self._follow()
 
-    def action_pan(self, columns: int) -> None:
-        self._left = max(0, min(self._left + columns, self._index.widest))
-        self.refresh()
+    def sideways(self, step: int) -> None:
+        self._left = max(0, self._left + step * _COLUMNS_PER_STEP)
 
     def find(self, *, backwards: bool = False) -> bool:
         """The next line with the search text, going round."""
-        numbers, needle = self._numbers, self.search.lower()
-        here = self._mark if self._mark is not None else len(numbers) if backwards else -1
-        spans = (
-            (range(here - 1, -1, -1), range(len(numbers) - 1, here - 1, -1))
-            if backwards
-            else (range(here + 1, len(numbers)), range(here + 1))
-        )
-        for span in spans:
-            for position, line in zip(span, self._index.read(numbers[p] for p in span), strict=False):
-                if needle in line.text.lower():
-                    return self._jump(position)
-        return False
+        numbers, end = self._numbers, self._length
+        here = self._mark if self._mark is not None else end if backwards else -1 if self.following else self.top - 1
+        split = here if backwards else here + 1
+        before, after = numbers[:split], numbers[split:end]
+        order = chain(reversed(before), reversed(after)) if backwards else chain(after, before)
+        found = self._index.search(self.search, order)
+        return found is not None and self._jump(bisect_left(numbers, found))
 
     def next_error(self) -> bool:
-        """The first line of the next run of error lines, going round."""
-        numbers, errors = self._numbers, self._index.errors
-        starts = [number for at, number in enumerate(errors) if at == 0 or errors[at - 1] != number - 1]
-        shown = [p for number in starts if (p := bisect_left(numbers, number)) < len(numbers) and numbers[p] == number]
-        if not shown:
-            return False
-        return self._jump(shown[bisect_right(shown, -1 if self._mark is None else self._mark) % len(shown)])
+        numbers = self._numbers
+        places = ((bisect_left(numbers, number), number) for number in self._index.errors)
+        shown = [position for position, number in places if position < self._length and numbers[position] == number]
+        here = -1 if self._mark is None else self._mark
+        return bool(shown) and self._jump(shown[bisect_right(shown, here) % len(shown)])
 
     def _jump(self, position: int) -> bool:
-        self._mark = position
-        self.scroll_to(y=max(0, position - self.size.height // 3), animate=False, immediate=True, force=True)
-        self.following = False
-        self.refresh()
+        width, height = self.inner
+        above = self._fill(range(position - 1, -1, -1), width, height // 3)
+        fitting = len(above) - (sum(map(len, above)) > height // 3)
+        self._mark, self.top, self.following = position, position - fitting, False
         return True
-
-    def text_at(self, number: int) -> Text | None:
-        numbers = self._numbers
-        if number >= len(numbers):
-            return None
-        if numbers[number] not in self._in_sight:
-            wanted = numbers[number : number + self.size.height + 1]
-            self._in_sight = dict(zip(wanted, self._index.read(wanted), strict=True))
-        line = self._in_sight[numbers[number]]
-        text = Text()
-        if self.size.width >= _WIDTH_WITH_TIMES:
-            text.append(time.strftime("%H:%M:%S ", time.localtime(line.at)), "dim")
-        style = "reverse" if number == self._mark else TONES[line.level]
-        text.append(clean(line.text[self._left : self._left + self.size.width + 1]), style)
-        if self.search:
-            text.highlight_words([self.search], "bold underline", case_sensitive=False)
-        text.truncate(self.text_width, overflow="ellipsis")
-        return text

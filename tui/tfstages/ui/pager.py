@@ -1,124 +1,83 @@
-"""Full-screen text: wrapped to the terminal, with sections that fold."""
+"""Screens that show one thing: a text, or a list to choose from."""
 
-import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from rich.cells import cell_len, chop_cells
-from rich.text import Text
-from textual import events as terminal
-from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.geometry import Size
-from textual.screen import ModalScreen
+from tfstages.model.present import Parts
+from tfstages.ui.document import Document
+from tfstages.ui.pane import Chooser, Pane
+from tfstages.ui.spans import Spans, fit, highlighted
+from tfstages.ui.view import Hint, View
 
-from tfstages.model.present import SIGNS, Line
-from tfstages.model.text import clean
-from tfstages.ui import panels
-from tfstages.ui.lines import LineView
-from tfstages.ui.panels import Panel
-from tfstages.ui.style import TONES, rule
+Header = Callable[[int], list[Spans]]
 
 
-def _wrapped(text: str, width: int) -> list[str]:
-    if cell_len(text) <= width:
-        return [text]
-    indent = " " * min(len(text) - len(text.lstrip()) + 2, width // 2)
-    parts = textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False) or [""]
-    return [piece for part in parts for piece in chop_cells(part, width)]
+class Page(View):
+    ACTIONS = {"escape": "back", "q": "back"}
+
+    def hints(self) -> list[Hint]:
+        return [("↑↓", "scroll"), ("escape", "back")]
 
 
-class Document(LineView):
-    """A change's heading folds the lines indented below it. Warnings are never folded away."""
+class Pager(Page):
+    ACTIONS = Page.ACTIONS | {"c": "fold_all", "tab": "next_change", "shift+tab": "previous_change"}
 
-    BINDINGS = [Binding("c", "fold_all", show=False), Binding("space", "page(1)", show=False)]
+    def __init__(self, title: str, lines: Iterable[Parts], header: Header, document: Document | None = None) -> None:
+        self.document = document or Document(title, lines)
+        super().__init__(self.document, header)
 
-    def __init__(self, lines: Iterable[Line]) -> None:
+    def show(self, lines: Iterable[Parts]) -> None:
+        self.document.show(lines)
+        self.redraw()
+
+    def reading_hints(self) -> list[Hint]:
+        below = self.document.lines_below
+        scroll = [("↓", f"{below} more" if below else "scroll")] if below or self.document.top else []
+        folds = [("space", "fold"), ("c", "fold all"), ("tab", "next")]
+        return [*scroll, *folds[: 3 if len(self.document.changes) > 1 else len(self.document.changes)]]
+
+    def hints(self) -> list[Hint]:
+        return [*self.reading_hints(), ("escape", "back")]
+
+    def do_fold_all(self) -> None:
+        self.document.fold_all()
+
+    def do_next_change(self) -> None:
+        self.document.next_change(1)
+
+    def do_previous_change(self) -> None:
+        self.document.next_change(-1)
+
+
+class _Runs(Chooser):
+    def __init__(self, runs: list[str]) -> None:
         super().__init__()
-        self._lines = [Line(part, line.tone) for line in lines for part in clean(line.text).split("\n")]
-        self.headings = {
-            n for n, line in enumerate(self._lines) if line.tone in SIGNS and not line.text.startswith(" ")
-        }
-        self._folded: set[int] = set()
-        self._shown: list[tuple[int, str]] = []
+        self._runs = runs
 
-    def _lay_out(self) -> None:
-        self._shown, hidden, width = [], False, max(20, self.text_width)
-        for number, (text, tone) in enumerate(self._lines):
-            if not text.startswith(" "):
-                hidden = number in self._folded
-                text += " …" * hidden
-            elif hidden and tone != "warning":
-                continue
-            self._shown += [(number, part) for part in _wrapped(text, width)]
-        self.virtual_size = Size(0, len(self._shown))
-        self.refresh()
+    def length(self) -> int:
+        return len(self._runs)
 
-    def on_resize(self) -> None:
-        self._lay_out()
+    def heading(self) -> Spans:
+        return [("History" if self._runs else "History: nothing has been run yet", "")]
 
-    def action_fold_all(self) -> None:
-        self._folded = set() if self._folded else set(self.headings)
-        self._lay_out()
-
-    def on_click(self, event: terminal.Click) -> None:
-        if (at := self.scroll_offset.y + event.y) < len(self._shown):
-            self._folded ^= {self._shown[at][0]} & self.headings
-            self._lay_out()
-
-    @property
-    def lines_below(self) -> int:
-        return max(0, len(self._shown) - self.scroll_offset.y - self.size.height)
-
-    def text_at(self, number: int) -> Text | None:
-        if number >= len(self._shown):
-            return None
-        source, text = self._shown[number]
-        return Text(text, TONES[self._lines[source].tone])
+    def line(self, number: int, width: int) -> Spans:
+        line = fit([(self._runs[number], "")], width)
+        return highlighted(line) if number == self.cursor else line
 
 
-class Pager(ModalScreen[bool]):
-    DEFAULT_CSS = """
-    Pager { background: ansi_default; }
-    Pager Document { height: 1fr; }
-    Pager #title, Pager #more, Pager #keys, Pager #where { height: 1; text-wrap: nowrap; }
-    """
-    BINDINGS = [Binding("escape,q,enter", "close", show=False)]
-    AUTO_FOCUS = "Document"
+class History(Page):
+    ACTIONS = Page.ACTIONS | {"h": "back", "enter": "open"}
 
-    def __init__(self, title: str, lines: Iterable[Line], where: Text | None = None) -> None:
-        super().__init__()
-        self.heading = title
-        self._where = where or Text()
-        self.document = Document(lines)
+    def __init__(self, runs: list[str], open_run: Callable[[int], None], header: Header) -> None:
+        self._runs, self._open_run = _Runs(runs), open_run
+        super().__init__(self._runs, header)
 
-    def compose(self) -> ComposeResult:
-        yield Panel("where")
-        yield Panel("title")
-        yield self.document
-        yield Panel("more")
-        yield from self.prompt()
-        yield Panel("keys")
+    def hints(self) -> list[Hint]:
+        return [*[("enter", "open the run and its log")] * bool(self._runs.length()), ("escape", "back")]
 
-    def prompt(self) -> ComposeResult:
-        yield from ()
+    def do_open(self) -> None:
+        if self._runs.length():
+            self._open_run(self._runs.cursor)
 
-    def keys(self) -> list[tuple[str, str]]:
-        return [("↑↓", "scroll"), *[("c", "fold")] * bool(self.document.headings), ("Esc", "back")]
-
-    def on_mount(self) -> None:
-        self.watch(self.document, "scroll_y", self.redraw)
-        self.watch(self.document, "virtual_size", self.redraw)
-
-    def on_resize(self) -> None:
-        self.call_after_refresh(self.redraw)
-
-    def redraw(self) -> None:
-        width, below = self.app.size.width, self.document.lines_below
-        self.query_one("#where", Panel).show(self._where)
-        self.query_one("#title", Panel).show(rule(self.heading, width, "bold"))
-        more = rule(f"↓ {below} more lines", width, "yellow") if below else Text("─" * width, "dim")
-        self.query_one("#more", Panel).show(more)
-        self.query_one("#keys", Panel).show(panels.hints(self.keys(), width))
-
-    def action_close(self) -> None:
-        self.dismiss(False)
+    def on_pane_touched(self, event: Pane.Touched) -> None:
+        if event.opened:
+            self.do_open()

@@ -1,166 +1,172 @@
 """The list of stages and their resources, grouped by module."""
 
-import time
+from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
 
-from rich.cells import set_cell_size
-from rich.text import Text
-from textual import events as terminal
-from textual.geometry import Size
-from textual.message import Message
-
-from tfstages.model import address as addresses
 from tfstages.model.board import Board, Row, StageRow
+from tfstages.model.estimates import Estimates
+from tfstages.model.outline import Item, Outline, module_of
 from tfstages.model.summary import elapsed
-from tfstages.model.text import clean, duration
-from tfstages.ui.lines import LineView
-from tfstages.ui.style import TONES, look, shorten
+from tfstages.model.text import count, duration
+from tfstages.ui.pane import Chooser
+from tfstages.ui.spans import Spans, fit, highlighted, joined, shorten
+from tfstages.ui.style import TONES, look
 
 NO_STAGE = "in no stage"
-_WIDEST_NAME = 70
+NOTABLE = ("failed", "not restored", "running")
+# The columns depend on the pane's width alone, so that nothing shifts as a run goes on.
+_ACTION, _STATUS, _TIME, _NOTE, _WIDEST_NAME = 8, 12, 6, 10, 72
 
 
-class Selection(NamedTuple):
-    """A stage, a module or a resource."""
-
-    stage: str | None
-    root: str = ""
-    address: str | None = None
-
-
-def _module_of(address: str) -> str:
-    return ".".join(map(str, addresses.parse(address).parts[:-1]))
-
-
-class ResourceList(LineView):
-    class Moved(Message):
-        pass
-
-    def __init__(self, now: Callable[[], float] = time.time) -> None:
-        super().__init__()
-        self._board = Board()
+class ResourceList(Chooser):
+    def __init__(self, now: Callable[[], float]) -> None:
+        super().__init__("resources")
         self._now = now
-        self._items: list[Selection] = []
-        self._cursor = 0
-        self._name_width = 0
-        self._drawn: list[Text | None] = []
+        self._items: list[Item] = []
+        self._folded: set[Item] = set()
+        self.estimates = Estimates()
         self.filter = ""
+        self.moved_by_hand = False
+        self.rebuild(Board())
 
     @property
-    def selection(self) -> Selection | None:
-        return self._items[self._cursor] if self._items else None
+    def selection(self) -> Item | None:
+        return self._items[self.cursor] if self._items else None
 
-    def row(self, item: Selection | None) -> Row | None:
-        return self._board.rows.get((item.root, item.address)) if item and item.address else None
-
-    def _matches(self, row: Row) -> bool:
-        words = f"{row.address} {row.status} {row.action or ''} {'tainted' * row.tainted} {row.stage or ''}".lower()
-        return all(word in words for word in self.filter.lower().split())
+    def row(self, item: Item | None) -> Row | None:
+        return self._board.rows.get((item.root, item.address)) if item else None
 
     def rebuild(self, board: Board) -> None:
-        self._board, selected = board, self.selection
-        grouped: dict[str | None, list[Row]] = {name: [] for name in board.stages}
-        for row in board.rows.values():
-            if not self.filter or self._matches(row):
-                grouped.setdefault(row.stage if row.stage in grouped else None, []).append(row)
-        self._items, self._name_width = [], max((len(name) for name in board.stages), default=0)
-        for stage, rows in grouped.items():
-            if rows or not self.filter:
-                self._items.append(Selection(stage))
-            module = ""
-            for row in sorted(
-                rows, key=lambda row: (row.address.startswith("module."), addresses.sort_key(row.address))
-            ):
-                if row.address.startswith("module.") and (own := _module_of(row.address)) != module:
-                    self._items.append(Selection(stage, row.root, module := own))
-                self._items.append(Selection(stage, row.root, row.address))
-                self._name_width = max(self._name_width, len(row.address) - len(module) + 4)
-        self.virtual_size = Size(0, len(self._items))
-        if selected in self._items:
-            self._cursor = self._items.index(selected)
-        self._cursor = max(0, min(self._cursor, len(self._items) - 1))
-        if selected != self.selection:
-            self.post_message(self.Moved())
-        self.repaint_changed()
+        self._board, self.outline = board, Outline(board)
+        self.recount()
+        self.relist()
 
-    def repaint_changed(self) -> None:
-        """Over a slow link, a line that reads the same is not worth sending."""
-        top = self.scroll_offset.y
-        drawn, self._drawn = self._drawn, [self.text_at(top + y) for y in range(self.size.height)]
-        for y, text in enumerate(self._drawn):
-            if y >= len(drawn) or drawn[y] != text:
-                self.refresh_line(top + y)
+    def recount(self) -> None:
+        self.counts = Counter(row.status for row in self._board.rows.values())
 
-    def select(self, wanted: Callable[[Selection], bool], *, after_cursor: bool = False) -> bool:
-        start = self._cursor + 1 if after_cursor else 0
-        order = (number % len(self._items) for number in range(start, start + len(self._items)))
-        number = next((number for number in order if wanted(self._items[number])), None)
-        if number is not None:
-            self.action_move(number - self._cursor)
-        return number is not None
+    def relist(self) -> None:
+        """The cursor stays on its item, or else goes to the nearest heading above it."""
+        selected = self.selection
+        self._items = self.outline.items(self.filter, self._folded)
+        for item in (selected, *reversed(selected.parents)) if selected else ():
+            if item in self._items:
+                self.cursor = self._items.index(item)
+                return
+        self.cursor = 0
 
-    def action_move(self, lines: int) -> None:
-        self._cursor = max(0, min(self._cursor + lines, len(self._items) - 1))
-        self.reveal(self._cursor)
-        self.repaint_changed()
-        self.post_message(self.Moved())
+    def set_filter(self, words: str) -> None:
+        self.filter = words.strip()
+        self.relist()
+        if self.filter and self._items and not self.row(self.selection):
+            self.cursor = next(number for number, item in enumerate(self._items) if item.kind == "resource")
 
-    def on_click(self, event: terminal.Click) -> None:
-        self.action_move(self.scroll_offset.y + event.y - self._cursor)
+    def select(self, item: Item) -> None:
+        """Wherever it is: folds open, and a filter that hides it is dropped."""
+        if item not in self._items:
+            self.filter = ""
+            self._folded -= set(item.parents)
+            self.relist()
+        if item in self._items:
+            self.cursor = self._items.index(item)
 
-    def on_resize(self) -> None:
-        self.call_after_refresh(self.reveal, self._cursor)
+    def select_next(self, wanted: Callable[[Row], bool], *, from_top: bool = False) -> bool:
+        groups, here = self.outline.groups.items(), None if from_top else self.selection
+        first, passed = None, here is None
+        for heading, members in groups:
+            passed = passed or heading == here
+            for item, row in members:
+                if wanted(row):
+                    first = first or item
+                    if passed:
+                        self.select(item)
+                        return True
+                passed = passed or item == here
+        if first:
+            self.select(first)
+        return first is not None
 
-    def text_at(self, number: int) -> Text | None:
-        if number >= len(self._items):
-            return Text("  Nothing matches the filter.", "dim") if number == 0 and self.filter else None
+    def length(self) -> int:
+        return len(self._items)
+
+    def move(self, lines: int) -> None:
+        self.moved_by_hand = True
+        super().move(lines)
+
+    def sideways(self, step: int) -> None:
+        if item := self.selection:
+            if step > 0:
+                self._folded.discard(item)
+            else:
+                self._folded.add(item.parents[-1] if item.kind == "resource" else item)
+            self.relist()
+
+    def toggle(self) -> None:
+        self.sideways(1 if self.selection in self._folded else -1)
+
+    def heading(self) -> Spans:
+        return [("Resources", ""), *[(f" matching {self.filter}", "yellow")] * bool(self.filter)]
+
+    def remark(self) -> Spans:
+        parts = [[(f"{self.counts[status]} {status}", look(status)[1])] for status in NOTABLE if self.counts[status]]
+        return joined([*parts, [(f"{len(self._board.rows)} in all", "dim")]], (" · ", "dim"))
+
+    def lines(self, width: int, height: int) -> list[Spans]:
+        return super().lines(width, height) or [[("Nothing matches the filter." * bool(self.filter), "dim")]]
+
+    def line(self, number: int, width: int) -> Spans:
         item = self._items[number]
-        width = max(16, min(self._name_width + 2, _WIDEST_NAME, self.text_width - 37))
+        name_width = max(14, min(width - _ACTION - _STATUS - _TIME - _NOTE - 2, _WIDEST_NAME))
         if row := self.row(item):
-            text = self._resource(row, width)
-        elif item.address:
-            text = Text(f"    {shorten(clean(item.address), self.text_width - 4)}", "dim")
+            line = self._resource(row, name_width)
+        elif stage := self._board.stages.get(item.stage or "") if item.kind == "stage" else None:
+            line = self._stage(item, stage, name_width)
+        elif item.kind == "module":
+            line = [("  ▸ " if item in self._folded else "  ▾ ", "dim"), (shorten(item.address, width - 4), "")]
+            line += self._hidden(item)
         else:
-            text = self._stage(self._board.stages.get(item.stage or ""), width)
-        if number != self._cursor:
-            return text
-        # One style for the whole bar, so that it reads on any background and with no colour at all.
-        return Text(set_cell_size(text.plain, self.text_width), "reverse" if self.has_focus else "underline")
+            line = [("  ", ""), (NO_STAGE, "bold"), *self._hidden(item)]
+        if number != self.cursor:
+            return line
+        return highlighted(fit(line, width), "reverse" if self.active else "underline")
 
-    def _time(self, item: Row | StageRow) -> str:
-        seconds = elapsed(item, self._now())
-        return "" if seconds is None else duration(seconds)
+    def _hidden(self, item: Item) -> Spans:
+        if item not in self._folded or self.filter:
+            return []
+        statuses = Counter(row.status for row in self.outline.under(item))
+        notable = [(f", {statuses[status]} {status}", look(status)[1]) for status in NOTABLE if statuses[status]]
+        return [(f"  … {count(statuses.total(), 'resource')}", "dim"), *notable]
 
-    def _stage(self, stage: StageRow | None, width: int) -> Text:
-        if stage is None:
-            return Text(f"  {NO_STAGE}", "bold")
+    def _progress(self, item: Row | StageRow) -> Spans:
+        waits = self._board.review is not None and item.ended is None
+        seconds = None if waits else elapsed(item, self._now())
+        status = {"may exist outside state": "may exist"}.get(item.status, item.status)
+        return [
+            (f"{status:<{_STATUS}}", look(item.status)[1]),
+            (f"{'' if seconds is None else duration(seconds):>{_TIME}} ", ""),
+        ]
+
+    def _stage(self, item: Item, stage: StageRow, name_width: int) -> Spans:
         glyph, style = look(stage.status)
-        return Text.assemble(
-            (f"{glyph} ", style),
-            (set_cell_size(shorten(clean(stage.name), width + 10), width + 11), "bold"),
-            (f"{stage.status:<12}", style),
-            f"{self._time(stage):>6} ",
-            (clean(stage.note or stage.description), "dim"),
-        )
+        about = self._hidden(item) or [(f"  {stage.description}".rstrip(), "dim")]
+        name = fit([(f"{glyph} ", style), (stage.name, "bold"), *about], name_width + _ACTION)
+        return [*name, (" ", ""), *self._progress(stage), (stage.note, "dim")]
 
-    def _resource(self, row: Row, width: int) -> Text:
+    def _resource(self, row: Row, name_width: int) -> Spans:
         glyph, style = look(row.status)
-        module = _module_of(row.address) if row.address.startswith("module.") else ""
-        indent = "    " if module else "  "
-        name = shorten(clean(row.address[len(module) :].lstrip(".")), width + 2 - len(indent) - 1)
-        status = {"may exist outside state": "may exist"}.get(row.status, row.status)
-        return Text.assemble(
-            (f"{indent}{glyph} ", style),
-            set_cell_size(name, width + 2 - len(indent)),
-            (f"{row.action or '':<9}", TONES.get(row.action or "plain", "")),
-            (f"{status:<12}", style),
-            f"{self._time(row):>6} ",
-            ("tainted" * row.tainted, "bold magenta"),
-        )
+        module = module_of(row.address)
+        lead = f"{'    ' if module else '  '}{glyph} "
+        name = shorten(row.address[len(module) :].lstrip("."), name_width - len(lead))
+        return [
+            *fit([(lead, style), (name, "red" if row.status == "failed" else "")], name_width),
+            (f" {row.action or '':<{_ACTION}}", TONES[row.action or "plain"]),
+            *self._progress(row),
+            self._note(row),
+        ]
 
-    def on_focus(self) -> None:
-        self.refresh()
-
-    def on_blur(self) -> None:
-        self.refresh()
+    def _note(self, row: Row) -> tuple[str, str]:
+        if row.status == "running" and (usual := self.estimates.resource(row.root, row.address, row.action or "")):
+            return f"of ~{duration(usual + 0.5)}" * (usual >= 1), "dim"
+        if row.tainted:
+            return "tainted", "bold magenta"
+        was_made = row.status == "done" and row.action in ("create", "update", "replace") and self._board.end
+        return "gone since" * bool(was_made and not row.in_state), "yellow"

@@ -1,108 +1,106 @@
 """Asking for approval. Enter never approves, nor does a key typed before the question was on screen."""
 
+import math
 from collections.abc import Callable, Iterable
 
-from rich.text import Text
 from textual import _time
-from textual import events as terminal
-from textual.app import ComposeResult
-from textual.binding import Binding
+from textual.strip import Strip
 
-from tfstages.model.present import Line
-from tfstages.model.text import clean
-from tfstages.ui.pager import Pager
-from tfstages.ui.panels import Panel
+from tfstages.model.present import Line, Parts
+from tfstages.ui.document import Document
+from tfstages.ui.pager import Header, Pager
+from tfstages.ui.view import Hint, Prompt
 
 # A key that is held down, or hammered over a slow link, keeps arriving after the question has appeared.
-_QUIET_SECONDS = 0.4
+QUIET_SECONDS = 0.4
 
 
-class StrayKeys:
-    """When `y` was last pressed with nothing to approve."""
+def key_clock() -> float:
+    """The clock that stamps key events."""
+    return _time.get_time()
 
-    last = float("-inf")
+
+class _Plan(Document):
+    shown_at = math.inf
+
+    def render_line(self, y: int) -> Strip:
+        line = super().render_line(y)
+        if self.shown_at == math.inf and y == self.size.height - 1:
+            self.shown_at = key_clock()
+        return line
 
 
-class Question(Pager, inherit_bindings=False):
-    BINDINGS = [Binding("escape", "close", show=False)]
+class Question(Pager):
+    ACTIONS = Pager.ACTIONS | {"y": "approve", "n": "decline", "escape": "decline", "q": "decline", "enter": "explain"}
 
     def __init__(
         self,
         title: str,
-        lines: Iterable[Line],
-        stray: StrayKeys,
+        lines: Iterable[Parts],
+        header: Header,
+        answer: Callable[[bool], None],
         *,
         verb: str = "approve",
         confirm: str = "",
-        where: Text | None = None,
-        leave: Callable[[], None] | None = None,
     ) -> None:
-        super().__init__(title, lines, where)
-        self._stray = stray
-        self._verb = verb
-        self._confirm = confirm
-        self._leave = leave
-        self._typed = ""
-        self._confirmed = False
-        self._shown_at: float | None = None
-
-    def prompt(self) -> ComposeResult:
-        yield Panel("prompt")
-
-    def on_screen_resume(self) -> None:
-        self._shown_at = None
-        self.call_after_refresh(self._arm)
-
-    def _arm(self) -> None:
-        self._shown_at = _time.get_time()  # the clock that stamps key events
+        self._plan = _Plan(title, lines)
+        super().__init__(title, (), header, self._plan)
+        self._answer, self._verb, self._confirm = answer, verb, confirm
+        if confirm:
+            self._ask_for_word()
 
     @property
-    def is_armed(self) -> bool:
-        return self._shown_at is not None
+    def is_shown(self) -> bool:
+        return self._plan.shown_at < math.inf
 
-    @property
-    def _typing(self) -> bool:
-        return bool(self._confirm) and not self._confirmed
+    def _ask_for_word(self) -> None:
+        def check(typed: str) -> None:
+            if typed.strip() != self._confirm:
+                self._ask_for_word()
 
-    def keys(self) -> list[tuple[str, str]]:
-        if self._typing:
-            return [("↑↓", "scroll"), ("Esc", "decline")]
-        fold = [("c", "fold")] * bool(self.document.headings)
-        return [("y", self._verb), ("n", "decline"), ("↑↓", "scroll"), *fold, *[("q", "leave")] * bool(self._leave)]
+        self.prompt = Prompt([("Type ", ""), (self._confirm, "bold red"), (" and Enter to go on: ", "")], check)
 
-    def redraw(self) -> None:
-        super().redraw()
-        prompt = Text()
-        if self._typing:
-            prompt = Text.assemble(
-                "Type ", (clean(self._confirm), "bold red"), f" and Enter: {self._typed}", (" ", "reverse")
-            )
-        elif self._confirm:
-            prompt = Text(f"Confirmed. Press y to {self._verb}.", "bold")
-        self.query_one("#prompt", Panel).show(prompt)
+    def status(self) -> Line | None:
+        return Line(f"Confirmed. Press y to {self._verb}.", "heading") if self._confirm else None
 
-    def on_key(self, event: terminal.Key) -> None:
-        early = self._shown_at is None or event.time < self._shown_at
-        if self._typing and (event.is_printable or event.key in ("backspace", "enter")):
-            if not early:
-                self._type(event)
-        elif event.key == "y":
-            if early or event.time - self._stray.last < _QUIET_SECONDS:
-                self._stray.last = event.time
-            else:
-                self.dismiss(True)
-        elif event.key == "n" and not early:
-            self.dismiss(False)
-        elif event.key == "q" and self._leave:
-            self._leave()
-        else:
-            return
-        event.stop()
-        event.prevent_default()
+    def hints(self) -> list[Hint]:
+        if self.prompt:
+            return [*self.reading_hints()[: bool(self.document.lines_below)], ("escape", "decline")]
+        return [("y", self._verb), ("n", "decline"), *self.reading_hints()]
 
-    def _type(self, event: terminal.Key) -> None:
-        if event.key == "enter":
-            self._confirmed, self._typed = self._typed.strip() == self._confirm, ""
-        else:
-            self._typed = self._typed[:-1] if event.key == "backspace" else self._typed + (event.character or "")
-        self.redraw()
+    def press(self, key: str, at: float) -> None:
+        app = self.stage_app
+        early = at < self._plan.shown_at
+        if key == "y" and not self.prompt and (early or at - app.stray_y < QUIET_SECONDS):
+            app.stray_y = at
+            self.flash("That y came too soon. Read the plan, then press it again.")
+        elif not early or key == "q":
+            super().press(key, at)
+
+    def _close(self, approved: bool) -> None:
+        self.stage_app.close(self)
+        self._answer(approved)
+
+    def do_approve(self) -> None:
+        self._close(True)
+
+    def do_decline(self) -> None:
+        self._close(False)
+
+    def do_explain(self) -> None:
+        self.flash(f"Enter never approves. Press y to {self._verb}, or n to decline.")
+
+
+class RunReview(Question):
+    """A live run's review. It can be left unanswered."""
+
+    ACTIONS = Question.ACTIONS | {"q": "leave", "l": "back", "x": "cancel"}
+
+    def hints(self) -> list[Hint]:
+        return super().hints() + [("l", "log"), ("q", "leave")] * (not self.prompt)
+
+    def do_leave(self) -> None:
+        self.stage_app.main.do_leave()
+
+    def do_cancel(self) -> None:
+        self.stage_app.main.perform("cancel")

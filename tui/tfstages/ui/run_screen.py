@@ -1,268 +1,261 @@
 """A run as it stands: stages, resources, errors and the log. Looking only; the keys that act are in console.py."""
 
 import time
+from collections.abc import Iterable
 
-from rich.text import Text
-from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.screen import Screen
-from textual.widgets import Input
+from textual.containers import Container
+from textual.widget import Widget
 
-from tfstages.model import address as addresses
 from tfstages.model import events
-from tfstages.model.present import Line, labelled
-from tfstages.model.run import BROKEN, Key
-from tfstages.store.log_index import Subject
-from tfstages.ui import panels
-from tfstages.ui.details import details
-from tfstages.ui.dialogs import KEYS, help_lines
+from tfstages.model.board import Board
+from tfstages.model.outline import Item
+from tfstages.model.present import Line
+from tfstages.model.run import BROKEN
+from tfstages.ui import guidance
+from tfstages.ui.details import DetailPane, details, title_of
 from tfstages.ui.feed import Feed, News
-from tfstages.ui.log import LogView
-from tfstages.ui.pager import Pager
-from tfstages.ui.panels import Panel
-from tfstages.ui.resources import ResourceList, Selection
-from tfstages.ui.style import paragraph, rule, styled
+from tfstages.ui.header import Pipeline, header
+from tfstages.ui.keys import LOOKING, Key, help_parts
+from tfstages.ui.log import LogPane
+from tfstages.ui.pager import Page, Pager
+from tfstages.ui.pane import WIDE, Bar, Pane, is_roomy
+from tfstages.ui.resources import NOTABLE, ResourceList
+from tfstages.ui.spans import Spans
+from tfstages.ui.timeline import TimelinePane
+from tfstages.ui.view import Hint, Prompt, View
 
-_POLL_SECONDS = 0.04
-_LOG_REPAINT_SECONDS = 0.15  # a line still shows within 250 ms, at a fraction of the bytes
-LOOKING = {"details", "log_of_selection", "full_log", "next_error", "find", "help", "leave"}
+_POLL_SECONDS = 0.025
+_REPAINT_SECONDS = 0.125  # a line still shows within 250 ms, at a fraction of the bytes
 
 
-class RunScreen(Screen[None]):
+class RunScreen(View):
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     DEFAULT_CSS = """
-    RunScreen #header, RunScreen #pipeline, RunScreen #log-title, RunScreen #keys { height: 1; text-wrap: nowrap; }
-    RunScreen ResourceList { height: 3fr; min-height: 3; }
-    RunScreen #detail { height: auto; max-height: 30%; }
-    RunScreen LogView { height: 2fr; min-height: 2; }
-    RunScreen #status { height: auto; max-height: 3; }
-    RunScreen Input { display: none; }
-    RunScreen.full ResourceList, RunScreen.full #detail { display: none; }
+    RunScreen #resources { height: 3fr; }
+    RunScreen #log { height: 2fr; min-height: 3; }
+    RunScreen #detail { height: auto; }
+    RunScreen #timeline { display: none; }
+    RunScreen.-wide Container { layout: grid; grid-size: 2 3; grid-rows: 1fr; }
+    RunScreen.-wide #resources, RunScreen.-wide #log { row-span: 2; height: 100%; }
+    RunScreen.-wide #detail, RunScreen.-wide #timeline { display: block; height: 100%; }
+    RunScreen Container.full { layout: vertical !important; }
+    RunScreen .full #resources, RunScreen .full #detail, RunScreen .full #timeline { display: none !important; }
     """
-    BINDINGS = [
-        *(Binding(key, action, show=False) for key, action, _ in KEYS if action in LOOKING),
-        Binding("n", "search(False)", show=False),
-        Binding("N", "search(True)", show=False),
-        Binding("escape", "back", show=False),
-    ]
-    AUTO_FOCUS = "ResourceList"
+    KEY_GROUPS: tuple[tuple[str, tuple[Key, ...]], ...] = (("Look", LOOKING),)
+    ACTIONS = {key.key: key.action for key in LOOKING} | {
+        "escape": "back",
+        "tab": "switch",
+        "shift+tab": "switch",
+        ":": "palette",
+        "ctrl+p": "palette",
+    }
 
-    def __init__(self, feed: Feed, folder: str) -> None:
-        super().__init__()
+    def __init__(self, feed: Feed, folder: str, badge: str = "tfstages") -> None:
         self.feed = feed
-        self._folder = folder
-        self.resources = ResourceList(self.now)
-        self.log_view = LogView()
-        self.estimates: dict[str, float] = {}
-        self._panels = {name: Panel(name) for name in ("header", "pipeline", "detail", "log-title", "status", "keys")}
-        self._input = Input(compact=True)
-        self._searching = False
+        self.resources = ResourceList(feed.now)
+        self.log_pane = LogPane()
+        super().__init__(self.resources, lambda width: [header(self.board, folder, badge, width)])
+        self._panes = Container(
+            self.resources,
+            DetailPane(self.resources, lambda: self.board),
+            self.log_pane,
+            TimelinePane(lambda: self.board, feed.now, brief=True),
+        )
         self._log_of_selection = False
-        self._log_painted = 0.0
-        self._log_behind = False
-        self._second = 0
-        self._flash: Line | None = None
+        self._unpainted: list[events.Event] = []
+        self._painted: object = None
+        self._painted_at = 0.0
+        self._estimate: float | None = None
+        self.log_pane.show(feed.log, None)
+        self.resources.rebuild(self.board)
+        self.go_to_failure()
 
-    def compose(self) -> ComposeResult:
-        shown = self._panels
-        yield from (shown["header"], shown["pipeline"], self.resources, shown["detail"], shown["log-title"])
-        yield from (self.log_view, shown["status"], self._input, shown["keys"])
+    @property
+    def board(self) -> Board:
+        return self.feed.board
 
-    def now(self) -> float:
-        return time.time() if self.feed.live else self.feed.board.last_at
+    def body(self) -> Iterable[Widget]:
+        return [Bar(self._pipeline), self._panes]
+
+    def _pipeline(self, width: int) -> list[Spans]:
+        return Pipeline(self.board, self.feed.now(), self._estimate).lines(width, roomy=is_roomy(self.app.size))
 
     def on_mount(self) -> None:
-        self.resources.rebuild(self.feed.board)
-        self._show_log()
-        self.go_to_failure()
-        self.redraw()
-        self.set_interval(_POLL_SECONDS, self._tick)
+        self.set_interval(_POLL_SECONDS, self.tick)
 
-    def on_resize(self) -> None:
-        self.redraw()
+    def tick(self) -> None:
+        news = self.feed.poll()
+        self._unpainted += news.happened
+        moment = (len(self.feed.log), int(self.feed.now()), self.feed.live)
+        urgent = news.reloaded or not all(isinstance(event, events.Progress) for event in news.happened)
+        due = time.monotonic() - self._painted_at >= _REPAINT_SECONDS and (self._unpainted or moment != self._painted)
+        if urgent or due:
+            news.happened, self._unpainted = self._unpainted, []
+            self._painted, self._painted_at = moment, time.monotonic()
+            self._absorb(news, reshaped=urgent)
+            self.react(news)
+            self.stage_app.redraw()
 
-    def on_descendant_focus(self) -> None:
-        self.redraw()
-
-    def _tick(self) -> None:
-        was_live, news = self.feed.live, self.feed.poll()
+    def _absorb(self, news: News, *, reshaped: bool) -> None:
         if news.reloaded:
-            self._show_log()
-        if news.happened or news.reloaded:
-            reshaped = news.reloaded or not all(isinstance(event, events.Progress) for event in news.happened)
-            if reshaped or self.resources.filter:
-                self.resources.rebuild(self.feed.board)
-            if any(isinstance(event, events.JobStarted | events.JobEnded) for event in news.happened):
-                self._flash = None
-        self._log_behind |= news.logged
-        if self._log_behind and time.monotonic() - self._log_painted >= _LOG_REPAINT_SECONDS:
-            self._log_behind, self._log_painted = False, time.monotonic()
-            self.log_view.catch_up()
-        self.react(news)
-        second = int(self.now()) * 2 + self.log_view.following
-        if news.happened or news.reloaded or was_live != self.feed.live or second != self._second:
-            self._second = second
-            self.redraw()
+            self.log_pane.show(self.feed.log, None)
+        self.log_pane.catch_up()
+        if reshaped:
+            self.resources.rebuild(self.board)
+            self.estimate()
+        elif news.happened:
+            self.resources.recount()
+            if self.resources.filter:
+                self.resources.relist()
+
+    def estimate(self) -> None:
+        self._estimate = self.resources.estimates.step(self.board.step) if self.board.step else None
 
     def react(self, news: News) -> None:
-        if any(isinstance(event, events.JobEnded) and event.code for event in news.happened):
-            self.go_to_failure()
+        board, resources = self.board, self.resources
+        if any(isinstance(event, events.JobStarted) for event in news.happened):
+            resources.moved_by_hand = False
+        if board.end in news.happened:
+            self.unflash()
+            if board.end and board.end.code and not guidance.was_declined(news.happened):
+                self.go_to_failure()
+        elif news.happened and resources.counts["running"] and resources.length() > resources.inner.height:
+            row = resources.row(resources.selection)
+            if not (resources.moved_by_hand or resources.filter or (row and row.status == "running")):
+                resources.select_next(lambda row: row.status == "running")
 
     def go_to_failure(self) -> None:
-        board, resources = self.feed.board, self.resources
-        for status in ("not restored", "failed"):
-            keys = {key for key, row in board.rows.items() if row.status == status}
-            if self._select_among(keys):
+        resources = self.resources
+        if resources.select_next(lambda row: row.status == "not restored", from_top=True):
+            return
+        if resources.select_next(lambda row: row.status == "failed", from_top=True):
+            return
+        troubled = {problem.stage for problem in self.board.problems}
+        for stage in self.board.stages.values():
+            if stage.status in BROKEN or stage.name in troubled:
+                resources.select(Item("stage", stage.name))
                 return
-        broken = {stage.name for stage in board.stages.values() if stage.status in BROKEN}
-        resources.select(lambda item: item.address is None and item.stage in broken)
-
-    def _select_among(self, keys: set[Key]) -> bool:
-        return self.resources.select(lambda item: (item.root, item.address) in keys)
-
-    def flash(self, text: str, tone: str = "warning") -> None:
-        """In the status line, until the cursor moves or the run does."""
-        self._flash = Line(text, tone)
-        self.redraw()
-
-    def header(self) -> Text:
-        return panels.header(self.feed.board, self._folder, self.app.size.width)
-
-    def keys(self) -> list[tuple[str, str]]:
-        return [("Enter", "details"), ("l", "log"), ("f", "full log"), ("/", "filter"), ("?", "help"), ("Esc", "back")]
 
     def redraw(self) -> None:
-        board, width, selection, shown = self.feed.board, self.app.size.width, self.resources.selection, self._panels
-        self.resources.repaint_changed()
-        shown["header"].show(self.header())
-        shown["pipeline"].show(panels.pipeline(board, self.estimates, self.now(), width))
-        lines = [] if self.has_class("full") else list(panels.detail(board, selection, self.resources.row(selection)))
-        shown["detail"].show(
-            Text("\n").join([rule("Enter shows all of this", width, "dim"), paragraph(lines[:20])]) if lines else Text()
-        )
-        subject = (selection.address or f"stage {selection.stage}") if self._log_of_selection and selection else ""
-        title = f"Log of {subject}" if subject else "Log"
-        title += " (paused)" * (not self.log_view.following)
-        shown["log-title"].show(rule(title, width, "bold" if self.log_view.has_focus else ""))
-        status = self._flash or panels.status(board, self.feed.live, self.now())
-        prefix = (
-            Text(f"Filter: {self.resources.filter}  ", "bold")
-            if self.resources.filter and not self._input.display
-            else Text()
-        )
-        shown["status"].show(Text.assemble(prefix, styled(status)))
-        shown["keys"].show(panels.hints(self._keys_now(), width))
+        subject = self.resources.selection if self._log_of_selection else None
+        if subject != self.log_pane.subject:
+            self.log_pane.show(self.feed.log, subject)
+        super().redraw()
 
-    def _keys_now(self) -> list[tuple[str, str]]:
-        if self._input.display:
-            return [("Enter", "search" if self._searching else "keep"), ("Esc", "clear")]
-        if not self.log_view.has_focus:
-            return self.keys()
-        pause = ("Space", "pause" if self.log_view.following else "follow")
-        found = [("n N", "next, previous")] * bool(self.log_view.search)
+    def notice(self) -> Line | None:
+        """What a page on top of this screen must not hide."""
+        return None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether leaving would leave a run behind."""
+        return False
+
+    def status(self) -> Line | None:
+        return self.stage_app.main.notice() or guidance.status(self.board, self.feed.live, self.feed.now())
+
+    def hints(self) -> list[Hint]:
+        if self.prompt:
+            return [("enter", "search" if self.log_pane.active else "keep"), ("escape", "clear")]
+        if not self.log_pane.active:
+            return self.list_hints()
+        pause = ("space", "pause" if self.log_pane.following else "follow")
+        found = [("n", "next"), ("N", "previous")] * bool(self.log_pane.search)
+        errors = [("e", "next error")] * bool(self.feed.log.errors)
+        return [pause, ("/", "search"), *found, *errors, ("f", "full screen"), ("?", "help"), ("escape", "back")]
+
+    def list_hints(self) -> list[Hint]:
+        return [*self.looking_hints(), ("?", "help"), ("escape", "back")]
+
+    def looking_hints(self) -> list[Hint]:
+        resources = self.resources
+        row = resources.row(resources.selection)
+        elsewhere = [status for status in NOTABLE if resources.counts[status] > bool(row and row.status == status)]
         return [
-            pause,
-            ("/", "search"),
-            *found,
-            ("e", "next error"),
-            ("f", "full screen"),
-            ("?", "help"),
-            ("Esc", "back"),
+            *[("escape", "clear filter")] * bool(resources.filter),
+            *[("e", f"next {status}") for status in elsewhere[:1]],
+            ("enter", "details"),
+            ("l", "whole log" if self._log_of_selection else "log"),
+            ("/", "filter"),
+            ("f", "full log"),
+            ("T", "timeline"),
         ]
 
-    def _show_log(self) -> None:
-        selection = self.resources.selection
+    def on_pane_touched(self, event: Pane.Touched) -> None:
+        if event.pane in (self.resources, self.log_pane) and not self.prompt:
+            self.activate(event.pane)
+        if event.opened and event.pane is not self.log_pane:
+            self.perform("timeline" if isinstance(event.pane, TimelinePane) else "details")
 
-        def wanted(subject: Subject) -> bool:
-            assert selection
-            stage, address = subject
-            if selection.address is None:
-                return stage == selection.stage
-            return address == selection.address or (
-                address is not None
-                and address.startswith(selection.address)
-                and addresses.covers(selection.address, address)
-            )
+    def do_switch(self) -> None:
+        if not (self._panes.has_class("full") or self.prompt):
+            self.activate(self.resources if self.log_pane.active else self.log_pane)
 
-        self.log_view.show(self.feed.log, wanted if self._log_of_selection and selection else None)
-
-    def on_resource_list_moved(self) -> None:
-        self._flash = None
-        if self._log_of_selection:
-            self._show_log()
-        self.redraw()
-
-    def action_log_of_selection(self) -> None:
+    def do_log_of_selection(self) -> None:
         self._log_of_selection = not self._log_of_selection
-        self._show_log()
-        self.redraw()
 
-    def action_full_log(self) -> None:
-        self.toggle_class("full")
-        (self.log_view if self.has_class("full") else self.resources).focus()
-        self.redraw()
+    def do_full_log(self) -> None:
+        self._panes.toggle_class("full")
+        self.activate(self.log_pane if self._panes.has_class("full") else self.resources)
 
-    def action_next_error(self) -> None:
-        def notable(item: Selection) -> bool:
-            row = self.resources.row(item)
-            return row is not None and (row.tainted or row.status in ("failed", "running", "not restored"))
+    def show_list(self) -> None:
+        self.prompt = None
+        self._panes.remove_class("full")
+        self.activate(self.resources)
 
-        if not (
-            self.log_view.next_error() if self.log_view.has_focus else self.resources.select(notable, after_cursor=True)
-        ):
-            self.flash("No error here.", "quiet")
+    def do_next_error(self) -> None:
+        if self.log_pane.active:
+            found = self.log_pane.next_error()
+        else:
+            found = self.resources.select_next(lambda row: row.tainted or row.status in NOTABLE)
+            self.resources.moved_by_hand = True
+        if not found:
+            self.flash("No error in this log." if self.log_pane.active else "Nothing is failed or running.", "quiet")
 
-    def action_find(self) -> None:
-        self._searching = self.log_view.has_focus
-        self._input.placeholder = "search the log" if self._searching else "text or status, such as: failed"
-        self._input.value = "" if self._searching else self.resources.filter
-        self._input.display = True
-        self._input.focus()
+    def do_find(self) -> None:
+        if self.log_pane.active:
+            self.prompt = Prompt([("Search the log: ", "")], self._search)
+        else:
+            resources = self.resources
+            label = [("Filter by text or status: ", "")]
+            self.prompt = Prompt(label, resources.set_filter, resources.filter, resources.set_filter)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if not self._searching and self._input.display:
-            self.resources.filter = event.value.strip()
-            self.resources.rebuild(self.feed.board)
+    def _search(self, text: str) -> None:
+        self.log_pane.search = text
+        self.do_next_match()
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._close_input()
-        if self._searching:
-            self.log_view.search = event.value
-            self.action_search(False)
-        elif self.resources.filter:
-            self.resources.select(lambda item: self.resources.row(item) is not None)
+    def do_next_match(self, *, backwards: bool = False) -> None:
+        if self.log_pane.search and not self.log_pane.find(backwards=backwards):
+            self.flash(f"No line has {self.log_pane.search}")
 
-    def _close_input(self) -> None:
-        self._input.display = False
-        (self.log_view if self._searching else self.resources).focus()
+    def do_previous_match(self) -> None:
+        self.do_next_match(backwards=True)
 
-    def action_search(self, backwards: bool) -> None:
-        if self.log_view.search and not self.log_view.find(backwards=backwards):
-            self.flash(f"No line has {self.log_view.search}")
-
-    def action_back(self) -> None:
-        if self._input.display and self._searching:
-            self._close_input()
-        elif self._input.display or (self.resources.filter and self.resources.has_focus):
-            self._searching, self.resources.filter = False, ""
-            self._close_input()
-            self.resources.rebuild(self.feed.board)
-        elif self.has_class("full"):
-            self.action_full_log()
-        elif self.log_view.has_focus:
-            self.resources.focus()
+    def do_back(self) -> None:
+        if self.log_pane.active and self.prompt:
+            self.prompt, self.log_pane.search = None, ""
+        elif self.log_pane.active:
+            self.show_list()
+        elif self.prompt or self.resources.filter:
+            self.prompt = None
+            self.resources.set_filter("")
         elif self._log_of_selection:
-            self.action_log_of_selection()
-        elif len(self.app.screen_stack) > 1 and type(self) is RunScreen:
-            self.dismiss()
-        self.redraw()
+            self._log_of_selection = False
+        else:
+            super().do_back()
 
-    def action_details(self) -> None:
-        if selection := self.resources.selection:
-            title = labelled(selection.root, selection.address) if selection.address else f"Stage {selection.stage}"
-            self.app.push_screen(Pager(title, details(self.feed.board, selection)))
+    def do_details(self) -> None:
+        if item := self.resources.selection:
+            self.app.push_screen(Pager(title_of(item), details(self.resources, self.board, item, None), self.header))
 
-    def action_help(self) -> None:
-        self.app.push_screen(Pager("Keys", help_lines()))
+    def do_timeline(self) -> None:
+        self.app.push_screen(Page(TimelinePane(lambda: self.board, self.feed.now), self.header))
 
-    def action_leave(self) -> None:
-        self.dismiss()
+    def do_help(self) -> None:
+        self.app.push_screen(Pager("Keys", help_parts(self.KEY_GROUPS), self.header))
+
+    def do_palette(self) -> None:
+        self.app.action_command_palette()
+
+    def do_leave(self) -> None:
+        self.stage_app.close(self)

@@ -1,0 +1,43 @@
+"""A copy of the bundled example, and the things that happen to it during the tour."""
+
+import json
+import shutil
+from pathlib import Path
+
+import yaml
+
+_BUNDLED = Path(__file__).parent
+_ONE_SHOT = [{"name": "everything", "description": "No targets: a plain apply", "targets": "rest"}]
+_GATE = {"command": "test ! -e rolling-out", "interval": "1s", "timeout": "1h"}
+
+
+class Example:
+    def __init__(self, folder: Path, engine: str, speed: float = 1) -> None:
+        self.folder = folder
+        self.stages_file = folder / "stages.yaml"
+        self.one_shot_file = folder / "one-shot.yaml"
+        self._engine = engine
+        self._variables: dict[str, object] = {"seconds_per_resource": round(1.5 / speed, 2)}
+        self._stages = yaml.safe_load((_BUNDLED / "stages.yaml").read_text(encoding="utf-8"))["stages"]
+        for name in ("main.tf", "shop/main.tf"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(_BUNDLED / name, folder / name)
+        self._write(self.one_shot_file, _ONE_SHOT)
+        self._write(self.stages_file, self._stages)
+        self.set()
+
+    def _write(self, file: Path, stages: object) -> None:
+        file.write_text(yaml.safe_dump({"binary": self._engine, "stages": stages}, sort_keys=False))
+
+    def set(self, **variables: object) -> None:
+        self._variables |= variables
+        (self.folder / "terraform.tfvars.json").write_text(json.dumps(self._variables))
+
+    def start_slow_rollout(self, release: str) -> None:
+        """The last stage gets a gate that stays shut until `finish_rollout`."""
+        self.set(release=release)
+        (self.folder / "rolling-out").touch()
+        self._write(self.stages_file, [*self._stages[:-1], self._stages[-1] | {"wait": [_GATE]}])
+
+    def finish_rollout(self) -> None:
+        (self.folder / "rolling-out").unlink(missing_ok=True)

@@ -1,0 +1,42 @@
+"""How long things took in earlier runs."""
+
+from collections.abc import Iterable
+from statistics import median
+
+from tfstages.model import events
+
+_Work = tuple[str, str, str]  # root, address, action
+
+
+class Estimates:
+    def __init__(self, history: Iterable[events.Event] = ()) -> None:
+        """Each job's events in their order, and later jobs first."""
+        self._steps: dict[str | None, list[tuple[frozenset[_Work], float]]] = {}
+        self._resources: dict[_Work, list[float]] = {}
+        step: events.StepStarted | None = None
+        started: dict[str, float] = {}
+        for event in history:
+            if isinstance(event, events.StepStarted):
+                step, started = event, {}
+            elif step and isinstance(event, events.Progress) and event.address in step.changes:
+                began = started.setdefault(event.address, event.at)
+                if event.status == "done":
+                    work = (step.root, event.address, step.changes[event.address])
+                    self._resources.setdefault(work, []).append(event.at - began)
+            elif step and isinstance(event, events.StepEnded) and event.ok:
+                self._steps.setdefault(step.stage, []).append((_work_of(step), event.at - step.at))
+
+    def resource(self, root: str, address: str, action: str) -> float | None:
+        taken = self._resources.get((root, address, action))
+        return median(taken) if taken else None
+
+    def step(self, step: events.StepStarted) -> float | None:
+        """From steps that did the same, or else from its slowest resource: making a cluster is not retagging it."""
+        work = _work_of(step)
+        if same := [seconds for done, seconds in self._steps.get(step.stage, ()) if done == work]:
+            return median(same)
+        return max((seconds for part in work if (seconds := self.resource(*part)) is not None), default=None)
+
+
+def _work_of(step: events.StepStarted) -> frozenset[_Work]:
+    return frozenset((step.root, address, action) for address, action in step.changes.items())

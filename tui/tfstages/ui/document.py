@@ -1,0 +1,134 @@
+"""Text that wraps to its pane. A change's heading folds what is indented below it."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import accumulate, chain
+
+from tfstages.model.present import SIGNS, Line, Parts
+from tfstages.ui.pane import Pane
+from tfstages.ui.spans import Spans, highlighted, toned, wrap
+
+_NEVER_FOLDED = ("warning", "replace")
+
+
+@dataclass
+class _Section:
+    lines: list[Parts]
+    folds: bool = False
+    folded: bool = False
+    rows: list[Spans] = field(default_factory=list)
+
+    def lay_out(self, width: int) -> None:
+        first, *rest = self.lines
+        shown = [parts for parts in rest if not self.folded or parts[0].tone in _NEVER_FOLDED]
+        if len(shown) < len(rest):
+            first = [*first, Line(f"  … {len(rest) - len(shown)} more", "quiet")]
+        self.rows = [row for parts in (first, *shown) for row in wrap(toned(parts), width)]
+
+
+def _single_lines(parts: Parts) -> list[Parts]:
+    return [[Line(text, parts[0].tone)] for text in parts[0].text.split("\n")] if len(parts) == 1 else [parts]
+
+
+class Document(Pane):
+    def __init__(self, title: str, lines: Iterable[Parts]) -> None:
+        super().__init__()
+        self._title = title
+        self.show(lines)
+
+    def show(self, lines: Iterable[Parts]) -> None:
+        self._sections: list[_Section] = []
+        for parts in chain.from_iterable(map(_single_lines, lines)):
+            if self._sections and parts[0].text.startswith(" "):
+                self._sections[-1].lines.append(parts)
+            else:
+                self._sections.append(_Section([parts], parts[0].tone in SIGNS))
+        self.changes = [number for number, section in enumerate(self._sections) if section.folds]
+        self._current = 0  # among the changes
+        self._starts = [0]
+        self._width = 0
+
+    @property
+    def _gutter(self) -> int:
+        return 2 if self.changes else 0
+
+    def _lay_out(self, sections: Iterable[_Section]) -> None:
+        for section in sections:
+            section.lay_out(max(self._width, 20) - self._gutter)
+        self._starts = [0, *accumulate(len(section.rows) for section in self._sections)]
+
+    def length(self) -> int:
+        return self._starts[-1]
+
+    def heading(self) -> Spans:
+        return [(self._title, "")]
+
+    @property
+    def lines_below(self) -> int:
+        if self._width != self.inner.width and self.size:
+            self._width = self.inner.width
+            self._lay_out(self._sections)
+        return max(0, self.length() - self.top - self.inner.height)
+
+    def lines(self, width: int, height: int) -> list[Spans]:
+        if not self.lines_below:
+            self.top = max(0, self.length() - height)
+        return [self._row(number) for number in range(self.top, min(self.top + height, self.length()))]
+
+    def _section_at(self, row: int) -> int:
+        return bisect_right(self._starts, row) - 1
+
+    def _row(self, number: int) -> Spans:
+        at = self._section_at(number)
+        section, row = self._sections[at], self._sections[at].rows[number - self._starts[at]]
+        if not (section.folds and number == self._starts[at]):
+            return [(" " * self._gutter, ""), *row]
+        marker: Spans = [("▸" if section.folded else "▾", "dim")]
+        return [*(highlighted(marker) if at == self.changes[self._current] else marker), (" ", ""), *row]
+
+    def move(self, lines: int) -> None:
+        """The current change stays one that is in sight."""
+        super().move(lines)
+        if self.changes:
+            first, last = self._section_at(self.top), self._section_at(self.top + self.inner.height - 1)
+            if not first <= self.changes[self._current] <= last:
+                self._current = max(0, bisect_right(self.changes, first if lines > 0 else last) - 1)
+
+    def next_change(self, step: int) -> None:
+        if self.changes:
+            self._current = (self._current + step) % len(self.changes)
+            self._reveal()
+
+    def _reveal(self) -> None:
+        at = self.changes[self._current]
+        if at + 1 < len(self._starts):
+            self.top = min(self._starts[at], max(self.top, self._starts[at + 1] - self.inner.height))
+
+    def _fold(self, numbers: list[int], folded: bool) -> None:
+        for number in numbers:
+            self._sections[number].folded = folded
+        self._lay_out(self._sections[number] for number in numbers)
+        self._reveal()
+
+    def sideways(self, step: int) -> None:
+        if self.changes:
+            self._fold([self.changes[self._current]], step < 0)
+
+    def toggle(self) -> None:
+        if self.changes:
+            self.sideways(1 if self._sections[self.changes[self._current]].folded else -1)
+        else:
+            super().toggle()
+
+    def fold_all(self) -> None:
+        if self.changes:
+            self.top = self._current = 0
+            self._fold(self.changes, not all(self._sections[number].folded for number in self.changes))
+            self.top = 0
+
+    def click(self, line: int) -> None:
+        if (at := self._section_at(self.top + line)) in self.changes:
+            self._current = self.changes.index(at)
+            if self._starts[at] == self.top + line:
+                self.toggle()

@@ -1,0 +1,66 @@
+"""What the bottom of the screen says: how things stand, and which keys apply."""
+
+from collections.abc import Iterable
+
+from tfstages.model import events
+from tfstages.model.board import Board, Row
+from tfstages.model.errors import Exit
+from tfstages.model.outline import Item
+from tfstages.model.present import Line
+from tfstages.model.summary import INTERRUPTED
+from tfstages.model.text import duration
+from tfstages.ui.view import Hint
+
+_ENDINGS: dict[int, str] = {Exit.DONE: "good", Exit.FAILED: "error"}
+
+
+def is_interrupted(board: Board, live: bool) -> bool:
+    return board.unfinished and not live and board.job is not None and board.job.request.command not in ("plan", "init")
+
+
+def was_declined(happened: Iterable[events.Event]) -> bool:
+    return any(isinstance(event, events.ReviewClosed) and event.verdict == "declined" for event in happened)
+
+
+def status(board: Board, live: bool, now: float) -> Line:
+    if is_interrupted(board, live):
+        return Line(INTERRUPTED, "error")
+    if live and board.cancelling:
+        return Line("Cancelling: the engine finishes what is in flight and saves the state.", "warning")
+    if live and board.waiting:
+        left = f"{duration(board.waiting.until - now + 1)} left. " if board.waiting.until > now else ""
+        return Line(left + board.waiting.reason, "warning")
+    if live and board.unfinished and board.job:
+        job = board.job
+        return Line(f"Running {job.request.command} for {duration(now - job.at)}. It goes on if you leave.", "busy")
+    if board.end:
+        return Line(board.end.message, _ENDINGS.get(board.end.code, "warning"))
+    return Line("Nothing has been changed. Every action shows its plan first.", "quiet")
+
+
+def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -> tuple[list[Hint], list[Hint]]:
+    """Only what applies to the selection now: the likely ones, and the rarer."""
+    if live and board.unfinished:
+        return [*[("v", "review")] * bool(board.review), ("X", "force") if board.cancelling else ("x", "cancel")], []
+    if board.troubles or is_interrupted(board, live):
+        return [("R", "recover")], []
+    run = board.run
+    can_undo = run and run.first_job.request.command != "destroy"
+    standing = {touch.stage for touch in run.touches.values() if not touch.is_undone} if run and can_undo else set()
+    rarer = [("p", "plan"), *[("Z", "roll back run")] * bool(standing)]
+    if row:
+        offers = {
+            ("t", "taint+retry"): row.in_state,
+            ("r", "retry"): row.status in ("failed", "skipped", "planned"),
+            ("u", "untaint"): row.tainted,
+            ("z", "roll back"): bool(standing and run and run.standing((row.root, row.address))),
+        }
+        return [*(hint for hint, applies in offers.items() if applies), ("a", "apply")], rarer
+    stage = item.stage if item and item.kind == "stage" else None
+    offers = {
+        ("r", "retry"): bool(stage and run and run.failed_stage == stage),
+        ("z", "roll back"): stage is not None and stage in standing,
+        ("s", "this stage"): stage is not None,
+    }
+    rarer += [("D", "destroy")] * any(stage and row.in_state and row.stage == stage for row in board.rows.values())
+    return [("a", "apply"), *(hint for hint, applies in offers.items() if applies), rarer.pop(0)], rarer

@@ -1,0 +1,105 @@
+"""The top of the screen: where this is, and where the run is."""
+
+import os
+
+from tfstages.model.board import BUSY, Board, StageRow
+from tfstages.model.summary import elapsed
+from tfstages.model.text import duration
+from tfstages.ui.spans import Spans, apart, fit, joined, shorten, width_of
+from tfstages.ui.style import look
+
+_NARROWEST_CARD = 30
+_ARROW = (" → ", "dim")
+
+
+def header(board: Board, folder: str, badge: str, width: int) -> Spans:
+    name: Spans = [(f" {badge} ", "bold reverse"), (" ", "")]
+    connection = board.connections.get(board.step.root if board.step else "") or next(
+        iter(board.connections.values()), None
+    )
+    if connection is None:
+        return [*name, (os.path.basename(folder), "bold")]
+    root = os.path.basename(folder) if connection.dir == "." else connection.dir
+    workspace: Spans = [("  workspace ", "dim"), (shorten(connection.workspace, 20), "bold")]
+    engine: Spans = [(f"  {connection.engine} {connection.version} ", "dim")]
+    spare = max(12, width - width_of([*name, ("  backend ", ""), *workspace, *engine]))
+    room = max(spare - len(root), spare // 2)
+    backend = connection.backend
+    if len(backend) > room:
+        backend = shorten(backend, room) if room >= 20 else backend.partition(" ")[0]
+    place = [(shorten(root, max(4, spare - len(backend))), "bold"), ("  backend ", "dim"), (backend, "")]
+    return apart([*name, *place, *workspace], engine, width)
+
+
+class Pipeline:
+    def __init__(self, board: Board, now: float, estimate: float | None) -> None:
+        """`estimate` is for the step under way."""
+        self._board, self._now, self._estimate = board, now, estimate
+        self._stages = list(board.stages.values())
+
+    def lines(self, width: int, *, roomy: bool) -> list[Spans]:
+        stages = self._stages
+        card_width = (width + len(_ARROW[0])) // max(1, len(stages)) - len(_ARROW[0])
+        if not (roomy and stages and card_width >= _NARROWEST_CARD):
+            return [self._line(width)]
+        last_width = width - (card_width + len(_ARROW[0])) * (len(stages) - 1)
+        cards = [self._card(stage, last_width if stage is stages[-1] else card_width) for stage in stages]
+        return [joined((card[y] for card in cards), _ARROW if y == 1 else ("   ", "")) for y in range(3)]
+
+    def _line(self, width: int) -> Spans:
+        """Stages far from the active one shrink to their glyph when there is no room, and then go."""
+        stages = self._stages
+        active = next((n for n, stage in enumerate(stages) if stage.status not in ("done", "destroyed")), 0)
+        active = next((n for n, stage in enumerate(stages) if stage.status in BUSY), active)
+        named = [self._named(stage) for stage in stages]
+        for reach in range(min(len(stages), 12), -1, -1):
+            parts = [named[n] if abs(n - active) <= reach else [look(stage.status)] for n, stage in enumerate(stages)]
+            if width_of(line := [(" ", ""), *joined(parts, _ARROW)]) < width:
+                return line
+        return [(f" stage {active + 1} of {len(stages)}: ", "dim"), *named[active]] if stages else []
+
+    def _named(self, stage: StageRow) -> Spans:
+        glyph, style = look(stage.status)
+        if stage.status not in BUSY:
+            return [(f"{glyph} {shorten(stage.name, 24)}", style)]
+        name = (f"{glyph} {shorten(stage.name, 24)} ", f"bold {style}")
+        if steps := self._steps(stage):
+            return [name, *_bar(*steps, 8, style), (f" {steps[0]}/{steps[1]} {self._time(stage)}", style)]
+        return [name, (f"{stage.status} {self._time(stage)}".strip(), style)]
+
+    def _card(self, stage: StageRow, width: int) -> list[Spans]:
+        glyph, style = look(stage.status)
+        edge = style if stage.status in (*BUSY, "failed") else "dim"
+        title = fit([(f" {glyph} {stage.name} ", f"bold {style}")], width - 3, ("─", edge))
+        time: Spans = [(f" {self._time(stage)}", "")]
+        if steps := self._steps(stage):
+            counted = f" {steps[0]}/{steps[1]}"
+            state = [*_bar(*steps, max(4, width - 22 - len(counted)), style), (counted, style)]
+        else:
+            state = [(stage.status, style), (f"  {stage.note}".rstrip(), "dim")]
+        return [
+            [("┌─", edge), *title, ("┐", edge)],
+            [("│ ", edge), *apart(state, time, width - 4), (" │", edge)],
+            [(f"└{'─' * (width - 2)}┘", edge)],
+        ]
+
+    def _steps(self, stage: StageRow) -> tuple[int, int] | None:
+        """How many of its changes are made, and how many there are."""
+        step, rows = self._board.step, self._board.rows
+        if not (step and step.stage == stage.name and step.changes and self._board.unfinished):
+            return None
+        made = sum((row := rows.get((step.root, name))) is not None and row.status == "done" for name in step.changes)
+        return made, len(step.changes)
+
+    def _time(self, stage: StageRow) -> str:
+        step = self._board.step
+        if step and step.stage == stage.name and self._estimate and self._estimate >= 1:
+            planning = step.at - stage.started if stage.started and stage.status in BUSY else 0
+            return f"{duration(self._now - step.at + planning)} of ~{duration(self._estimate + planning + 0.5)}"
+        seconds = None if self._board.review and stage.ended is None else elapsed(stage, self._now)
+        return "" if seconds is None else duration(seconds)
+
+
+def _bar(done: int, total: int, width: int, style: str) -> Spans:
+    filled = width * done // total
+    return [("█" * filled, style), ("░" * (width - filled), "dim")]

@@ -1,0 +1,75 @@
+"""Every key of the run's screen. The help and the command palette are made from this."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tfstages.model.present import Line, Parts
+
+
+class Key(NamedTuple):
+    key: str
+    action: str
+    meaning: str
+
+
+ACTING = (
+    Key("a", "apply", "apply the pending stages"),
+    Key("s", "apply_stage", "apply the selected stage"),
+    Key("p", "plan", "plan: show what each stage would do"),
+    Key("r", "retry", "retry the selected resource, or the failed stage"),
+    Key("t", "taint", "taint and retry the selected resource"),
+    Key("u", "untaint", "untaint the selected resource"),
+    Key("z", "roll_back", "roll back the selected resource or stage"),
+    Key("Z", "roll_back_run", "roll back the run"),
+    Key("D", "destroy", "destroy the selected stage, and what stands on it"),
+    Key("x", "cancel", "cancel gracefully"),
+    Key("X", "force", "force a cancel that does not finish"),
+    Key("R", "recover", "recover from a killed run, an unsaved state or a lock"),
+)
+LIVE = (
+    Key("v", "review", "view the waiting review, or the last plan"),
+    Key("o", "outputs", "outputs"),
+    Key("h", "history", "history of runs"),
+    Key("ctrl+r", "reread", "read the stages file and the state again"),
+)
+LOOKING = (
+    Key("enter", "details", "details of the selection"),
+    Key("l", "log_of_selection", "log of the selection, or of everything"),
+    Key("f", "full_log", "log on the full screen"),
+    Key("e", "next_error", "next failed or running resource; in the log, next error"),
+    Key("/", "find", "filter by text or status; in the log, search"),
+    Key("n", "next_match", "next match in the log"),
+    Key("N", "previous_match", "previous match in the log"),
+    Key("T", "timeline", "timeline: which resources took the time"),
+    Key("?", "help", "help"),
+    Key("q", "leave", "leave; a run goes on"),
+)
+PLAYING = (
+    Key("space", "pause", "pause or play"),
+    Key("+", "faster", "faster"),
+    Key("-", "slower", "slower"),
+    Key(".", "skip", "skip to the next thing that happens"),
+    Key("0", "restart", "play from the start"),
+)
+_MOVING = (
+    ("↑↓ j k", "move; PgUp PgDn by a page; g G to either end"),
+    ("←→", "fold or unfold; in the log, scroll sideways"),
+    ("Space", "fold or unfold; in the log, pause or follow"),
+    ("Tab", "between the list and the log; in a plan, to the next change"),
+    ("Esc", "back"),
+    (": Ctrl-P", "command palette"),
+    ("Ctrl-C", "leave; during a run, asks whether to leave or cancel"),
+)
+_NAMES = {"enter": "Enter", "escape": "Esc", "space": "Space", "tab": "Tab", "ctrl+r": "Ctrl-R"}
+
+
+def key_name(key: str) -> str:
+    return _NAMES.get(key, key)
+
+
+def help_parts(groups: Iterable[tuple[str, Iterable[Key]]]) -> Iterator[Parts]:
+    listed = [(title, [(key_name(key.key), key.meaning) for key in keys]) for title, keys in groups]
+    for number, (title, keys) in enumerate([*listed, ("Move", list(_MOVING))]):
+        yield from [[Line("")]] * bool(number)
+        yield [Line(title, "heading")]
+        yield from ([Line(f"  {name:<10}", "busy"), Line(meaning)] for name, meaning in keys)

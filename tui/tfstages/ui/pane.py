@@ -1,0 +1,172 @@
+"""The widgets that everything is drawn with. They render only what is in sight, and resend only what changed."""
+
+from collections.abc import Callable
+
+from textual import events as terminal
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from tfstages.ui.spans import Spans, apart, fit, strip_of
+
+WIDE = 140  # columns, from which panes stand side by side
+_TALL = 32  # lines, from which they have room for a frame
+_WHEEL_LINES = 3
+
+
+def is_roomy(terminal_size: Size) -> bool:
+    return terminal_size.height >= _TALL or (terminal_size.width >= WIDE and terminal_size.height >= 24)
+
+
+class Canvas(Widget):
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._drawn: list[Spans] = []
+        self._drawn_for = Size(0, 0)
+
+    def draw(self, width: int, height: int) -> list[Spans]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        if not self.size or not self.display:
+            self._drawn_for = Size(0, 0)
+            return
+        before, self._drawn, self._drawn_for = self._drawn, self.draw(*self.size), self.size
+        width = self.size.width
+        if changed := [y for y in range(self.size.height) if before[y : y + 1] != self._drawn[y : y + 1]]:
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+
+    def render_line(self, y: int) -> Strip:
+        if self._drawn_for != self.size:
+            self._drawn, self._drawn_for = self.draw(*self.size), self.size
+        return strip_of(self._drawn[y] if y < len(self._drawn) else [], self.size.width)
+
+
+class Bar(Canvas):
+    """As high as its text, which may be nothing."""
+
+    DEFAULT_CSS = "Bar { height: auto; }"
+
+    def __init__(self, text: Callable[[int], list[Spans]], id: str | None = None) -> None:
+        super().__init__(id)
+        self._text = text
+        self._height = 0
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        self._height = len(self._text(width))
+        return self._height
+
+    def draw(self, width: int, height: int) -> list[Spans]:
+        return self._text(width)
+
+    def redraw(self) -> None:
+        super().redraw()
+        if len(self._drawn if self._drawn_for else self._text(self.app.size.width)) != self._height:
+            self.refresh(layout=True)
+
+
+class Pane(Canvas):
+    """Scrolling lines under a title, in a frame if the terminal has room for one."""
+
+    DEFAULT_CSS = "Pane { height: 1fr; }"
+
+    class Touched(Message):
+        """By the mouse."""
+
+        def __init__(self, pane: "Pane", *, opened: bool = False) -> None:
+            super().__init__()
+            self.pane, self.opened = pane, opened
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id)
+        self.top = 0
+        self.active = False
+
+    @property
+    def inner(self) -> Size:
+        framed = is_roomy(self.app.size)
+        return Size(max(1, self.size.width - (4 if framed else 2)), max(1, self.size.height - 1 - framed))
+
+    def length(self) -> int:
+        return 0
+
+    def lines(self, width: int, height: int) -> list[Spans]:
+        """From `top` on. It may move `top`."""
+        raise NotImplementedError
+
+    def heading(self) -> Spans:
+        raise NotImplementedError
+
+    def remark(self) -> Spans:
+        return []
+
+    def move(self, lines: int) -> None:
+        self.top = max(0, min(self.top + lines, self.length() - self.inner.height))
+
+    def sideways(self, step: int) -> None:
+        """Left is -1, right is 1."""
+
+    def toggle(self) -> None:
+        self.move(self.inner.height - 1)
+
+    def click(self, line: int) -> None:
+        """`line` counts from the first one in sight."""
+
+    def draw(self, width: int, height: int) -> list[Spans]:
+        inner, framed = self.inner, is_roomy(self.app.size)
+        edge = "cyan" if self.active else "dim"
+        lines = self.lines(*inner)[: inner.height]
+        lines += [[]] * (inner.height - len(lines))
+        heading = [(text, f"bold {style}" if self.active else style) for text, style in self.heading()]
+        remark = [(" ", ""), *remark, (" ", "")] if (remark := self.remark()) else []
+        title = apart([(" ", ""), *heading, (" ", "")], remark, width - 4, ("─", edge))
+        rows = [[("┌─" if framed else "──", edge), *title, ("─┐" if framed else "──", edge)]]
+        left, right = ([("│", edge), (" ", "")], [(" ", ""), ("│", edge)]) if framed else ([(" ", "")], [(" ", "")])
+        thumb = self._thumb(inner.height)
+        for y, line in enumerate(lines):
+            rows.append([*left, *fit(line, inner.width), *([*right[:-1], ("┃", edge)] if y in thumb else right)])
+        return [*rows, *[[(f"└{'─' * (width - 2)}┘", edge)]] * framed]
+
+    def _thumb(self, height: int) -> range:
+        length = self.length()
+        if length <= height:
+            return range(0)
+        size = max(1, height * height // length)
+        start = round((height - size) * min(1, self.top / (length - height)))
+        return range(start, start + size)
+
+    def on_click(self, event: terminal.Click) -> None:
+        if 0 < event.y <= self.inner.height:
+            self.click(event.y - 1)
+        self.post_message(self.Touched(self, opened=event.chain == 2))
+
+    def on_mouse_scroll_down(self) -> None:
+        self.move(_WHEEL_LINES)
+        self.post_message(self.Touched(self))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.move(-_WHEEL_LINES)
+        self.post_message(self.Touched(self))
+
+
+class Chooser(Pane):
+    """A pane with a cursor, which stays in sight."""
+
+    cursor = 0
+
+    def line(self, number: int, width: int) -> Spans:
+        raise NotImplementedError
+
+    def move(self, lines: int) -> None:
+        self.cursor = max(0, min(self.cursor + lines, self.length() - 1))
+
+    def click(self, line: int) -> None:
+        if self.top + line < self.length():
+            self.move(self.top + line - self.cursor)
+
+    def lines(self, width: int, height: int) -> list[Spans]:
+        margin = min(2, (height - 1) // 2)
+        top = max(self.cursor + margin - height + 1, min(self.top, self.cursor - margin))
+        self.top = max(0, min(top, self.length() - height))
+        return [self.line(number, width) for number in range(self.top, min(self.top + height, self.length()))]

@@ -1,0 +1,58 @@
+"""Which resources took the time."""
+
+from collections.abc import Callable
+from heapq import nlargest
+
+from tfstages.model.board import Board
+from tfstages.model.text import duration
+from tfstages.model.timeline import Period, timeline
+from tfstages.ui.pane import Pane
+from tfstages.ui.spans import Spans, fit, shorten
+from tfstages.ui.style import look
+
+
+class TimelinePane(Pane):
+    """All of them, longest first; or in brief, the longest that fit, in the order in which they began."""
+
+    def __init__(self, board: Callable[[], Board], now: Callable[[], float], *, brief: bool = False) -> None:
+        super().__init__("timeline")
+        self._board, self._now, self._brief = board, now, brief
+        self._periods: list[Period] = []
+        self._total = 0.0
+        self._made_for: object = None
+
+    def length(self) -> int:
+        return len(self._periods)
+
+    def heading(self) -> Spans:
+        return [("Timeline" if self._brief else "Timeline, longest first", "")]
+
+    def remark(self) -> Spans:
+        return [(f"{duration(self._total)} of work", "dim")] * bool(self._periods)
+
+    def lines(self, width: int, height: int) -> list[Spans]:
+        board, now = self._board(), self._now()
+        if (moment := (board, board.last_at, int(now), height)) != self._made_for:
+            periods, self._total = timeline(board.rows.values(), now)
+            longest = nlargest(height if self._brief else len(periods), periods, key=lambda period: period.seconds)
+            self._periods = sorted(longest, key=lambda period: period.start) if self._brief else longest
+            self._made_for = moment
+        if not self._periods:
+            return [[("Nothing has been applied in this run.", "dim")]]
+        self.move(0)
+        return [self._line(period, width) for period in self._periods[self.top : self.top + height]]
+
+    def _line(self, period: Period, width: int) -> Spans:
+        name_width = min(width // 2, 60)
+        track = max(1, width - name_width - 8)
+        scale = track / max(self._total, 0.001)
+        start = min(round(period.start * scale), track - 1)
+        length = max(1, min(round((period.start + period.seconds) * scale), track) - start)
+        glyph, style = look(period.row.status)
+        seconds = f"{period.seconds:.1f}s" if period.seconds < 10 and period.row.ended else duration(period.seconds)
+        return [
+            *fit([(f"{glyph} ", style), (shorten(period.row.address, name_width - 2), "")], name_width),
+            (f"{seconds:>7} ", ""),
+            (" " * start, ""),
+            ("■" * length, style),
+        ]
