@@ -1,10 +1,12 @@
 """Every key of the stages file, defined once for both the validator and the JSON Schema."""
 
+import os
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from yaml import MappingNode, Node
+from yaml import MappingNode, Node, SequenceNode
 
 from tfstages.config import nodes
 from tfstages.config.nodes import Mistake
@@ -15,12 +17,14 @@ Schema = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
 _DURATION = r"(?:\d{1,9}(?:\.\d+)? ?(?:ms|s|m|h) ?)+|\d{1,9}(?:\.\d+)?"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
+_POSITIVE = r"[1-9][0-9]{0,5}"
 _SIZE = r"(\d{1,9}) ?([kKMG])B"
 
 
 class Kind(NamedTuple):
     read: Callable[[Node, str], Any]
     schema: Schema
+    may_be_blank: bool = False  # as a list is once its entries are commented out
 
 
 class Key(NamedTuple):
@@ -42,6 +46,9 @@ def read_section(node: Node, what: str, keys: dict[str, Key]) -> Section:
     for name, key in keys.items():
         if key.required and name not in found:
             raise Mistake(node, f"{what} needs `{name}`.")
+        # Taking the default for a blank `workspace:` could pick another environment.
+        if name in found and nodes.is_null(found[name]) and not (key.required or key.kind.may_be_blank):
+            raise Mistake(found[name], f"{name} has no value. Give it one, or remove the key.")
     given = {name: value for name, value in found.items() if keys[name].required or not nodes.is_null(value)}
     return Section(node, {name: keys[name].kind.read(value, name) for name, value in given.items()}, given)
 
@@ -51,14 +58,19 @@ def section_schema(keys: dict[str, Key]) -> Schema:
         "type": "object",
         "additionalProperties": False,
         "required": [name for name, key in keys.items() if key.required],
-        "properties": {name: {"description": key.meaning, **key.kind.schema} for name, key in keys.items()},
+        "properties": {name: {"description": key.meaning, **_value_schema(key.kind)} for name, key in keys.items()},
     }
+
+
+def _value_schema(kind: Kind) -> Schema:
+    return {"anyOf": [*kind.schema.get("anyOf", [kind.schema]), {"type": "null"}]} if kind.may_be_blank else kind.schema
 
 
 def _one_or_more(kind: Kind) -> Kind:
     return Kind(
         lambda node, what: tuple(kind.read(item, what) for item in nodes.items(node)),
         {"anyOf": [kind.schema, {"type": "array", "items": kind.schema}]},
+        may_be_blank=True,
     )
 
 
@@ -68,11 +80,22 @@ def _choice(*allowed: str | int) -> Kind:
             raise Mistake(node, f"{what} must be {' or '.join(map(str, allowed))}, not {value}.")
         return value
 
-    return Kind(read, {"enum": list(allowed)})
+    return Kind(read, {"enum": list(dict.fromkeys([*allowed, *map(str, allowed)]))})
+
+
+def _system_text(node: Node, what: str, *, may_be_empty: bool = False) -> str:
+    """A path, a command or a variable's value: the operating system must be able to take it."""
+    value = nodes.text(node, what, may_be_empty=may_be_empty)
+    try:
+        os.fsencode(value)
+    except UnicodeEncodeError as error:
+        cause = f"{what} has a character that this locale ({error.encoding}) lacks. Set LC_ALL=C.UTF-8."
+        raise Mistake(node, cause) from None
+    return value
 
 
 def _name(node: Node, what: str) -> str:
-    value = nodes.text(node, what).strip()
+    value = _system_text(node, what).strip()
     if not value.isprintable() or len(value) > 100:
         raise Mistake(node, f"{what} must be one line of at most 100 printable characters.")
     return value
@@ -80,8 +103,8 @@ def _name(node: Node, what: str) -> str:
 
 def _positive(node: Node, what: str) -> int:
     value = nodes.text(node, what)
-    if not re.fullmatch(r"[1-9][0-9]{0,5}", value):
-        raise Mistake(node, f"{what} must be a whole number from 1 up, not {value}.")
+    if not re.fullmatch(_POSITIVE, value):
+        raise Mistake(node, f"{what} must be a whole number from 1 to 999999, not {value}.")
     return int(value)
 
 
@@ -92,6 +115,12 @@ def _seconds(node: Node, what: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+) ?(ms|s|m|h|)", value))
 
 
+def _timeout(node: Node, what: str) -> float:
+    if not (seconds := _seconds(node, what)):
+        raise Mistake(node, f"a {what} of 0 would stop the command at once. For a long wait, write 24h.")
+    return seconds
+
+
 def _bytes(node: Node, what: str) -> int:
     if not (match := re.fullmatch(_SIZE, nodes.text(node, what))):
         raise Mistake(node, f"{what} must be a size such as 500MB or 2GB.")
@@ -99,22 +128,30 @@ def _bytes(node: Node, what: str) -> int:
 
 
 def _target(node: Node, what: str) -> Target:
-    value = nodes.text(node, f"an entry of {what}").strip()
-    if value.startswith("-"):
+    # The engine composes accents in keys, so an entry of `protect` would not match otherwise.
+    value = unicodedata.normalize("NFC", _system_text(node, f"an entry of {what}").strip())
+    if value.startswith(("-", "–", "—")):
         raise Mistake(node, f"{value} is a flag, not an address. Write only the address, such as module.vpc.")
     if address.is_pattern(value):
-        if not re.fullmatch(r"[\w.*-]+", value):
+        if "[" in value:
             raise Mistake(node, f"{value}: a * matches whole resources or modules, not keys. Leave the [ ] part out.")
+        if not re.fullmatch(r"[\w.*-]+", value):
+            raise Mistake(node, f"{value} is not a pattern. {_address_hint(value, what)}")
     elif address.is_address(value):
         value = str(address.parse(value))
     elif value != "rest" or what != "targets":
-        hint = "Write type.name, data.type.name or module.name."
-        if "[" in value:
-            hint = 'A key is a number or is in straight double quotes: name[0], name["a"].'
-        elif re.search(r"[,\s]", value):
-            hint = "Write several addresses as a list: [a.b, c.d]."
-        raise Mistake(node, f"{value} is not a resource or module address. {hint}")
+        raise Mistake(node, f"{value} is not a resource or module address. {_address_hint(value, what)}")
     return Target(value, nodes.line_of(node))
+
+
+def _address_hint(value: str, what: str) -> str:
+    if re.search(r"[,\s]", re.sub(r"\[.*?(?:\]|$)", "", value)):
+        return "Write several addresses as a list: [a.b, c.d]."
+    if "[" in value:
+        return 'A key is a number or is in straight double quotes: name[0], name["a"].'
+    if what == "targets" and value.lower() in ("rest", "all"):
+        return "For everything else, write rest."
+    return "Write type.name, data.type.name or module.name."
 
 
 def _targets(node: Node, what: str) -> tuple[Target, ...]:
@@ -133,7 +170,7 @@ def _environment(node: Node, what: str) -> dict[str, str]:
     for name, value in found.items():
         if not re.fullmatch(r"[^=\0]+", name):
             raise Mistake(value, f"{name!r} cannot be the name of an environment variable.")
-    return {name: nodes.text(value, name, may_be_empty=True) for name, value in found.items()}
+    return {name: _system_text(value, name, may_be_empty=True) for name, value in found.items()}
 
 
 def _backend_config(node: Node, what: str) -> tuple[str, ...]:
@@ -142,7 +179,7 @@ def _backend_config(node: Node, what: str) -> tuple[str, ...]:
         if isinstance(item, MappingNode):
             entries += [f"{key}={value}" for key, value in _environment(item, what).items()]
         else:
-            entries.append(nodes.text(item, what))
+            entries.append(_system_text(item, what))
     return tuple(entries)
 
 
@@ -155,18 +192,23 @@ def _regex(node: Node, what: str) -> str:
     return value
 
 
-TEXT = Kind(nodes.text, {"type": _SCALAR})
-NAME = Kind(_name, {"type": _SCALAR})
-POSITIVE = Kind(_positive, {"type": "integer", "minimum": 1})
+TEXT = Kind(_system_text, {"type": _SCALAR, "pattern": r"\S"})
+NAME = Kind(_name, {**TEXT.schema, "maxLength": 100})
+POSITIVE = Kind(
+    _positive, {"type": ["integer", "string"], "pattern": f"^{_POSITIVE}$", "minimum": 1, "maximum": 999999}
+)
 DURATION = Kind(_seconds, {"type": ["string", "number"], "pattern": f"^(?:{_DURATION})$", "minimum": 0})
-ADDRESS = Kind(_target, {"type": "string", "pattern": "^[^-]"})
-_PAIRS: Schema = {"type": "object", "additionalProperties": {"type": _SCALAR}}
+ADDRESS = Kind(_target, {"type": "string", "pattern": r"^(?:rest$|\*|[^-].*[.*])"})
+_PAIRS: Schema = {"type": "object", "additionalProperties": {"type": [*_SCALAR, "null"]}}
 
 
 def _commands(default_timeout: float, **more: Key) -> Kind:
     keys = {
         "command": Key(TEXT, "A shell command, run in the root module's folder.", required=True),
-        "timeout": Key(DURATION, f"When to give up. Default: {default_timeout / 60:g}m."),
+        "timeout": Key(
+            Kind(_timeout, {**DURATION.schema, "exclusiveMinimum": 0}),
+            f"When to give up. Default: {default_timeout / 60:g}m.",
+        ),
         **more,
     }
 
@@ -174,7 +216,7 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
         if isinstance(node, MappingNode):
             values = read_section(node, what, keys).values
             return Command(timeout=values.pop("timeout", default_timeout), **values)
-        return Command(nodes.text(node, what), default_timeout)
+        return Command(_system_text(node, what), default_timeout)
 
     return _one_or_more(Kind(read, {"anyOf": [TEXT.schema, section_schema(keys)]}))
 
@@ -183,7 +225,7 @@ RETRY_KEYS = {
     "attempts": Key(POSITIVE, "How many attempts in all. Default: 3."),
     "delay": Key(DURATION, "The pause before the second attempt; it doubles each time. Default: 10s."),
     "when": Key(
-        _one_or_more(Kind(_regex, {"type": "string"})),
+        _one_or_more(Kind(_regex, TEXT.schema)),
         "Regular expressions; an attempt is repeated only if an error matches one. Default: any error.",
     ),
 }
@@ -196,19 +238,23 @@ ROOT_KEYS = {
         Kind(
             lambda node, what: {name: nodes.data(value, what) for name, value in nodes.mapping(node, what).items()},
             {"type": "object"},
+            may_be_blank=True,
         ),
         "Variable values. They win over var_files.",
     ),
-    "env": Key(Kind(_environment, _PAIRS), "Environment variables for the engine and for commands."),
+    "env": Key(Kind(_environment, _PAIRS, may_be_blank=True), "Environment variables for the engine and for commands."),
     "backend_config": Key(
-        Kind(_backend_config, _one_or_more(Kind(nodes.text, {"anyOf": [{"type": "string"}, _PAIRS]})).schema),
+        _one_or_more(Kind(nodes.text, {"anyOf": [TEXT.schema, _PAIRS]}))._replace(read=_backend_config),
         "Backend files, relative to the root module, or key=value settings.",
     ),
 }
 
 STAGE_KEYS = {
     "name": Key(NAME, "The stage's name, unique in this file.", required=True),
-    "description": Key(Kind(lambda node, what: nodes.text(node, what, may_be_empty=True), TEXT.schema), "What it is."),
+    "description": Key(
+        Kind(lambda node, what: nodes.text(node, what, may_be_empty=True), {"type": _SCALAR}, may_be_blank=True),
+        "What it is.",
+    ),
     "targets": Key(
         Kind(_targets, {**_one_or_more(ADDRESS).schema, "minItems": 1}),
         "Addresses or * patterns, or rest for everything else.",
@@ -225,15 +271,17 @@ STAGE_KEYS = {
         Kind(
             lambda node, what: Retry(**read_section(node, what, RETRY_KEYS).values),
             section_schema(RETRY_KEYS),
+            may_be_blank=True,
         ),
         "Plan and apply again after a failure.",
     ),
     **ROOT_KEYS,
 }
+_STAGE_SCHEMA = section_schema(STAGE_KEYS) | {"dependencies": {key: ["dir"] for key in ROOT_KEYS if key != "dir"}}
 
 
 def _stages(node: Node, what: str) -> list[Section]:
-    if isinstance(node, MappingNode) or not nodes.items(node):
+    if not isinstance(node, SequenceNode) or not nodes.items(node):
         raise Mistake(node, "stages must be a list with at least one entry, each starting with `- name:`.")
     return [read_section(item, "a stage", STAGE_KEYS) for item in nodes.items(node)]
 
@@ -253,7 +301,7 @@ FILE_KEYS = {
         "The most configuration that a checkpoint keeps. Default: 200MB.",
     ),
     "stages": Key(
-        Kind(_stages, {"type": "array", "minItems": 1, "items": section_schema(STAGE_KEYS)}),
+        Kind(_stages, {"type": "array", "minItems": 1, "items": _STAGE_SCHEMA}),
         "The stages, in the order they are applied.",
         required=True,
     ),

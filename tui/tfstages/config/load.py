@@ -1,6 +1,7 @@
 """Reads a stages file and checks what no single key can: names, order, and the files it points at."""
 
 import os
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tfstages.config.keys import FILE_KEYS, ROOT_KEYS, Section, read_section
 from tfstages.config.nodes import Mistake
 from tfstages.model.errors import BadInput
 from tfstages.model.stages import Root, Stage, StagesFile
-from tfstages.model.text import clean
+from tfstages.model.text import clean, did_you_mean
 
 _FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "stages"}
 _STAGE_SETTINGS = ("name", "targets", "before", "after", "wait", "retry")
@@ -28,17 +29,18 @@ def load(shown_as: str) -> StagesFile:
     except FileNotFoundError:
         raise BadInput(f"{shown_as}: no such stages file. Name one with -f.") from None
     except OSError as error:
-        raise BadInput(f"{shown_as}: {error.strerror}: {error.filename}") from None
+        other = "" if error.filename in (None, str(path)) else f" {error.filename}:"
+        raise BadInput(f"{shown_as}:{other} {error.strerror}.") from None
 
 
 def variables_in(content: bytes, stage_name: str) -> tuple[tuple[str, ...], dict[str, Any]] | None:
     """The var files and values that an earlier version of a stages file gave a stage, if it can still be read."""
     try:
         top = read_section(nodes.compose(content), "the file", FILE_KEYS)
+        own = next((section for section in top.values["stages"] if section.values["name"] == stage_name), top)
+        settings = top.values if own is top else _settings(top, own, Path()).values
     except Mistake:
         return None
-    own = next((section for section in top.values["stages"] if section.values["name"] == stage_name), top)
-    settings = _settings(top, own).values
     return settings.get("var_files", ()), settings.get("vars", {})
 
 
@@ -46,9 +48,11 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
     top = read_section(document, "the file", FILE_KEYS)
     folder = path.parent.resolve()
     roots: dict[str, Root] = {}
-    stages: list[Stage] = []
+    stages: dict[str, Stage] = {}
+    last_of: dict[str, Stage] = {}
     for section in top.values["stages"]:
-        root = _join(roots, _root(folder, _settings(top, section)), section, top, folder)
+        settings = _settings(top, section, folder)
+        root = _join(roots, _root(folder, settings), section, folder, is_top=settings is top)
         stage = Stage(
             root=root.label,
             line=nodes.line_of(section.node),
@@ -56,34 +60,39 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
             rollback_on_failure=section.values.get("on_failure") == "rollback",
             **{key: section.values[key] for key in _STAGE_SETTINGS if key in section.values},
         )
-        _check_order(stage, stages, section)
-        stages.append(stage)
+        if other := stages.get(stage.name):
+            raise Mistake(section.nodes["name"], f"the stage name {stage.name} is already used on line {other.line}.")
+        if (other := last_of.get(stage.root)) and other.is_rest:
+            raise Mistake(other.line, f"stage {other.name} takes the rest, so it must be the last stage of its root.")
+        stages[stage.name] = last_of[stage.root] = stage
+    _check_used(top, folder)
     binary = top.values.get("binary")
     return StagesFile(
         path=str(folder / path.name),
         shown_as=shown_as,
         roots=roots,
-        stages=tuple(stages),
+        stages=tuple(stages.values()),
         binary=_resolve(folder, binary) if binary and "/" in binary else binary,
         **{key: top.values[key] for key in _FILE_SETTINGS if key in top.values},
     )
 
 
-def _check_order(stage: Stage, earlier: list[Stage], section: Section) -> None:
-    for other in earlier:
-        if other.name == stage.name:
-            raise Mistake(section.nodes["name"], f"the stage name {stage.name} is already used on line {other.line}.")
-        if other.is_rest and other.root == stage.root:
-            raise Mistake(other.line, f"stage {other.name} takes the rest, so it must be the last stage of its root.")
+def _check_used(top: Section, folder: Path) -> None:
+    """A `workspace: prod` that reaches no stage would leave every stage in another workspace."""
+    used = [_settings(top, stage, folder).values for stage in top.values["stages"]]
+    for key in ROOT_KEYS:
+        if key in top.values and not any(key in settings for settings in used):
+            cause = f"{key} applies to no stage: a stage with its own dir inherits only env. Move it into the stages."
+            raise Mistake(top.nodes[key], cause)
 
 
-def _settings(top: Section, stage: Section) -> Section:
+def _settings(top: Section, stage: Section, folder: Path) -> Section:
     """A stage's root settings. With its own `dir` it inherits only `env`: another root has other variables."""
     own = {key: stage.values[key] for key in ROOT_KEYS if key in stage.values}
     if own and "dir" not in own:
         key = next(iter(own))
         raise Mistake(stage.nodes[key], f"a stage can set {key} only together with its own dir.")
-    if not own or own == {"dir": top.values.get("dir", ".")}:
+    if not own or (len(own) == 1 and _folder(folder, own) == _folder(folder, top.values)):
         return top
     return Section(stage.node, own | {"env": top.values.get("env", {}) | own.get("env", {})}, stage.nodes)
 
@@ -92,20 +101,35 @@ def _resolve(base: Path, name: str) -> str:
     return os.path.normpath(base / os.path.expanduser(name))
 
 
+def _folder(base: Path, values: dict[str, Any]) -> Path:
+    return Path(os.path.realpath(_resolve(base, values.get("dir", "."))))
+
+
+def _missing(what: str, written: str, resolved: str, relative_to: str) -> str:
+    if os.path.exists(resolved):
+        return f"{written} is not a {what}."
+    parent, name = os.path.split(resolved)
+    beside = os.listdir(parent) if os.path.isdir(parent) and os.access(parent, os.R_OK) else []
+    hint = did_you_mean(name, beside, closeness=0.75)
+    if unicodedata.normalize("NFC", name) in (unicodedata.normalize("NFC", other) for other in beside):
+        hint = " One that looks the same does, with its accents in another Unicode form. Paste the name from `ls`."
+    return f"the {what} {written} does not exist ({relative_to}).{hint}"
+
+
 def _root(folder: Path, settings: Section) -> Root:
     values = settings.values
     where = settings.nodes.get("dir", settings.node)
     written = values.get("dir", ".")
-    directory = Path(os.path.realpath(_resolve(folder, written)))
+    directory = _folder(folder, values)
     if not os.path.isdir(directory):
-        raise Mistake(where, f"the folder {written} does not exist (dir is relative to this file).")
+        raise Mistake(where, _missing("folder", written, str(directory), "dir is relative to this file"))
     if not any(name.endswith(_CONFIGURATION) for name in os.listdir(directory)):
         raise Mistake(where, f"the folder {written} has no .tf files. Point dir at the root module.")
 
     def existing(key: str, name: str) -> str:
         if not os.path.isfile(resolved := _resolve(directory, name)):
             entry = next((node for node in nodes.items(settings.nodes[key]) if node.value == name), settings.nodes[key])
-            raise Mistake(entry, f"the file {name} does not exist ({key} is relative to the root module).")
+            raise Mistake(entry, _missing("file", name, resolved, f"{key} is relative to the root module"))
         return resolved
 
     backend_config = None
@@ -124,17 +148,21 @@ def _root(folder: Path, settings: Section) -> Root:
     )
 
 
-def _join(roots: dict[str, Root], root: Root, stage: Section, top: Section, folder: Path) -> Root:
+def _join(roots: dict[str, Root], root: Root, stage: Section, folder: Path, *, is_top: bool) -> Root:
     """Stages over one state share one Root, so they cannot disagree about its variables."""
-    settings = _settings(top, stage)
-    names_only_dir = settings is not top and not (ROOT_KEYS.keys() - {"dir"}) & stage.values.keys()
-    for known in roots.values():
-        if known.dir == root.dir and (names_only_dir or msgspec.structs.replace(known, label="") == root):
+    same_dir = [known for known in roots.values() if known.dir == root.dir]
+    if same_dir and not is_top and ROOT_KEYS.keys() & stage.values.keys() == {"dir"}:
+        if len(same_dir) > 1:
+            cause = "earlier stages use this dir for several workspaces or backends. Repeat the settings of one."
+            raise Mistake(stage.nodes["dir"], cause)
+        return same_dir[0]
+    for known in same_dir:
+        if msgspec.structs.replace(known, label="") == root:
             return known
-        if (known.dir, known.workspace, known.backend_config) == (root.dir, root.workspace, root.backend_config):
+        if (known.workspace, known.backend_config) == (root.workspace, root.backend_config):
             raise Mistake(stage.node, "an earlier stage uses the same dir, workspace and backend with other settings.")
     label = ""
-    if settings is not top:
+    if not is_top:
         label = os.path.relpath(root.dir, folder) + (f"@{root.workspace}" if root.workspace else "")
         if label in roots:
             label += f"@{stage.values['name']}"

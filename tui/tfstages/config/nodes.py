@@ -16,6 +16,20 @@ MAX_DEPTH = 50
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "map", "seq", "merge", "value"}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+CURLY_QUOTES = "“”„‘’‚"
+_STRAIGHTEN = "Use straight quotes, not curly ones."
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:\w+:)?\xa0", re.MULTILINE)
+_LONGEST_HINTED_LINE = 1000
+_SYNTAX_HINTS = {
+    r"^[ -]*\t": "Indent with spaces, not tabs.",
+    r"^```": "Remove the Markdown fence around it.",
+    r"^(?:<{7}|={7}|>{7})": "It has an unresolved merge conflict.",
+    f"[{CURLY_QUOTES}]": _STRAIGHTEN,
+    r'"[\w.-]+\["': "Put an address that has double quotes in single quotes: 'name[\"a\"]'.",
+    r'"[^"]*\\[^"\\nt]': "A backslash in double quotes starts an escape. Use single quotes.",
+    r"\[.*\w\[": "Inside a [ ] list, put an address with a key in single quotes: ['name[0]'].",
+    r"(?:[:,-] +|[\[,])\*": "Put a pattern that starts with * in quotes.",
+}
 
 
 class Mistake(Exception):
@@ -36,37 +50,60 @@ def read(path: Path) -> Node:
 def compose(content: bytes) -> Node:
     if len(content) > MAX_BYTES:
         raise Mistake(1, "the file is larger than the limit of 1 MB.")
+    source = _decode(content)
+    if found := _NO_BREAK_SPACE.search(source):
+        raise Mistake(_line_at(source, found.end()), "a no-break space (U+00A0) stands where YAML needs a plain space.")
     try:
-        _check_size(content)
-        node: Node | None = yaml.compose(content, _Loader)
+        _check_size(source)
+        node: Node | None = yaml.compose(source, _Loader)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_mistake(error, content) from None
-    except yaml.reader.ReaderError as error:
-        line = content[: error.position].count(b"\n") + 1
-        raise Mistake(line, f"this is not UTF-8 or UTF-16 text ({error.reason}). Save the file as UTF-8.") from None
+        raise _syntax_mistake(error, source) from None
     if node is None:
         raise Mistake(1, "the file is empty. It needs a list of `stages`.")
     return node
 
 
-def _syntax_mistake(error: yaml.MarkedYAMLError, content: bytes) -> Mistake:
-    mark = error.problem_mark or error.context_mark
-    line = mark.line + 1 if mark else 1
-    source = b"".join(content.splitlines()[line - 1 : line])
-    hint = ""
-    if re.match(rb" *\t", source):
-        hint = " Indent with spaces, not tabs."
-    elif re.search(rb"\[.*\w\[|[\s\[,]\*", source):
-        hint = " Put an address with [ ] or a leading * in single quotes."
-    return Mistake(line, f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}.{hint}")
+def _decode(content: bytes) -> str:
+    try:
+        return str(yaml.reader.Reader(content).buffer[:-1]).removeprefix("\ufeff")
+    except yaml.reader.ReaderError as error:
+        if error.encoding == "unicode":  # It was decoded, so the position counts characters.
+            line = _line_at(content.decode(errors="replace"), error.position)
+            cause = f"the control character U+{error.character:04X} is not allowed. Save the file as plain UTF-8 text."
+            raise Mistake(line, cause) from None
+        line = content.count(b"\n", 0, error.position) + 1
+        raise Mistake(line, f"this is not UTF-8 or UTF-16 text ({error.reason}). Save the file as UTF-8.") from None
 
 
-def _check_size(content: bytes) -> None:
+def _line_at(source: str, position: int) -> int:
+    return source.count("\n", 0, position) + 1
+
+
+def _syntax_mistake(error: yaml.MarkedYAMLError, source: str) -> Mistake:
+    lines = source.splitlines()
+    # The parser may notice only some lines after the start of what it was reading.
+    suspects = [min(mark.line + 1, len(lines)) for mark in (error.problem_mark, error.context_mark) if mark] or [1]
+    for line in suspects:
+        for pattern, hint in _SYNTAX_HINTS.items():
+            if re.search(pattern, lines[line - 1][:_LONGEST_HINTED_LINE]):
+                return Mistake(line, f"not valid YAML. {hint}")
+    is_unclosed = "end of stream" in (error.problem or "") or "simple key" in (error.context or "")
+    cause = ", ".join(filter(None, (error.context, error.problem)))
+    return Mistake(suspects[-1 if is_unclosed else 0], f"not valid YAML: {cause}.")
+
+
+def _check_quotes(scalar: yaml.ScalarEvent, line: int) -> None:
+    """To YAML these are letters, so they would end up in a name or a variable."""
+    if not scalar.style and len(scalar.value) > 1 and {scalar.value[0], scalar.value[-1]} <= set(CURLY_QUOTES):
+        raise Mistake(line, f"this value would keep its quotes. {_STRAIGHTEN}")
+
+
+def _check_size(source: str) -> None:
     """Measures the document as if its aliases were written out, before any tree is built."""
     anchored: dict[str, tuple[int, int, int]] = {}
     open_collections: list[tuple[str | None, int, int]] = []
     nodes = size = deepest = 0
-    for event in yaml.parse(content, _Loader):
+    for event in yaml.parse(source, _Loader):
         line = event.start_mark.line + 1 if event.start_mark else 1
         depth = len(open_collections)
         tag = getattr(event, "tag", None)
@@ -78,6 +115,7 @@ def _check_size(content: bytes) -> None:
             more_nodes, more_size, more_depth = anchored[event.anchor]
             nodes, size, depth = nodes + more_nodes, size + more_size, depth + more_depth
         elif isinstance(event, yaml.ScalarEvent):
+            _check_quotes(event, line)
             nodes, size = nodes + 1, size + len(event.value)
             if event.anchor:
                 anchored[event.anchor] = (1, len(event.value), 0)
