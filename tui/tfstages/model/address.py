@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-_PART = re.compile(r'([^\W\d][\w-]*)(?:\[\s*(\d+|"(?:[^"\\]|\\.)*")\s*\])?(?:\.(?=.)|\Z)', re.DOTALL)
+_PART = re.compile(r'([^\W\d][\w-]*)(?:\[\s*(?:0*([0-9]{1,18})|("(?:[^"\\]|\\.)*"))\s*\])?(?:\.(?=.)|\Z)', re.DOTALL)
 
 
 class Part(NamedTuple):
     name: str
-    key: str | None = None  # as written: 0, or "a" with its quotes
+    key: str | None = None  # 0, or "a" with its quotes
 
     def __str__(self) -> str:
         return self.name if self.key is None else f"{self.name}[{self.key}]"
@@ -46,7 +46,7 @@ def parse(text: str) -> Address:
         match = _PART.match(text, position)
         if not match:
             raise ValueError(text)
-        words.append(Part(match[1], match[2]))
+        words.append(Part(match[1], match[2] or match[3]))
         position = match.end()
     parts: list[Part] = []
     while words:

@@ -4,16 +4,19 @@ import base64
 import json
 import re
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
-from tfstages.model.text import clean
+from tfstages.model.text import clean, without_controls
 from tfstages.model.values import leaves
 
 MASK = "(sensitive)"
 # Masking `on` or `80` inside other text would garble it and give the value away.
 SHORTEST_MASKED_IN_TEXT = 4
-_CREDENTIAL_NAME = re.compile(r"secret(?!_suffix)|token$|passw|passphrase|private_key$|access_key$|api_?key$", re.I)
-_PASSWORD_IN_ADDRESS = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|\bpassword=([^\s&]+)")
+_CREDENTIAL_NAME = re.compile(
+    r"secret(?!_suffix)|token$|passw|passphrase|(?:private|access|encryption|customer)_key$|api_?key$", re.I
+)
+_PASSWORD_IN_ADDRESS = re.compile(r"://[^/@\s:]*:([^/@\s]+(?:@[^/@?#\s]+)*)@|\bpassword=('[^']*'|[^\s&]+)")
+_AS_GO_ENCODES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
 
 
 def without_password(address: str) -> str:
@@ -40,30 +43,44 @@ class Secrets:
             if _CREDENTIAL_NAME.search(name):
                 self.learn(value)
             elif isinstance(value, str):
-                self.learn([in_url or setting for in_url, setting in _PASSWORD_IN_ADDRESS.findall(value)])
+                self.learn([in_url or setting.strip("'") for in_url, setting in _PASSWORD_IN_ADDRESS.findall(value)])
 
     def is_secret(self, value: Any) -> bool:
         return any(not isinstance(leaf, bool) and str(leaf) in self._values for leaf in leaves(value))
 
     def scrub(self, text: str) -> str:
         """Text fit to store and show: no control characters, no known secret."""
-        text = clean(text)
         if not self._spellings:
-            return text
+            return clean(text)
         if self._pattern is None:
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True))))
-        return self._pattern.sub(MASK, text)
+        # Tabs are expanded last, since their width depends on where a secret starts.
+        return clean(_masked(without_controls(text), self._pattern))
+
+
+def _masked(text: str, secret: re.Pattern[str]) -> str:
+    """Unlike `sub`, this leaves no tail of a secret that starts inside another."""
+    pieces: list[str] = []
+    position = masked_to = 0
+    while found := secret.search(text, position):
+        if found.start() >= masked_to:
+            pieces += [text[masked_to : found.start()], MASK]
+        position, masked_to = found.start() + 1, max(masked_to, found.end())
+    return "".join([*pieces, text[masked_to:]])
 
 
 def _spellings(secret: str) -> set[str]:
     """Output is logged line by line, and often quoted or encoded on the way."""
     raw = secret.encode(errors="replace")
+    in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
     forms = {
         secret,
+        in_json,
+        in_json.translate(_AS_GO_ENCODES),
         json.dumps(secret)[1:-1],
-        json.dumps(secret, ensure_ascii=False)[1:-1],
         quote(raw, safe=""),
-        base64.b64encode(raw).decode().rstrip("="),
+        quote_plus(raw),
+        *(base64.b64encode(raw + end).decode().rstrip("=") for end in (b"", b"\n")),  # echo adds the newline
         *(line.strip() for line in secret.splitlines()),
     }
-    return {cleaned for form in forms if len(cleaned := clean(form)) >= SHORTEST_MASKED_IN_TEXT}
+    return {cleaned for form in forms if len(cleaned := without_controls(form)) >= SHORTEST_MASKED_IN_TEXT}

@@ -9,9 +9,14 @@ _CONTROL_OR_BIDI = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800
 _UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL_OR_BIDI}")
 
 
+def without_controls(text: str) -> str:
+    """Drop whatever a terminal would act on instead of showing. Newlines and tabs stay."""
+    return _UNSAFE.sub("", text)
+
+
 def clean(text: str) -> str:
-    """Drop whatever a terminal would act on instead of showing. Newlines stay."""
-    return _UNSAFE.sub("", text).expandtabs(4)
+    """Fit to show: tabs become spaces too."""
+    return without_controls(text).expandtabs(4)
 
 
 def did_you_mean(word: str, known: Iterable[str], closeness: float = 0.6) -> str:
