@@ -10,6 +10,11 @@ REPOSITORY = Path(__file__).parents[2]
 SOURCE = REPOSITORY / "tui" / "tfstages"
 
 
+def demo_files(package):
+    files = (path for path in (package / "demo").rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(package): path.read_bytes() for path in files}
+
+
 def test_a_wheel_in_a_fresh_environment(tmp_path):
     def run(*command):
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -25,8 +30,7 @@ def test_a_wheel_in_a_fresh_environment(tmp_path):
 
     assert "rollback" in run(tfstages, "--help")
     (installed,) = tmp_path.glob("venv/lib/*/site-packages/tfstages")
-    for file in (SOURCE / "demo").iterdir():
-        assert (installed / "demo" / file.name).read_bytes() == file.read_bytes()
+    assert demo_files(installed) == demo_files(SOURCE)
     assert "0 errors" in run(tfstages, "check", "-f", installed / "demo" / "stages.yaml")
     # Commands import lazily, so --help alone would not notice a dependency that is not declared.
     imported = run(python, "-c", "import tfstages.ui.app, tfstages.runner.apply as m; print(m.__file__)")
