@@ -12,10 +12,18 @@ import pyte
 from support.stack import TFSTAGES, wait_until
 
 
+class _Screen(pyte.Screen):
+    def select_graphic_rendition(self, *attributes, **private):
+        """pyte has no dim, so italics, which the screen never uses, stand for it."""
+        is_rgb = 38 in attributes or 48 in attributes
+        super().select_graphic_rendition(*(3 if code == 2 and not is_rgb else code for code in attributes))
+
+
 class Terminal:
     def __init__(self, command, cwd, env, columns=80, lines=24):
-        self._screen = pyte.Screen(columns, lines)
-        self._stream = pyte.ByteStream(self._screen)
+        self.screen = _Screen(columns, lines)
+        self._stream = pyte.ByteStream(self.screen)
+        self._lines = [""] * lines
         self.received = b""
         self._master, slave = os.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", lines, columns, 0, 0))
@@ -53,7 +61,16 @@ class Terminal:
                 break
             self.received += chunk
             self._stream.feed(chunk)
-        return "\n".join(line.rstrip() for line in self._screen.display)
+        screen = self.screen
+        for y in screen.dirty & set(range(screen.lines)):
+            self._lines[y] = "".join(screen.buffer[y][x].data for x in range(screen.columns)).rstrip()
+        screen.dirty.clear()
+        return "\n".join(self._lines)
+
+    def selected(self):
+        """The line that the cursor's bar is on."""
+        lines = self.text().split("\n")
+        return next((line for y, line in enumerate(lines) if self.screen.buffer[y][30].reverse), "")
 
     def wait_for(self, *phrases, without=()):
         def shown():
@@ -66,7 +83,9 @@ class Terminal:
         os.write(self._master, keys.encode())
 
     def resize(self, columns, lines):
-        self._screen.resize(lines, columns)
+        self.screen.resize(lines, columns)
+        self._lines = [""] * lines
+        self.screen.dirty.update(range(lines))
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("HHHH", lines, columns, 0, 0))
 
     def hang_up(self):

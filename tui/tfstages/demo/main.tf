@@ -68,7 +68,7 @@ module "shop" {
   replicas         = terraform_data.addon["ingress"].output.replicas
   dns              = terraform_data.addon["dns"].id
   registry_is_down = var.registry_is_down
-  work             = local.work
+  seconds          = var.seconds_per_resource
 }
 
 output "images" {

@@ -87,6 +87,9 @@ class Board:
                 self._show_planned(event.review)
             case events.ReviewOpened():
                 self._open_review(event)
+            case events.ReviewDetailed():
+                for change in event.review.changes:
+                    self._row(change.root, change.address).change = change
             case events.ReviewClosed():
                 self._close_review(event)
             case events.StepStarted():

@@ -108,7 +108,8 @@ def attribute_parts(attribute: Attribute, indent: str = "    ") -> Iterator[Part
     elif before is None:
         yield [name, Line(" = "), new, *forces]
     else:
-        yield [name, Line(": "), Line(before, "error"), Line(" → "), new, *forces]
+        old = Line(before, "quiet" if new.tone == "quiet" and not forces else "error")
+        yield [name, Line(": "), old, Line(" → "), new, *forces]
 
 
 def problem_lines(problem: Problem) -> Iterator[Line]:

@@ -21,6 +21,13 @@ from tfstages.ui.style import AsciiFilter
 from tfstages.ui.view import View
 
 
+def _keys_of(event: terminal.Key) -> list[str]:
+    if not (event.is_printable and event.character) or event.key == "space":
+        return ["enter" if event.key == "ctrl+j" else event.key]
+    # Over a slow link, Esc and the next key arrive together, and read as Alt.
+    return [*["escape"] * event.key.startswith("alt+"), event.character]
+
+
 class StagesApp(App[str | None], inherit_bindings=False):
     TITLE = "tfstages"
     ALLOW_SELECT = False
@@ -68,7 +75,8 @@ class StagesApp(App[str | None], inherit_bindings=False):
         view = self.screen_stack[-1] if self.screen_stack else None
         if isinstance(event, terminal.Key) and not event.is_forwarded:
             if isinstance(view, View):
-                self.press(event.character if event.is_printable and event.key != "space" else event.key, event.time)
+                for key in _keys_of(event):
+                    self.press(key, event.time)
                 return
             if event.key == "ctrl+c":
                 self.pop_screen()
@@ -78,9 +86,9 @@ class StagesApp(App[str | None], inherit_bindings=False):
             return
         await super().on_event(event)
 
-    def press(self, key: str | None, at: float) -> None:
+    def press(self, key: str, at: float) -> None:
         view = self.screen
-        if key is None or not isinstance(view, View):
+        if not isinstance(view, View):
             return
         if key in ("ctrl+c", "ctrl+q"):
             self.interrupt(view)

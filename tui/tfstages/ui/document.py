@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 
 from tfstages.model.present import SIGNS, Line, Parts
 from tfstages.ui.pane import Pane
-from tfstages.ui.spans import Spans, highlighted, toned, wrap
+from tfstages.ui.spans import Spans, highlighted, shorten, toned, wrap
 
 _NEVER_FOLDED = ("warning", "replace")
 
@@ -62,7 +62,7 @@ class Document(Pane):
         return self._starts[-1]
 
     def heading(self) -> Spans:
-        return [(self._title, "")]
+        return [(shorten(self._title, self.size.width - 6), "")]
 
     @property
     def lines_below(self) -> int:

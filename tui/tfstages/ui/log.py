@@ -61,8 +61,13 @@ class LogPane(Pane):
         """Wrapped, unless the view has been moved sideways."""
         text = safe(line.text[self._left : self._left + width * height])
         style = "reverse" if position == self._mark else TONES[line.level]
-        pieces = re.split(f"({re.escape(self.search)})", text, flags=re.IGNORECASE) if self.search else [text]
-        spans = [(piece, f"{style} bold underline" if n % 2 else style) for n, piece in enumerate(pieces)]
+        if self.search:
+            pieces = re.split(f"({re.escape(self.search)})", text, flags=re.IGNORECASE)
+            spans = [(piece, f"{style} bold underline" if n % 2 else style) for n, piece in enumerate(pieces)]
+        elif line.address and not style and text.startswith(line.address):
+            spans = [(line.address, "dim"), (text.removeprefix(line.address), "")]
+        else:
+            spans = [(text, style)]
         clock = time.strftime("%H:%M:%S ", time.localtime(line.at)) if width >= _WIDTH_WITH_TIMES else ""
         rows = [spans] if self._left else wrap(spans, width - len(clock))[:height]
         return [[(" " * len(clock), "") if n else (clock, "dim"), *row] for n, row in enumerate(rows)]

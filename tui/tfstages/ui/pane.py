@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from tfstages.ui.spans import Spans, apart, fit, strip_of
 
-WIDE = 140  # columns, from which panes stand side by side
+WIDE = 160  # columns, from which panes stand side by side
 _TALL = 32  # lines, from which they have room for a frame
 _WHEEL_LINES = 3
 

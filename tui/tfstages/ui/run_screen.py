@@ -119,10 +119,17 @@ class RunScreen(View):
             self.unflash()
             if board.end and board.end.code and not guidance.was_declined(news.happened):
                 self.go_to_failure()
-        elif news.happened and resources.counts["running"] and resources.length() > resources.inner.height:
-            row = resources.row(resources.selection)
-            if not (resources.moved_by_hand or resources.filter or (row and row.status == "running")):
-                resources.select_next(lambda row: row.status == "running")
+        elif news.happened and board.job and board.job.request.command == "apply" and not board.job.request.stage:
+            self._follow_the_work()
+
+    def _follow_the_work(self) -> None:
+        """In a list too long to see at once, until the operator takes the cursor."""
+        resources = self.resources
+        if resources.moved_by_hand or resources.filter or resources.length() <= resources.inner.height:
+            return
+        row = resources.row(resources.selection)
+        if resources.counts["running"] and not (row and row.status == "running"):
+            resources.select_next(lambda row: row.status == "running")
 
     def go_to_failure(self) -> None:
         resources = self.resources

@@ -137,7 +137,7 @@ class TourApp(StagesApp):
             self.pop_screen()
         self._console.show_list()
 
-    def press(self, key: str | None, at: float) -> None:
+    def press(self, key: str, at: float) -> None:
         """The caption's key works wherever the operator has wandered to, unless it is being typed as text."""
         view, step = self.screen, self._step
         if key != step.key or self._before or self.derailed or not isinstance(view, View) or view.prompt:

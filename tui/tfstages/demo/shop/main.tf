@@ -2,7 +2,7 @@ variable "release" { type = string }
 variable "replicas" { type = number }
 variable "dns" { type = string }
 variable "registry_is_down" { type = bool }
-variable "work" { type = string }
+variable "seconds" { type = number }
 
 locals {
   pull  = var.registry_is_down ? "echo 'registry: connection reset'; exit 1" : "echo 'image pulled'"
@@ -16,7 +16,7 @@ resource "terraform_data" "web" {
 
   provisioner "local-exec" {
     quiet   = true
-    command = "echo 'starting ${self.input.image}'; ${var.work}"
+    command = "echo 'starting ${self.input.image}'; sleep ${var.seconds}"
   }
 }
 
@@ -28,7 +28,7 @@ resource "terraform_data" "worker" {
 
   provisioner "local-exec" {
     quiet   = true
-    command = "${var.work}; ${local.pull}"
+    command = "sleep ${var.seconds * 2}; ${local.pull}"
   }
 }
 
@@ -38,7 +38,7 @@ resource "terraform_data" "smoke_test" {
 
   provisioner "local-exec" {
     quiet   = true
-    command = "${var.work}; ${local.probe}"
+    command = "sleep ${var.seconds}; ${local.probe}"
   }
 }
 

@@ -1,0 +1,115 @@
+"""Makes every picture in this folder from real runs of the bundled example: python screenshots/make.py"""
+
+import copy
+import getpass
+import os
+import re
+import socket
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent / "tests"))
+
+from picture import draw, reduced  # noqa: E402
+
+from support.stack import TFSTAGES  # noqa: E402
+from support.terminal import Terminal  # noqa: E402
+from support.tools import engine_path  # noqa: E402
+from tfstages.demo.example import Example  # noqa: E402
+
+LARGE, SMALL, FILM = (160, 36), (80, 24), (96, 26)
+FRAME_SECONDS = 0.25
+
+
+class Camera:
+    def __init__(self, example: Example, size: tuple[int, int]) -> None:
+        environment = {"PATH": os.defpath, "HOME": str(example.folder), "TERM": "xterm-256color", "LANG": "C.UTF-8"}
+        self.terminal = Terminal([TFSTAGES], example.folder, environment, *size)
+        self._private = (str(example.folder.parent), str(Path.home()), getpass.getuser(), socket.gethostname())
+        self.frames: list[SimpleNamespace] = []
+
+    def _frame(self) -> SimpleNamespace:
+        text, screen = self.terminal.text(), self.terminal.screen
+        if shown := [word for word in self._private if re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text)]:
+            sys.exit(f"The screen shows {shown[0]}, which belongs to this machine:\n{text}")
+        buffer = {y: copy.copy(screen.buffer[y]) for y in range(screen.lines)}
+        return SimpleNamespace(buffer=buffer, lines=screen.lines, columns=screen.columns)
+
+    def watch(self, *phrases: str, press: str = "", hold: float = 0.5) -> None:
+        """Presses keys, and films until the phrases have been on screen for a while."""
+        self.terminal.type(press)
+        deadline = time.monotonic() + 60
+        while hold > 0:
+            time.sleep(FRAME_SECONDS)
+            self.frames.append(self._frame())
+            if all(phrase in self.terminal.text() for phrase in phrases):
+                hold -= FRAME_SECONDS
+            elif time.monotonic() > deadline:
+                sys.exit(f"The screen never showed {phrases}:\n{self.terminal.text()}")
+
+    def save(self, name: str) -> None:
+        reduced(draw(self._frame())).save(HERE / name, optimize=True)
+
+    def save_film(self, name: str) -> None:
+        first, *rest = (reduced(draw(frame, size=14)) for frame in self.frames)
+        first.save(HERE / name, save_all=True, append_images=rest, duration=FRAME_SECONDS * 1000, loop=0, optimize=True)
+
+
+def stills(example: Example) -> None:
+    example.set(seconds_per_resource=2, registry_is_down=True)
+    camera = Camera(example, LARGE)
+    with camera.terminal:
+        camera.watch("Nothing has been changed")
+        camera.watch("Stage cluster:", press="a")
+        camera.watch("Stage providers:", press="y")
+        camera.watch("Stage workloads:", press="y")
+        camera.watch("1 running", "2/4", press="y", hold=0.25)
+        camera.watch("1 running", press="e", hold=0.75)
+        camera.save("overview.png")
+        camera.watch("Stage workloads failed")
+        camera.save("failure.png")
+        camera.terminal.resize(*SMALL)
+        camera.watch("taint+retry")
+        camera.save("80x24.png")
+        camera.terminal.resize(*LARGE)
+        example.set(registry_is_down=False)
+        camera.watch("y approve", press="t")
+        camera.watch("Done.", press="y")
+        example.set(release="2.0")
+        camera.terminal.resize(110, 26)
+        camera.watch("forces replacement", press="a")
+        camera.save("review.png")
+        camera.terminal.resize(*LARGE)
+        camera.watch("Stage workloads failed", press="y")
+        camera.watch("y approve", press="Z")
+        camera.watch("Rollback:", press="y")
+        camera.watch("Rollback:", press="G")
+        camera.save("rollback.png")
+
+
+def film(example: Example) -> None:
+    example.set(seconds_per_resource=0.7, registry_is_down=True)
+    camera = Camera(example, FILM)
+    with camera.terminal:
+        camera.terminal.wait_for("Nothing has been changed")
+        camera.watch(hold=1)
+        camera.watch("Stage cluster:", press="a", hold=1.5)
+        camera.watch("Stage providers:", press="y", hold=1)
+        camera.watch("Stage workloads:", press="y", hold=1)
+        camera.watch("Stage workloads failed", press="y", hold=3)
+        example.set(registry_is_down=False)
+        camera.watch("y approve", press="t", hold=2)
+        camera.watch("Done.", press="y", hold=3)
+    camera.save_film("demo.gif")
+
+
+if __name__ == "__main__":
+    for shoot in (stills, film):
+        with tempfile.TemporaryDirectory() as folder:
+            shoot(Example(Path(folder) / "shop", str(engine_path("tofu"))))
+    for file in sorted([*HERE.glob("*.png"), *HERE.glob("*.gif")]):
+        print(f"{file.name:<14}{file.stat().st_size / 1000:>5.0f} kB")
