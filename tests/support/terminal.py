@@ -11,6 +11,8 @@ import pyte
 
 from support.stack import TFSTAGES, wait_until
 
+ESCAPE = "\x1b"
+
 
 class _Screen(pyte.Screen):
     def select_graphic_rendition(self, *attributes, **private):
@@ -81,6 +83,16 @@ class Terminal:
 
     def type(self, keys):
         os.write(self._master, keys.encode())
+
+    def press(self, keys, *phrases, without=()):
+        self.type(keys)
+        return self.wait_for(*phrases, without=without)
+
+    def select(self, name):
+        """Puts the cursor on a resource, by way of the filter."""
+        self.press(f"/{name}\r", f"matching {name}", without=["Filter by"])
+        self.press(ESCAPE, "Resources", without=["matching"])
+        assert name in self.selected(), self.text()
 
     def resize(self, columns, lines):
         self.screen.resize(lines, columns)

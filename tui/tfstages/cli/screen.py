@@ -1,9 +1,11 @@
 """Opens the screen, handing it the few things it may do beyond reading the journal."""
 
+import gc
 import os
 import subprocess
 import sys
 import termios
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import Path
 from threading import Lock, Thread
@@ -41,21 +43,50 @@ class Operator:
         self._starting.acquire()
         wait(self._surveys)
 
-    def survey(self, query: Query, stages: StagesFile | None = None) -> Future[Findings]:
-        order = msgspec.json.encode((stages or self._settings.stages(), query))
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tfstages.runner.survey"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,  # A trace could quote the state.
-            start_new_session=True,  # A hang-up must not cut an `init` short.
+    def survey(self, query: Query) -> Future[Findings]:
+        order = msgspec.json.encode((self._settings.stages(), query))
+        command = [sys.executable, "-P", "-m", "tfstages.runner.survey"]
+        # A trace could quote the state, and a hang-up must not cut an `init` short.
+        return self._expect(
+            lambda: (
+                subprocess.run(
+                    command, input=order, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+                ).stdout
+            )
         )
+
+    def survey_at_once(self, stages: StagesFile) -> Future[Findings]:
+        """In a fork, which has the imports so far and is the quicker for it. Only safe before there are threads."""
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            try:
+                os.setsid()
+                os.close(reading)
+                for descriptor in range(3):
+                    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+                from tfstages.runner.survey import survey
+
+                with open(writing, "wb") as pipe:
+                    pipe.write(msgspec.json.encode(survey(stages, Query("inventory"))))
+            finally:
+                os._exit(0)
+        os.close(writing)
+
+        def read() -> bytes:
+            with open(reading, "rb") as pipe:
+                answer = pipe.read()
+            os.waitpid(child, 0)
+            return answer
+
+        return self._expect(read)
+
+    def _expect(self, read: Callable[[], bytes]) -> Future[Findings]:
         answer: Future[Findings] = Future()
         self._surveys = [*(survey for survey in self._surveys if not survey.done()), answer]
 
         def collect() -> None:
             try:
-                answer.set_result(msgspec.json.decode(process.communicate(order)[0], type=Findings))
+                answer.set_result(msgspec.json.decode(read(), type=Findings))
             except (msgspec.DecodeError, OSError):
                 answer.set_exception(Failed("The state could not be read. A plan, with p, may say why."))
 
@@ -92,13 +123,14 @@ def wants_ascii(settings: Settings) -> bool:
 
 
 def open_screen(settings: Settings) -> int:
+    gc.disable()  # until the first frame: starting up makes many objects and no garbage
     operator = Operator(settings)
     live = operator.store.live_job()
     suggestion = None if live else operator.suggestion()
     stages = None if live or suggestion else settings.stages()
     require_terminal()
     # The engine reads the state while Textual is being imported.
-    inventory = operator.survey(Query("inventory"), stages) if stages else None
+    inventory = operator.survey_at_once(stages) if stages else None
     from tfstages.ui.app import StagesApp
     from tfstages.ui.console import Console
 

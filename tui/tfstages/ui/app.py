@@ -1,5 +1,6 @@
 """The application around the screens: the order of keys, Ctrl-C, the command palette, and terminal manners."""
 
+import gc
 import math
 import os
 import signal
@@ -28,6 +29,12 @@ def _keys_of(event: terminal.Key) -> list[str]:
     return [*["escape"] * event.key.startswith("alt+"), event.character]
 
 
+def _collect_only_what_is_new() -> None:
+    """A full collection over the modules and a large board would hold up a key."""
+    gc.freeze()
+    gc.enable()
+
+
 class StagesApp(App[str | None], inherit_bindings=False):
     TITLE = "tfstages"
     ALLOW_SELECT = False
@@ -46,6 +53,7 @@ class StagesApp(App[str | None], inherit_bindings=False):
         super().__init__()
         self.theme = "ansi-dark"  # the terminal's own colours: right on any background, and few bytes
         self.animation_level = "none"
+        self._disable_tooltips = self._disable_notifications = True  # Neither is used, and each screen mounts both.
         self.stray_y = -math.inf  # when `y` was last pressed with nothing to approve
         self._make_main = main
         self._extra_filters = [AsciiFilter()] if ascii_only else []
@@ -128,6 +136,7 @@ class StagesApp(App[str | None], inherit_bindings=False):
     def on_mount(self) -> None:
         if not self.is_headless:
             self.set_interval(0.5, self._check_terminal)
+            self.call_after_refresh(_collect_only_what_is_new)
 
     def _check_terminal(self) -> None:
         """One that is not the controlling terminal goes without a signal."""

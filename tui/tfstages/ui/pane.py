@@ -48,8 +48,8 @@ class Bar(Canvas):
 
     DEFAULT_CSS = "Bar { height: auto; }"
 
-    def __init__(self, text: Callable[[int], list[Spans]], id: str | None = None) -> None:
-        super().__init__(id)
+    def __init__(self, text: Callable[[int], list[Spans]]) -> None:
+        super().__init__()
         self._text = text
         self._height = 0
 

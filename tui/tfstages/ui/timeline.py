@@ -10,6 +10,8 @@ from tfstages.ui.pane import Pane
 from tfstages.ui.spans import Spans, fit, shorten
 from tfstages.ui.style import look
 
+_MOST_ROWS_FOLLOWED_CLOSELY = 500  # with more, it is worked out once a second
+
 
 class TimelinePane(Pane):
     """All of them, longest first; or in brief, the longest that fit, in the order in which they began."""
@@ -32,7 +34,8 @@ class TimelinePane(Pane):
 
     def lines(self, width: int, height: int) -> list[Spans]:
         board, now = self._board(), self._now()
-        if (moment := (board, board.last_at, int(now), height)) != self._made_for:
+        news = board.last_at if len(board.rows) <= _MOST_ROWS_FOLLOWED_CLOSELY else board.end
+        if (moment := (board, news, int(now), height)) != self._made_for:
             periods, self._total = timeline(board.rows.values(), now)
             longest = nlargest(height if self._brief else len(periods), periods, key=lambda period: period.seconds)
             self._periods = sorted(longest, key=lambda period: period.start) if self._brief else longest

@@ -57,7 +57,7 @@ class View(Screen[None], inherit_bindings=False):
         yield from self.body()
         yield Bar(self._status_lines)
         yield Bar(self.stage_app.caption)
-        yield Bar(lambda width: [joined(map(_hint, self._hints_in(width)), ("", ""))], id="hints")
+        yield Bar(lambda width: [joined(map(_hint, self._hints_in(width)), ("", ""))])
 
     def body(self) -> Iterable[Widget]:
         return [self.pane]
@@ -169,10 +169,10 @@ class View(Screen[None], inherit_bindings=False):
         self.redraw()
 
     def on_click(self, event: terminal.Click) -> None:
-        if event.widget and event.widget.id == "hints":
+        if event.screen_y == self.size.height - 1:
             reached = 0
             for hint in self._hints_in(self.size.width):
-                if event.x < (reached := reached + width_of(_hint(hint))):
+                if event.screen_x < (reached := reached + width_of(_hint(hint))):
                     self.stage_app.press(hint[0], event.time)
                     return
 

@@ -1,0 +1,140 @@
+import pytest
+from textual import events as terminal
+
+from tfstages.model import events
+from tfstages.model.review import Attribute, Change
+from tfstages.ui.review import QUIET_SECONDS, key_clock
+
+CHANGES = [
+    Change("a.new", "create", stage="apps", attributes=[Attribute("size", None, "3")]),
+    Change(
+        "a.db",
+        "replace",
+        stage="apps",
+        warning="its data is lost",
+        attributes=[Attribute("zone", '"a"', '"b"', forces_replacement=True), Attribute("tier", '"s"', '"m"')],
+        drift=[Attribute("tags.owner", '"ops"', '"dev"')],
+    ),
+]
+
+
+@pytest.fixture
+def run(record):
+    return record()
+
+
+def verdict(run, review):
+    return (run.job.answer_to(review.id) or [None])[0]
+
+
+async def test_it_says_what_forces_a_replacement_and_what_drifted_and_folds(run, screen):
+    run.ask("apps", CHANGES)
+    async with screen() as ui:
+        text = await ui.shows('zone: "a" → "b"  # forces replacement', "changed outside the engine", "tags.owner")
+        assert text.index("replace a.db") < text.index("create a.new")
+        colours = {s.text: s.style.color.name for strip in ui.strips() for s in strip if s.style and s.style.color}
+        assert (colours['"s"'], colours['"m"']) == ("red", "green")
+        await ui.press("space")
+        await ui.shows("# forces replacement", "its data is lost", "size = 3", without=["tier"])
+        await ui.press("tab", "left")
+        await ui.shows("create a.new", without=["size = 3"])
+        await ui.press("c")
+        await ui.shows("tier", "size = 3")
+
+
+async def test_a_long_review_says_how_much_is_below(run, screen):
+    run.ask("apps", [Change(f"a.b[{number}]", "delete") for number in range(100)])
+    async with screen() as ui:
+        await ui.shows("100 to delete", "↓ 79 more")
+        await ui.press("G")
+        await ui.shows("a.b[99]", without=["more"])
+
+
+async def test_only_a_fresh_y_approves(run, screen):
+    async with screen() as ui:
+        before = key_clock()
+        review = run.ask("apps", CHANGES)
+        await ui.shows("y approve")
+        ui.app.press("y", before)
+        await ui.shows("came too soon")
+        held = before
+        while held < key_clock() + 1:  # a key that has been repeating since then
+            ui.app.press("y", held := held + QUIET_SECONDS / 4)
+        ui.app.post_message(terminal.Paste("y"))
+        await ui.press("Y", "enter")
+        await ui.shows("Enter never approves")
+        assert verdict(run, review) is None
+        ui.app.press("y", held + 2 * QUIET_SECONDS)
+        assert verdict(run, review) is True
+
+
+@pytest.mark.parametrize("key", ["n", "escape"])
+async def test_declining_leaves_the_list_as_it_was(run, screen, key):
+    run.apply("apps", ["a.db"])
+    review = run.ask("apps", [Change("a.db", "delete", stage="apps")])
+    async with screen() as ui:
+        await ui.shows("y approve")
+        await ui.press(key)
+        assert verdict(run, review) is False
+        run.add(events.ReviewClosed(review.id, "declined"))
+        run.end(3, "Declined.")
+        await ui.shows("Declined.")
+        assert ui.line("a.db").split()[2:4] == ["create", "done"]
+
+
+async def test_it_does_not_open_under_fingers_that_are_typing(run, screen):
+    async with screen() as ui:
+        await ui.press(*"/deplo")
+        review = run.ask("apps", CHANGES)
+        await ui.shows("? apps")
+        await ui.press(*"yment")
+        await ui.shows("deployment", without=["y approve"])
+        await ui.press("escape")
+        await ui.shows("y approve")
+        await ui.press("l")
+        await ui.shows("A review is waiting", "v review")
+        await ui.press("y", "?")
+        await ui.shows("Go back with Esc")
+        await ui.press("escape", "v")
+        await ui.shows("y approve")
+    assert verdict(run, review) is None
+
+
+async def test_a_key_meant_for_one_review_never_answers_the_next(run, screen):
+    first = run.ask("cluster", CHANGES)
+    async with screen() as ui:
+        await ui.shows("Stage cluster:")
+        pressed = key_clock()
+        run.add(events.ReviewClosed(first.id, "approved", "another terminal"))
+        second = run.ask("apps", CHANGES)
+        await ui.shows("Stage apps:")
+        ui.app.press("y", pressed)
+        ui.app.press("n", pressed)
+    assert verdict(run, second) is None
+
+
+async def test_a_destroy_needs_the_exact_name_and_then_y(run, screen):
+    review = run.ask("apps", [Change("a.db", "delete")], confirm="apps")
+    async with screen() as ui:
+        await ui.shows("Type apps")
+        await ui.press("y", "enter", *"app", "enter", *"apps")
+        await ui.shows("to go on: apps")
+        await ui.press("enter", "enter")
+        await ui.shows("Enter never approves")
+        assert verdict(run, review) is None
+        await ui.press("y")
+        assert verdict(run, review) is True
+
+
+async def test_forcing_is_a_separate_explained_step(run, screen):
+    async with screen() as ui:
+        await ui.press("X")
+        await ui.shows("Cancel with x first")
+        await ui.press("x", "x")
+        run.add(events.Cancelling())
+        await ui.shows("X force")
+        assert (run.job.cancel_requested, run.job.force_requested) == (True, False)
+        await ui.press("X")
+        await ui.shows("Forcing kills the engine", "y force")
+        await ui.press("y")
+        assert run.job.force_requested
