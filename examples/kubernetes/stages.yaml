@@ -1,4 +1,5 @@
 version: 1
+checkpoint_exclude: [.cluster]  # etcd's data is no part of the configuration
 
 stages:
   - name: cluster

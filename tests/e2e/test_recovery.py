@@ -14,7 +14,11 @@ from tfstages.model import events
 ENCRYPTION = """
 terraform {
   encryption {
-    key_provider "pbkdf2" "key" { passphrase = "correct horse battery staple" }
+    key_provider "pbkdf2" "key" {
+      passphrase    = "correct horse battery staple"
+      iterations    = 200000
+      hash_function = "sha256"
+    }
     method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
     state { method = method.aes_gcm.method }
     plan { method = method.aes_gcm.method }

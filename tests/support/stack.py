@@ -213,8 +213,10 @@ class Stack:
 
     def reviewed(self):
         """Every change that the latest job showed, by short address."""
-        shown = self.events(events.ReviewOpened | events.Previewed)
-        return {short(change.address): change for event in reversed(shown) for change in event.review.changes}
+        shown = self.events(events.ReviewOpened | events.ReviewDetailed | events.Previewed)
+        detailed = {event.review.id for event in shown if isinstance(event, events.ReviewDetailed)}
+        reviews = [event.review for event in shown if not (event.review.outline and event.review.id in detailed)]
+        return {short(change.address): change for review in reversed(reviews) for change in review.changes}
 
     def next_review(self):
         """Waits for a review that nobody has answered."""

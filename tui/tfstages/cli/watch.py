@@ -117,7 +117,9 @@ class Watch:
                 output.lines(present.problem_footer(event), err=True)
             case events.Previewed() if as_result:
                 self._show_review(event.review)
-            case events.ReviewOpened() if event.waits or (as_result and not event.covered):
+            case events.ReviewOpened() if event.waits or (as_result and not event.covered and not event.review.outline):
+                self._show_review(event.review)
+            case events.ReviewDetailed() if as_result:
                 self._show_review(event.review)
             case events.ReviewClosed() if event.review == self._asking and not self._job.answer_to(event.review):
                 click.echo(err=True)

@@ -126,6 +126,12 @@ class ReviewOpened(_Event):
     covered: bool = False  # by an earlier approval
 
 
+class ReviewDetailed(_Event):
+    """The whole of a review that --yes approved as an outline."""
+
+    review: Review
+
+
 class ReviewClosed(_Event):
     review: int
     verdict: Verdict
@@ -202,5 +208,5 @@ class JobEnded(_Event):
 Event = (
     JobStarted | Connected | Inventory | RunJoined | StageChanged | Previewed | ReviewOpened | ReviewClosed
     | StepStarted | Progress | Problem | StepEnded | Undone | Waiting | Cancelling | Trouble | Recovered | Log
-    | JobEnded
+    | JobEnded | ReviewDetailed
 )  # fmt: skip

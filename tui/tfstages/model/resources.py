@@ -31,6 +31,10 @@ class ResourceChange(Struct, frozen=True):
     def key(self) -> tuple[str, str | None]:
         return self.address, self.deposed
 
+    @property
+    def has_secret_id(self) -> bool:
+        return values.child(self.after_sensitive, "id") is True
+
     def secrets(self) -> Iterator[Any]:
         yield from values.marked(self.before, self.before_sensitive)
         yield from values.marked(self.after, self.after_sensitive)

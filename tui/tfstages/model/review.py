@@ -45,6 +45,7 @@ class Review(Struct):
     concerns: list[str] = []  # wider reach that is not one of the changes
     confirm: str = ""  # a word to type instead of `y`
     needs_person: bool = False  # --yes never approves it
+    outline: bool = False  # its attributes follow in a ReviewDetailed event
     waits_for: str = ""  # in a preview: what has to be applied before this can be planned
 
     @property

@@ -75,6 +75,7 @@ def main() -> None:
         return
     with contextlib.suppress(OSError, Stop):
         prune(job.store)
+    job.forget_plans()
     shutil.rmtree(job.scratch, ignore_errors=True)
     fleet.release()
     job.emit(events.JobEnded(code, job.secrets.scrub(message)))

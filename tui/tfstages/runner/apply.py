@@ -8,16 +8,16 @@ from tfstages.model.review import Review
 from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import count, duration, listing
-from tfstages.runner import hooks, moves, preflight, staging
+from tfstages.runner import hooks, moves, overview, preflight, staging
 from tfstages.runner.approval import Approved
 from tfstages.runner.describe import describe, describe_outputs
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
 from tfstages.runner.path import ApplyFailed, Proposal, carry_out, record_baselines
-from tfstages.runner.planner import Planned, Planner
+from tfstages.runner.planner import EVERYTHING, Planned, Planner
 from tfstages.runner.rollback.command import roll_back_unattended
 from tfstages.runner.troubles import NeedsRecovery
-from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.terraform.engine import EngineError
 
 _LONGEST_RETRY_DELAY = 600.0
 
@@ -40,10 +40,13 @@ def apply(job: Job, fleet: Fleet) -> str:
 
 def run_stages(job: Job, fleet: Fleet, asked: list[Stage]) -> str:
     prepared = set(fleet.planners)
-    for planner in fleet.planners.values():
-        preflight.check(planner)
     if job.request.approval == "nobody" and any(stage.before or stage.after or stage.wait for stage in asked):
         raise Refused("These stages run commands, and there is no terminal to ask on. Pass --yes to approve.")
+    if starts_at_top := asked[0] == job.stages.stages[0]:  # so that no gate stands before the first plan
+        job.set_stage(asked[0].name, "planning")
+        overview.plan_ahead(fleet[asked[0].root], asked)
+    for planner in fleet.planners.values():
+        preflight.check(planner)
     names = [stage.name for stage in asked]
     fleet.join(names)
     pass_earlier_gates(job, fleet, asked[0])
@@ -54,6 +57,8 @@ def run_stages(job: Job, fleet: Fleet, asked: list[Stage]) -> str:
         if stage.root not in prepared:
             preflight.check(planner)
             prepared.add(stage.root)
+        if stage.root not in settled and not (starts_at_top and stage == asked[0]):
+            overview.plan_ahead(planner, asked)
         run_stage(job, fleet, stage, staging.Scope(frozenset(names)), settle_moves=stage.root not in settled)
         settled.add(stage.root)
     return conclude(job, fleet, f"{count(len(asked), 'stage')} done" if job.steps_applied else "No changes")
@@ -73,7 +78,7 @@ def run_stage(job: Job, fleet: Fleet, stage: Stage, scope: staging.Scope, *, set
         hooks.run_all(planner, stage, stage.before, "before")
         if settle_moves:
             moves.settle(planner)
-        proposal = _apply_with_retries(planner, stage, scope)
+        idle = overview.finds_nothing_to_do(planner, stage) or not _apply_with_retries(planner, stage, scope).changes
         see_through(planner, stage)
     except NeedsRecovery:
         raise
@@ -81,7 +86,7 @@ def run_stage(job: Job, fleet: Fleet, stage: Stage, scope: staging.Scope, *, set
         job.set_stage(stage.name, "failed")
         undone = roll_back_unattended(job, fleet, stage) if stage.rollback_on_failure else ""
         raise Failed(f"Stage {stage.name} failed. {failure} {undone}".strip()) from None
-    job.set_stage(stage.name, "done", "" if proposal.changes else "no changes")
+    job.set_stage(stage.name, "done", "no changes" if idle else "")
 
 
 def see_through(planner: Planner, stage: Stage) -> None:
@@ -114,7 +119,7 @@ def _apply_with_retries(planner: Planner, stage: Stage, scope: staging.Scope) ->
         job.pause(delay)
         job.show_wait("")
         job.set_stage(stage.name, "planning")
-        planner.forget_plans()
+        job.forget_plans()
         approved.binding = True
 
 
@@ -136,7 +141,7 @@ def _close(planner: Planner) -> list[str]:
     job = planner.job
     job.say("Checking the whole configuration with one untargeted plan.")
     try:
-        planned = planner.plan(PlanRequest(None))
+        planned = planner.plan(EVERYTHING)
     except EngineError as error:
         raise EngineError("The stages are done, but the closing plan", error.errors) from None
     if not planned.plan.changes:
@@ -163,7 +168,7 @@ def leftovers(planner: Planner, planned: Planned) -> list[Review]:
 
 
 def propose_outputs(planner: Planner) -> Proposal:
-    planned = planner.plan(PlanRequest(None))
+    planned = planner.plan(EVERYTHING)
     if planned.plan.changes:
         raise Refused("Resources have changed since the closing plan, so the outputs were left alone. Apply again.")
     review = Review("Outputs", outputs=describe_outputs(planned.plan.outputs, planner.job.secrets))

@@ -1,7 +1,9 @@
 """One root module on one backend and workspace: its state, its graph and who owns what."""
 
+import contextlib
 import re
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ from tfstages.runner.context import Context
 from tfstages.runner.workdir import Workdir, short_digest
 from tfstages.store.checkpoints import DeploymentFiles
 from tfstages.terraform.engine import EngineError
+from tfstages.terraform.state import parse_state
 
 T = TypeVar("T")
 _MALFORMED = re.compile(
@@ -35,13 +38,16 @@ class Deployment:
         self.state = State()
         self.unreadable: EngineError | None = None  # kept, not raised: an unsaved state must be shown first
         self._inventory: list[events.Item] | None = None
+        self._early_graph: list[Future[Graph]] = []
 
-    def connect(self) -> None:
+    def connect(self, *, needs_graph: bool = False) -> None:
         try:
             self.workdir.ensure_initialised()
             self._context.secrets.learn_credentials(self.workdir.backend.settings)
             self.workdir.check_backend_is_meant()
             self._check_workspace()
+            if needs_graph:
+                self._early_graph.append(ThreadPoolExecutor(1).submit(self.engine.graph))
             self.state = self._with_init(self.engine.pull)
         except EngineError as error:
             if not (self.engine.data_dir / "initialised").exists():
@@ -85,8 +91,19 @@ class Deployment:
                 raise
         return command()
 
+    def close(self) -> None:
+        wait(self._early_graph)
+
+    def pull(self) -> State:
+        """A plain local state is read without starting the engine. One that is empty, cut or encrypted is not."""
+        if file := self.workdir.backend.state_file(self.root.dir, self.engine.workspace):
+            with contextlib.suppress(OSError, ValueError, KeyError):
+                if (state := parse_state(file.read_bytes())).objects:
+                    return state
+        return self.engine.pull()
+
     def read_state(self) -> State:
-        self.observe(self.engine.pull())
+        self.observe(self.pull())
         return self.state
 
     def observe(self, state: State) -> None:
@@ -100,6 +117,9 @@ class Deployment:
 
     @cached_property
     def graph(self) -> Graph:
+        for early in self._early_graph:
+            with contextlib.suppress(EngineError):  # It may have needed an init.
+                return early.result()
         return self._with_init(self.engine.graph)
 
     @cached_property

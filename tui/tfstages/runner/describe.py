@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from tfstages.model import values
 from tfstages.model.resources import ResourceChange
-from tfstages.model.review import Attribute, Change
+from tfstages.model.review import Attribute, Change, Review
 from tfstages.model.secrets import MASK, Secrets
 from tfstages.terraform.plan import Plan
 
@@ -42,6 +44,15 @@ def describe(
         attributes=attributes(change, secrets),
         drift=attributes(drift, secrets) if drift and drift.action == "update" else [],
     )
+
+
+def detailed(outline: Review, plan: Plan, secrets: Secrets) -> Review:
+    raw = {change.address: change for change in plan.changes}
+    changes = []
+    for change in outline.changes:
+        full = describe(raw[change.address], change.root, change.stage, secrets, plan)
+        changes.append(replace(change, reason=full.reason, attributes=full.attributes))
+    return replace(outline, outline=False, changes=changes, outputs=describe_outputs(plan.outputs, secrets))
 
 
 def describe_outputs(outputs: Iterable[ResourceChange], secrets: Secrets) -> list[Attribute]:

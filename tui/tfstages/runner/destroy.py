@@ -3,7 +3,7 @@
 from functools import partial
 
 from tfstages.model import address as addresses
-from tfstages.model.errors import Failed
+from tfstages.model.errors import Failed, Refused
 from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.review import Review
 from tfstages.model.stages import Stage
@@ -35,6 +35,8 @@ def destroy(job: Job, fleet: Fleet) -> str:
             parts.append((fleet[stage.root], None))
     approved = Approved(binding=True, by_action=True)
     if (review := _review(job, parts, approved)).changes:
+        for planner in fleet.planners.values():
+            _check_prevent_destroy(planner, {c.address for c in review.changes if c.root == planner.label})
         decide(job, review)
     for planner, part in parts:
         job.set_stage(part.name if part else None, "planning")
@@ -47,6 +49,19 @@ def destroy(job: Job, fleet: Fleet) -> str:
             carry_out(job, partial(_propose, planner, PlanRequest(None, destroy=True, refresh=False)), approved)
         job.set_stage(job.stage, "destroyed")
     return f"Destroyed {count(len(review.changes), 'resource')}."
+
+
+def _check_prevent_destroy(planner: Planner, going: set[str]) -> None:
+    """A plain destroy refuses as a whole. Stage by stage, it would be met only with the later stages gone."""
+    try:
+        if going:
+            planner.plan(
+                PlanRequest(planner.deployment.state.targets_for(going), destroy=True, refresh=False), trial=True
+            )
+    except EngineError as error:
+        if prevented(error):
+            planner.job.report(error.errors, planner.label)
+            raise Refused("The configuration's prevent_destroy forbids this. Nothing was destroyed.") from None
 
 
 def _objects(planner: Planner, stage: Stage | None) -> list[StateObject]:

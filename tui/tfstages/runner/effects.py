@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from tfstages.model import values
 from tfstages.model.events import Effect, EffectKind
 from tfstages.model.resources import ResourceChange, State
 from tfstages.model.run import Run
@@ -29,13 +28,8 @@ class Outcome:
     unrecorded: list[Unrecorded] = field(default_factory=list)
 
 
-def with_secret_ids(changes: list[ResourceChange]) -> set[str]:
-    return {change.address for change in changes if values.child(change.after_sensitive, "id") is True}
-
-
 def assess(checkpoint: Checkpoint, transcript: Transcript, before: State, after: State | None) -> Outcome:
     outcome = Outcome(checkpoint, transcript, before, after)
-    secret_ids = with_secret_ids(checkpoint.changes)
     deposed = {(item.address, item.deposed) for item in (after.objects if after else ())}
     for change in checkpoint.changes:
         if change.deposed:
@@ -52,7 +46,7 @@ def assess(checkpoint: Checkpoint, transcript: Transcript, before: State, after:
             )
             previous = None
         if resource.is_unrecorded:
-            known_id = None if change.address in secret_ids else transcript.ids.get(change.address)
+            known_id = None if change.has_secret_id else transcript.ids.get(change.address)
             outcome.unrecorded.append(Unrecorded(change.address, resource.saw("completed", "create"), known_id))
     return outcome
 
@@ -93,7 +87,7 @@ class _Resource:
             return self._has_new_object and not (self._new and self._new.tainted)
         if action in ("delete", "forget"):
             return self._is_gone
-        if action == "update" and self._transcript.ok and values.any_marked(self._change.unknown):
+        if action == "update" and self._transcript.ok and all(found.unknown for found in self._change.differences()):
             return True  # If the unknown values turn out to be the present ones, the engine silently does nothing.
         return not self._is_gone and all(self.saw("completed", hook) for hook in _HOOKS.get(action, ()))
 

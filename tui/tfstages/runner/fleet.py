@@ -1,12 +1,13 @@
 """A job's deployments, and the run that the job belongs to."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 
 from tfstages.model import events
 from tfstages.model.errors import Refused
 from tfstages.model.run import Run
-from tfstages.runner import git, troubles
+from tfstages.runner import git, preflight, troubles
 from tfstages.runner.deployment import Deployment
 from tfstages.runner.job import Job
 from tfstages.runner.planner import Planner
@@ -21,13 +22,15 @@ class Fleet:
     def __init__(self, job: Job) -> None:
         self._job = job
         self.planners: dict[str, Planner] = {}
+        self._opened: list[Deployment] = []
         self._locks: dict[str, int] = {}
 
     def open(self, label: str) -> Deployment:
         """Connected and locked, but not yet checked for troubles."""
         job = self._job
         deployment = Deployment(job, job.stages.roots[label])
-        deployment.connect()
+        self._opened.append(deployment)
+        deployment.connect(needs_graph=job.request.command in ("plan", "apply", "retry"))
         if deployment.key not in self._locks:
             if (lock := try_lock(deployment.files.lock)) is None:
                 holder = (
@@ -61,8 +64,13 @@ class Fleet:
                 if position == 0:
                     raise
                 self._job.say(f"{label} cannot be read yet, and is checked when its turn comes. {error}", "warning")
+        if self._job.stages.protect and len(self.planners) == len(self._job.stages.roots):
+            with contextlib.suppress(EngineError):  # A broken configuration must not stand in the way of a rollback.
+                preflight.check_protect(list(self.planners.values()))
 
     def release(self) -> None:
+        for deployment in self._opened:
+            deployment.close()
         while self._locks:
             os.close(self._locks.popitem()[1])
 

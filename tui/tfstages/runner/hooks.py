@@ -13,6 +13,7 @@ from tfstages.terraform import process
 from tfstages.terraform.stream import Diagnostic
 
 _GRACE_SECONDS = 5.0
+_AT_ONCE_SECONDS = 2.0
 _LARGEST_VARIABLE = 120_000  # Linux refuses to start a program with one of 128 kB
 
 
@@ -46,21 +47,26 @@ def run_all(planner: Planner, stage: Stage, commands: tuple[Command, ...], what:
         planner.job.say(f"{what}: {command.command}")
         if failure := _run(planner, stage, command, time.monotonic() + command.timeout):
             raise _fail(planner, f"The `{what}` command {failure.summary}", command, failure.detail)
-        planner.forget_plans()
+        planner.job.forget_plans()
 
 
 def pass_gates(planner: Planner, stage: Stage) -> None:
     job = planner.job
     for gate in stage.wait:
         job.show_wait(f"Waiting for the gate of stage {stage.name}: {gate.command}", gate.timeout)
-        deadline = time.monotonic() + gate.timeout
+        files, started = planner.scan(), time.monotonic()
+        deadline = started + gate.timeout
         while failure := _run(planner, stage, gate, deadline):
+            job.forget_plans()
             job.pause(min(gate.interval, deadline - time.monotonic()))
             if time.monotonic() >= deadline:
                 raise _fail(planner, f"The gate did not pass within {duration(gate.timeout)}", gate, failure.detail)
         job.show_wait("")
         job.say(f"The gate passed: {gate.command}")
-        planner.forget_plans()
+        # A gate that passes at once and writes nothing has only confirmed what an earlier plan saw.
+        waited = time.monotonic() - started > _AT_ONCE_SECONDS
+        if waited or files is None or (now := planner.scan()) is None or now.changed_since(files):
+            job.forget_plans()
 
 
 def _fail(planner: Planner, summary: str, command: Command, output: str) -> CommandFailed:

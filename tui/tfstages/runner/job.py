@@ -30,6 +30,7 @@ class Job(Context):
         self.steps_applied = 0
         self.signalled = False
         self.before_kill: Callable[[], None] = lambda: None
+        self.plan_keepers: list[Callable[[], None]] = []
         self._reserve = folder.scratch / "reserve"
         self.journal = journal.Writer(folder.journal, self._reserve)
 
@@ -63,6 +64,11 @@ class Job(Context):
         for stage in stages:
             if self.board.stages[stage].status == "done":
                 self.emit(events.StageChanged(stage, "pending"))
+
+    def forget_plans(self) -> None:
+        """Of every root: one can read what another has just changed."""
+        for drop in self.plan_keepers:
+            drop()
 
     def wants_stop(self) -> bool:
         if not self.board.cancelling and (self.signalled or self.folder.cancel_requested):

@@ -14,7 +14,7 @@ _EXCLUDED = "Moved resource instances excluded by targeting"
 
 def pending(planner: Planner) -> tuple[str, ...]:
     """Both addresses of each."""
-    if not planner.deployment.state.objects:
+    if not planner.deployment.state.objects or planner.has_planned_without_moves:
         return ()
     transcript, file = planner.run(NOTHING, planner.deployment.engine, trial=True)
     file.unlink()

@@ -14,10 +14,12 @@ from tfstages.model.text import duration, listing
 from tfstages.runner import effects, troubles
 from tfstages.runner.approval import Approved, decide
 from tfstages.runner.baselines import proves
+from tfstages.runner.describe import detailed
 from tfstages.runner.job import Job
 from tfstages.runner.locks import waiting_for_lock
 from tfstages.runner.planner import Planned, Planner
-from tfstages.runner.sources import OPERATORS_FILES, Listing, TooLarge
+from tfstages.runner.sources import OPERATORS_FILES
+from tfstages.store import checkpoints
 from tfstages.store.checkpoints import Checkpoint, StepFiles
 from tfstages.store.files import write_private
 from tfstages.terraform.engine import EngineError
@@ -40,6 +42,7 @@ class Proposal:
     review: Review
     aliases: dict[str, str] = field(default_factory=dict)  # the plan's addresses that the run knows by another
     around_apply: Callable[[Callable[[], Transcript]], Transcript] | None = None  # for a plan made in a copy
+    checkpoint: Checkpoint = field(init=False)
 
     @property
     def changes(self) -> list[ResourceChange]:
@@ -93,7 +96,7 @@ def carry_out(job: Job, propose: Callable[[], Proposal], approved: Approved | No
                 if job.request.approval == "ask" and not approved.unattended:
                     approved.clear()
         job.say("Planning again.")
-        planner.forget_plans()
+        job.forget_plans()
 
 
 def _earlier_approval(job: Job, proposal: Proposal, approved: Approved) -> str | None:
@@ -128,22 +131,37 @@ def begin_step(
     return step
 
 
-def _take_step(job: Job, proposal: Proposal) -> None:
+def _checkpoint(proposal: Proposal) -> Checkpoint:
     planner, planned = proposal.planner, proposal.planned
-    deployment, changes = planner.deployment, planned.plan.changes
     checkpoint = Checkpoint(
-        changes=changes,
+        changes=planned.plan.changes,
         owners={change.address: change.stage for change in proposal.review.changes},
         baselines={
             change.address: baseline
-            for change in changes
+            for change in planned.plan.changes
             if (baseline := planner.baselines.of(change.previous or change.address, planned.state))
         },
         snapshot=planned.snapshot if proposal.kind == "apply" else None,
         aliases=proposal.aliases,
     )
     record_baselines(planner, planned)
-    step = begin_step(job, planner, proposal.kind, checkpoint, planned.state)
+    return checkpoint
+
+
+def _fill_in_outline(job: Job, proposal: Proposal, files: StepFiles) -> None:
+    """The guards and the checkpoint had the addresses. The values must be in before a line of the apply is shown."""
+    if proposal.planned.details is None:
+        return
+    proposal.planned = proposal.planner.complete(proposal.planned)
+    proposal.checkpoint = _checkpoint(proposal)
+    checkpoints.save(files.checkpoint, proposal.checkpoint)
+    job.emit(events.ReviewDetailed(detailed(proposal.review, proposal.planned.plan, job.secrets)))
+
+
+def _take_step(job: Job, proposal: Proposal) -> None:
+    planner, deployment = proposal.planner, proposal.planner.deployment
+    proposal.checkpoint = _checkpoint(proposal)
+    step = begin_step(job, planner, proposal.kind, proposal.checkpoint, proposal.planned.state)
     if job.stage and job.board.stages[job.stage].status in ("planning", "review"):
         job.set_stage(job.stage, "applying")
     try:
@@ -152,11 +170,12 @@ def _take_step(job: Job, proposal: Proposal) -> None:
         job.emit(events.StepEnded(step.step, False))
         raise
     finally:
-        planner.forget_plans()
+        job.forget_plans()
     if transcript.says(*_STALE) and not transcript.started:
         job.emit(events.StepEnded(step.step, False))
         raise _Stale
 
+    planned = proposal.planned
     # Errors can quote secrets that this apply made, and only the state can say which values those are.
     if not transcript.ok and not planned.plan.makes_secrets:
         job.report(transcript.failures(), planner.label)
@@ -164,7 +183,7 @@ def _take_step(job: Job, proposal: Proposal) -> None:
     after = None if unsaved else _state_if_readable(job, planner)
     if not transcript.ok and planned.plan.makes_secrets:
         job.report(transcript.failures(), planner.label)
-    outcome = effects.assess(checkpoint, transcript, planned.state, after)
+    outcome = effects.assess(proposal.checkpoint, transcript, planned.state, after)
     job.steps_applied += 1
     ok = transcript.ok and not outcome.unfinished and after is not None
     effects.note_unrecorded(planner, outcome)
@@ -180,36 +199,31 @@ def _apply(job: Job, proposal: Proposal, step: events.StepStarted) -> Transcript
     track = job.track(planner.label, names, {c.address for c in planned.plan.changes if c.action == "replace"})
 
     def listen(message: Message) -> None:
-        if message.id and message.address in secret_ids:
+        _fill_in_outline(job, proposal, files)
+        if message.id and message.address in proposal.planned.plan.secret_ids:
             job.secrets.learn(message.id)
         track(message)
 
     def attempt() -> Transcript:
         ephemeral = planner.deployment.workdir.declared.ephemeral
-        return planned.engine.apply(planned.file, listen, files.raw_output, has_ephemeral=bool(ephemeral))
+        transcript = planned.engine.apply(planned.file, listen, files.raw_output, has_ephemeral=bool(ephemeral))
+        _fill_in_outline(job, proposal, files)
+        return transcript
 
     def apply() -> Transcript:
         return waiting_for_lock(job, planner.deployment, attempt)
 
-    secret_ids = effects.with_secret_ids(planned.plan.changes)
     job.before_kill = lambda: _snapshot_state(job, planner)
     if proposal.around_apply:
         return proposal.around_apply(apply)
-    before = _scan(planner)
+    before = planner.scan()
     transcript = apply()
-    if before and (after := _scan(planner)):
+    if before and (after := planner.scan()):
         # The operator may have gone on editing meanwhile.
         planner.sources.note_written(
             {name for name in after.changed_since(before) if not name.endswith(OPERATORS_FILES)}
         )
     return transcript
-
-
-def _scan(planner: Planner) -> Listing | None:
-    try:
-        return planner.sources.scan()
-    except TooLarge:
-        return None
 
 
 def _state_if_readable(job: Job, planner: Planner) -> State | None:

@@ -2,9 +2,8 @@
 
 import dataclasses
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -15,7 +14,7 @@ from tfstages.runner.context import quiet
 from tfstages.runner.deployment import Deployment
 from tfstages.runner.job import Job
 from tfstages.runner.locks import waiting_for_lock
-from tfstages.runner.sources import Sources, TooLarge
+from tfstages.runner.sources import Listing, Sources, TooLarge
 from tfstages.store.snapshots import Snapshot, Snapshots
 from tfstages.terraform.engine import Engine, EngineError, PlanRequest
 from tfstages.terraform.plan import Plan
@@ -23,6 +22,7 @@ from tfstages.terraform.stream import Transcript
 
 # Matches nothing, so the plan only loads the configuration and takes the lock.
 NOTHING = PlanRequest(("terraform_data.tfstages_matches_nothing",), refresh=False)
+EVERYTHING = PlanRequest(None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,11 +34,7 @@ class Planned:
     state: State
     snapshot: str | None  # the configuration it was made from, if that is the real folder's and could be kept
     made_at: float
-
-
-class _Key(NamedTuple):
-    directory: str
-    request: PlanRequest
+    details: tuple[Future[Plan], Snapshot | None] | None = None  # for as long as `plan` is only an outline
 
 
 class Planner:
@@ -53,32 +49,61 @@ class Planner:
         self.warnings = troubles.state_warnings(job, deployment)
         self.keys_checked = False
         self.baselines_searched = False
-        self._fresh: dict[_Key, Planned] = {}
+        self._fresh: dict[tuple[str, PlanRequest], Planned] = {}
+        self._showing: list[Future[Plan]] = []
+        job.plan_keepers.append(self._drop_plans)
 
-    def plan(self, request: PlanRequest, *, engine: Engine | None = None, trial: bool = False) -> Planned:
-        """Raises EngineError. A failed plan may leave a file, but it is never looked at."""
+    def fresh(self, request: PlanRequest, engine: Engine | None = None) -> Planned | None:
+        planned = self._fresh.get(((engine or self.deployment.engine).directory, request))
+        return planned if planned and not self.is_old(planned) else None
+
+    @property
+    def has_planned_without_moves(self) -> bool:
+        """Any plan of the real folder either holds every pending move or fails."""
+        return any(
+            planned.engine is self.deployment.engine and not any(change.previous for change in planned.plan.changes)
+            for planned in self._fresh.values()
+            if not planned.request.destroy
+        )
+
+    def plan(
+        self, request: PlanRequest, *, engine: Engine | None = None, trial: bool = False, outline: bool = False
+    ) -> Planned:
+        """Raises EngineError. A failed plan may leave a file, but it is never looked at.
+
+        With `outline`, a plan that only creates is returned before the engine has shown its values: see `complete`.
+        """
         engine = engine or self.deployment.engine
-        key = _Key(engine.directory, request)
-        if (planned := self._fresh.get(key)) and not self.is_old(planned):
-            return planned
+        if planned := self.fresh(request, engine):
+            return planned if outline else self.complete(planned)
         self.job.check_cancel()
         keeps_configuration = engine is self.deployment.engine and not request.destroy and request != NOTHING
         files = self.capture() if keeps_configuration else None
         transcript, file = self.run(request, engine, trial)
         if not transcript.ok:
             if engine is self.deployment.engine and self.deployment.workdir.init_if_asked(transcript.failures()):
-                return self.plan(request, trial=trial)
+                return self.plan(request, trial=trial, outline=outline)
             raise EngineError("The plan", transcript.failures())
         made_at = time.time()
-        with ThreadPoolExecutor(1) as pool:
-            state = pool.submit(self.deployment.engine.pull)
-            plan = engine.show(file)
-        self.job.secrets.learn(list(plan.secrets()))
-        self.deployment.observe(state.result())
+        self._showing.append(shown := ThreadPoolExecutor(1).submit(engine.show, file))
+        self.deployment.read_state()
         if troubles.describe_loss(self.deployment):
             troubles.refuse_if_any(self.job, self.deployment)
+        plan = Plan.of_creations(transcript.only_creations())
+        planned = Planned(engine, request, file, plan, self.deployment.state, None, made_at, (shown, files))
+        self._fresh[engine.directory, request] = planned
+        return planned if outline and plan.changes else self.complete(planned)
+
+    def complete(self, planned: Planned) -> Planned:
+        if planned.details is None:
+            return planned
+        shown, files = planned.details
+        key = planned.engine.directory, planned.request
+        self._fresh.pop(key, None)  # An outline must not stay behind if this fails.
+        plan = shown.result()
+        self.job.secrets.learn(list(plan.secrets()))
         snapshot = self.keep(files, plan) if files else None
-        self._fresh[key] = Planned(engine, request, file, plan, self.deployment.state, snapshot, made_at)
+        self._fresh[key] = dataclasses.replace(planned, plan=plan, snapshot=snapshot, details=None)
         return self._fresh[key]
 
     def run(self, request: PlanRequest, engine: Engine, trial: bool) -> tuple[Transcript, Path]:
@@ -92,10 +117,18 @@ class Planner:
         """By the wall clock, which unlike the monotonic one runs on while a laptop sleeps."""
         return time.time() - planned.made_at > self.job.stages.plan_max_age
 
-    def forget_plans(self) -> None:
+    def _drop_plans(self) -> None:
+        wait(self._showing)
+        self._showing = []
         for planned in self._fresh.values():
             planned.file.unlink(missing_ok=True)
         self._fresh = {}
+
+    def scan(self) -> Listing | None:
+        try:
+            return self.sources.scan()
+        except TooLarge:
+            return None
 
     def capture(self) -> Snapshot | None:
         try:

@@ -31,14 +31,20 @@ def check_names(planner: Planner) -> None:
             found = expand(target, known)
             if not found or addresses.block_of(found[0]) not in known:
                 raise _names_nothing(planner, stage, target, did_you_mean(target.text, known))
-    if len(planner.job.stages.roots) == 1:
-        for entry in planner.job.stages.protect:
-            found = expand(entry, known)
-            if not found or addresses.block_of(found[0]) not in known:
-                text = f"{planner.job.stages.at(entry.line)}: the protect entry {entry.text} names nothing"
-                # A near miss is a typo that leaves the real thing unprotected.
-                if hint := did_you_mean(entry.text, known, closeness=0.9):
-                    raise BadInput(f"{text}.{hint}")
+
+
+def check_protect(planners: list[Planner]) -> None:
+    """Against every root together, since an entry holds for them all."""
+    stages = planners[0].job.stages
+    known = {block for planner in planners for block in known_blocks(planner)}
+    for entry in stages.protect:
+        found = expand(entry, known)
+        if not found or addresses.block_of(found[0]) not in known:
+            text = f"{stages.at(entry.line)}: the protect entry {entry.text} names nothing"
+            # A near miss is a typo that leaves the real thing unprotected.
+            if hint := did_you_mean(entry.text, known, closeness=0.9):
+                raise BadInput(f"{text}.{hint}")
+            for planner in planners:
                 planner.warnings.append(f"{text}, so it protects nothing.")
 
 

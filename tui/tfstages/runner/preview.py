@@ -5,14 +5,14 @@ from tfstages.model.errors import Failed, Refused
 from tfstages.model.review import Review
 from tfstages.model.stages import Stage
 from tfstages.model.text import count
-from tfstages.runner import moves, preflight, staging
+from tfstages.runner import moves, overview, preflight, staging
 from tfstages.runner.apply import leftovers, select
 from tfstages.runner.approval import forbidden
 from tfstages.runner.describe import describe_outputs
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
-from tfstages.runner.planner import Planner
-from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.runner.planner import EVERYTHING, Planner
+from tfstages.terraform.engine import EngineError
 
 # No earlier stage can mend these.
 _MISTAKES = (
@@ -27,6 +27,8 @@ def preview(job: Job, fleet: Fleet) -> str:
     fleet.connect_all()
     ahead: str | None = None  # the latest thing that has to be applied first
     for planner in fleet.planners.values():
+        if planner.label == asked[0].root:
+            overview.plan_ahead(planner, asked)
         preflight.check(planner)
         if targets := moves.pending(planner):
             job.emit(events.Previewed(moves.propose(planner, targets).review))
@@ -64,6 +66,8 @@ def _preview_stage(job: Job, fleet: Fleet, stage: Stage, scope: staging.Scope, a
     title = f"Stage {stage.name}"
     try:
         planner = fleet[stage.root]
+        if overview.finds_nothing_to_do(planner, stage):
+            return Review(title, stage=stage.name, warnings=list(planner.warnings))
         return staging.propose(planner, stage, staging.request_for(planner, stage), scope, title).review
     except EngineError as error:
         ahead = ahead or ("its `before` commands" if stage.before else None)
@@ -80,7 +84,7 @@ def _preview_closing(planner: Planner, shown: set[tuple[str, str]], *, may_fail:
     if planner.deployment.stages[-1].is_rest:
         return
     try:
-        planned = planner.plan(PlanRequest(None), trial=True)
+        planned = planner.plan(EVERYTHING, trial=True)
     except EngineError:
         if may_fail:
             return

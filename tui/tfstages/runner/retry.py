@@ -15,7 +15,7 @@ from tfstages.runner.approval import Approved, decide
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
 from tfstages.runner.path import Proposal, begin_step, carry_out
-from tfstages.runner.planner import Planner
+from tfstages.runner.planner import EVERYTHING, Planner
 from tfstages.store.checkpoints import Checkpoint
 from tfstages.terraform.engine import EngineError, PlanRequest
 
@@ -211,7 +211,7 @@ class _Retry:
         if all(self._job.run.stages.get(name) == "done" for name in self._job.run.asked):
             self._job.stage = None
             with contextlib.suppress(EngineError):  # Stages that were never applied may not be plannable.
-                if not self._planner.plan(PlanRequest(None), trial=True).plan.changes:
+                if not self._planner.plan(EVERYTHING, trial=True).plan.changes:
                     carry_out(self._job, lambda: apply.propose_outputs(self._planner))
 
 

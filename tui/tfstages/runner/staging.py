@@ -28,10 +28,20 @@ def request_for(planner: Planner, stage: Stage) -> PlanRequest:
     return PlanRequest(None if stage.is_rest else tuple(planner.deployment.ownership.targets[stage.name]))
 
 
+def may_outline(planner: Planner, stage: Stage) -> bool:
+    """Whether nothing needs a plan's values before it is applied: no person, no later attempt, no key to check."""
+    job = planner.job
+    targets = [target.text for other in planner.deployment.stages for target in other.targets]
+    simple = all(text.count(".") < 2 and "[" not in text for text in targets)
+    return job.request.command == "apply" and job.request.approval == "yes" and stage.retry.attempts == 1 and simple
+
+
 def propose(planner: Planner, stage: Stage | None, request: PlanRequest, scope: Scope, title: str) -> Proposal:
-    narrow = planner.plan(request)
+    narrow = planner.plan(request, outline=stage is not None and may_outline(planner, stage))
     preflight.check_keys(planner, narrow.plan, stage if stage and request == request_for(planner, stage) else None)
+    narrow = _name_changed_dependencies(planner, narrow)
     review = Review(title, stage=stage.name if stage else None, warnings=list(planner.warnings))
+    review.outline = narrow.details is not None
     planned = _keep_delete_order(planner, narrow, review)
     own = {change.address for change in narrow.plan.considered}
     for raw in planned.plan.changes:
@@ -90,6 +100,22 @@ def _refuse_later_stages(planner: Planner, stage: Stage, changes: list[Change]) 
     ]
     if later and not planner.job.request.allow_wider:
         raise preflight.pulls_in_later(planner, stage, later)
+
+
+def _name_changed_dependencies(planner: Planner, planned: Planned) -> Planned:
+    """Some engines plan a dependency's change and then skip it, if only an unchanged resource leads to it."""
+    targets = planned.request.targets
+    outside = {c.address for c in planned.plan.changes if targets and not addresses.covered(targets, c.address)}
+    if not targets or not outside:
+        return planned
+    graph = planner.deployment.graph
+    reach = graph.under(targets)
+    reach |= graph.dependencies(reach)
+    changed = {change.address for change in planned.plan.changes}
+    unchanged = {addresses.block_of(item.address) for item in planned.state.objects if item.address not in changed}
+    at_risk = graph.dependencies(unchanged & reach)
+    named = {addresses.resource_of(name) for name in outside if addresses.block_of(name) in at_risk}
+    return planner.plan(_with_targets(planned.request, named)) if named else planned
 
 
 def _keep_delete_order(planner: Planner, planned: Planned, review: Review) -> Planned:

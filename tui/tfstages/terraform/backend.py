@@ -45,6 +45,16 @@ class Backend(NamedTuple):
             "local", {name: str(Path(root, self.settings.get(name, path))) for name, path in defaults.items()}
         )
 
+    def state_file(self, root: str, workspace: str) -> Path | None:
+        if self.type != "local":
+            return None
+        places = self.seen_from_elsewhere(root).settings
+        return (
+            Path(places["path"])
+            if workspace == "default"
+            else Path(places["workspace_dir"], workspace, "terraform.tfstate")
+        )
+
     def as_override(self) -> str:
         block = {"cloud": self.settings} if self.type == "cloud" else {"backend": {self.type: self.settings}}
         return json.dumps({"terraform": block})

@@ -31,6 +31,12 @@ _GRAPH_NODE = r'"\[root\] ((?:[^"\\]|\\.)*)"'
 class Plan:
     document: dict[str, Any]
 
+    @classmethod
+    def of_creations(cls, created: list[str]) -> "Plan":
+        """An outline: it has no values and no configuration."""
+        records = [{"address": address, "mode": "managed", "change": {"actions": ["create"]}} for address in created]
+        return cls({"resource_changes": records, "configuration": {}})
+
     @cached_property
     def considered(self) -> list[ResourceChange]:
         """Every managed object in the plan, changed or not."""
@@ -98,6 +104,10 @@ class Plan:
         for resource in self.prior.values():
             yield from values.marked(resource.get("values"), resource.get("sensitive_values"))
         yield from (self.variables.get(name) for name in self._sensitive_variables())
+
+    @cached_property
+    def secret_ids(self) -> set[str]:
+        return {change.address for change in self.changes if change.has_secret_id}
 
     @property
     def makes_secrets(self) -> bool:

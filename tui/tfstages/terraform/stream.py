@@ -32,6 +32,7 @@ class Message(NamedTuple):
     id: str | None = None
     error: Diagnostic | None = None
     state_dump: bytes = b""
+    counts: dict[str, Any] | None = None
 
 
 def parse(line: str) -> Message:
@@ -58,8 +59,9 @@ def _message(record: dict[str, Any]) -> Message:
         "" if kind in _SILENT else text,
         "error" if kind.endswith("_errored") else _LEVELS.get(record.get("@level", ""), "info"),
         subject.get("resource", {}).get("addr"),
-        subject.get("action", ""),
+        "adopt" if subject.keys() & {"previous_resource", "importing"} else subject.get("action", ""),
         subject.get("id_value"),
+        counts=record.get("changes"),
     )
 
 
@@ -88,11 +90,23 @@ class Transcript:
     errored: set[tuple[str, str]] = field(default_factory=set)
     ids: dict[str, str] = field(default_factory=dict)
     state_dump: bytes = b""
-    summarised: bool = False
+    planned: list[tuple[str, str]] = field(default_factory=list)
+    counts: dict[str, Any] | None = None  # of the closing summary
 
     @property
     def ok(self) -> bool:
         return self.code == 0
+
+    @property
+    def summarised(self) -> bool:
+        return self.counts is not None
+
+    def only_creations(self) -> list[str]:
+        """What a plan creates, if both its list and its summary say that it does nothing else."""
+        created = [address for address, action in self.planned if action == "create"]
+        numbers = {name: number for name, number in (self.counts or {}).items() if number and name != "operation"}
+        listed = {action for _, action in self.planned} <= {"create", "read"}
+        return created if listed and numbers == {"add": len(created)} else []
 
     def note(self, message: Message) -> None:
         hooks = {"apply_start": self.started, "apply_complete": self.completed, "apply_errored": self.errored}
@@ -100,11 +114,14 @@ class Transcript:
             hooks[message.type].add((message.address, message.action))
             if message.type == "apply_complete" and message.id:
                 self.ids[message.address] = message.id
+        elif message.type == "planned_change":
+            self.planned.append((message.address or "", message.action))
+        elif message.type == "change_summary":
+            self.counts = message.counts or {}
         elif message.error:
             self.errors.append(message.error)
         elif message.type == "text":
             self.plain = [*self.plain[-199:], message.text]
-        self.summarised |= message.type == "change_summary"
         self.state_dump = message.state_dump or self.state_dump
 
     def failures(self) -> list[Diagnostic]:

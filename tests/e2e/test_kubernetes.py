@@ -1,0 +1,81 @@
+"""tfstages on examples/kubernetes: a real API server, checked with kubectl."""
+
+import json
+
+import pytest
+
+from support.kubernetes import kubernetes_lab
+
+
+@pytest.fixture(params=["terraform", "tofu"])
+def lab(request, tmp_path):
+    with kubernetes_lab(tmp_path, request.param) as lab:
+        yield lab
+
+
+def use_suggested_stages(lab):
+    (lab.root / "stages.yaml").unlink()
+    lab.tfstages("suggest", "--write")
+    lab.tfstages("check")
+
+
+def assert_everything_is_there(lab):
+    maps = lab.objects("configmaps")
+    assert maps.keys() == {"settings", "worker-0", "worker-1"}
+    assert maps["worker-0"]["data"] == {"greeting": "hello"}
+    assert lab.objects("widgets")["first"]["spec"] == {"size": 3}
+
+
+def assert_everything_is_gone(lab):
+    assert not json.loads((lab.root / "terraform.tfstate").read_text())["resources"]
+    assert lab.run("kubectl", "--server=https://127.0.0.1:6443", "--token=x", "version", check=False).returncode
+    assert not (lab.root / ".cluster" / "etcd").exists()
+
+
+def test_the_example_goes_up_is_rolled_back_and_returns_after_a_taint_of_the_cluster(lab):
+    lab.tfstages("apply", "--yes")
+    assert_everything_is_there(lab)
+
+    bad = {"TF_VAR_greeting": "bye", "TF_VAR_widget_size": "99"}
+    assert lab.tfstages("apply", "--yes", env=bad, check=False).returncode == 1
+    assert lab.objects("configmaps")["worker-0"]["data"] == {"greeting": "bye"}
+    assert "2 restored" in lab.tfstages("rollback", "--yes", env=bad).stdout
+    assert_everything_is_there(lab)
+
+    namespace = lab.objects("namespaces")["shop"]["metadata"]["uid"]
+    assert "what lives in it will be lost" in lab.tfstages("retry", "--taint", "terraform_data.cluster", "--yes").stdout
+    assert lab.objects("namespaces")["shop"]["metadata"]["uid"] != namespace
+    assert_everything_is_there(lab)
+    assert lab.tfstages("plan", "--detailed-exitcode").returncode == 0
+
+
+def test_one_apply_fails_with_advice_and_the_suggested_stages_succeed(lab):
+    (lab.root / "stages.yaml").write_text("stages: [{name: all, targets: rest}]")
+    failed = lab.tfstages("apply", "--yes", check=False)
+    assert failed.returncode == 1 and "tfstages suggest" in failed.stderr
+    use_suggested_stages(lab)
+    lab.tfstages("apply", "--yes")
+    assert_everything_is_there(lab)
+
+
+def test_a_literal_kubeconfig_path_works_the_first_time(lab):
+    lab.use_literal_kubeconfig()
+    use_suggested_stages(lab)
+    lab.tfstages("apply", "--yes")
+    assert_everything_is_there(lab)
+
+
+def test_without_stages_a_literal_kubeconfig_path_takes_two_applies(lab):
+    lab.use_literal_kubeconfig()
+    lab.keep_only_the_namespace()
+    lab.engine("init")
+    assert "connection refused" in lab.engine("apply", "-auto-approve", "-no-color", check=False).stderr
+    lab.engine("apply", "-auto-approve")
+    assert "shop" in lab.objects("namespaces")
+
+
+def test_a_half_built_stack_is_destroyed(lab):
+    assert lab.tfstages("apply", "--yes", env={"TF_VAR_widget_size": "99"}, check=False).returncode == 1
+    assert "worker-0" in lab.objects("configmaps") and not lab.objects("widgets")
+    lab.tfstages("destroy", "--yes")
+    assert_everything_is_gone(lab)

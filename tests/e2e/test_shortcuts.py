@@ -1,0 +1,116 @@
+"""The ways in which a run saves time, and that none of them skips anything."""
+
+import pytest
+
+from support.stack import data, run_on_create, traced
+from tfstages.model import events
+
+
+def plans_made(stack):
+    return sum(log.text.startswith("Plan:") for log in stack.events(events.Log))
+
+
+def three(stack, a=1, b=1, c=1, *more, gate="true"):
+    stack.configure(data("a", input=a), data("b", input=b), data("c", input=c), *more)
+    stack.stages(one={"targets": "a", "wait": f"echo gate >> $SIGNALS/trace; {gate}"}, two="b", three="rest")
+
+
+@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+def test_one_plan_serves_a_stack_that_is_up_and_the_gate_still_runs(make_stack, engine):
+    three(stack := make_stack(engine))
+    stack.apply()
+    assert "No changes" in stack.apply().stdout
+    assert plans_made(stack) == 1
+    three(stack, c=2)
+    stack.apply()
+    assert plans_made(stack) == 1
+    assert stack.trace() == ["gate"] * 3
+    assert stack.roll_back() == {"c": "restored"}
+
+
+def test_an_earlier_change_goes_in_its_own_stage(stack):
+    three(stack)
+    stack.apply()
+    three(stack, 1, 2, 2)
+    stack.apply()
+    steps = [(step.stage, *step.changes) for step in stack.events(events.StepStarted)]
+    assert steps == [("two", "terraform_data.b"), ("three", "terraform_data.c")]
+
+
+@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+def test_a_changed_dependency_goes_with_the_unchanged_stage_that_needs_it(make_stack, engine):
+    stack = make_stack(engine)
+
+    def configure(version):
+        stack.configure(data("base", input=version), data("a", depends_on="[terraform_data.base]"), data("c"))
+
+    stack.stages(one="a", two="rest")
+    configure(1)
+    stack.apply()
+    configure(2)
+    stack.apply()
+    assert [step.stage for step in stack.events(events.StepStarted)] == ["one"]
+    assert stack.inputs()["base"] == 2
+
+
+def test_a_gate_gets_an_output_that_is_new(stack):
+    three(stack)
+    stack.apply()
+    gate = {"command": 'test -n "$TF_OUTPUT_id"', "timeout": "1s"}
+    stack.write("outputs.tf", 'output "id" { value = terraform_data.a.id }')
+    stack.stages(one={"targets": "a", "wait": [gate]}, two="b", three="rest")
+    stack.apply()
+    assert stack.raw_state()["outputs"]["id"]["value"] == stack.state()["a"]["id"]
+
+
+def test_what_a_gate_writes_reaches_the_later_stages(stack):
+    stack.write("token.txt", "old")
+    three(stack, c='trimspace(file("token.txt"))')
+    stack.apply()
+    three(stack, c='trimspace(file("token.txt"))', gate="echo fresh > token.txt")
+    stack.apply()
+    assert stack.inputs()["c"] == "fresh"
+
+
+def test_if_the_whole_cannot_be_planned_it_goes_stage_by_stage(stack):
+    def configure(version):
+        stack.configure(data("a", triggers_replace=version), data("b", count="length(terraform_data.a.id) > 0 ? 1 : 0"))
+
+    stack.stages(one="a", two="rest")
+    configure(1)
+    stack.apply()
+    configure(2)
+    assert "Error" not in stack.apply().text
+    stack.assert_converged()
+
+
+def test_a_wrong_key_is_caught_although_its_stage_has_nothing_to_do(one_stack):
+    one_stack.configure(data("a", for_each='toset(["eu"])'), data("b"))
+    one_stack.stages(one="a", two="rest")
+    one_stack.apply()
+    one_stack.stages(one='a["eu"] a["ue"]', two="rest")
+    assert "names nothing" in one_stack.apply(code=2).stderr
+
+
+def test_creations_start_on_their_outline_and_are_then_shown_masked_and_checkpointed(stack):
+    stack.write("key.txt", "from-a-file-9911")
+    secret = data("a", run_on_create("cat key.txt; echo"), input='{ key = sensitive(file("key.txt")), size = 7 }')
+    stack.configure(secret)
+    stack.stages(one="a")
+    shown = stack.apply().text
+    assert [event.review.outline for event in stack.events(events.ReviewOpened)] == [True]
+    assert "input.size = 7" in shown and "(local-exec): (sensitive)" in shown and "9911" not in shown
+    assert stack.board().rows["", "terraform_data.a"].change.attributes
+    stack.configure(data("a", input=2))
+    stack.apply()
+    assert stack.reviewed()["a"].way_back == "restorable"
+
+
+def test_a_plan_that_does_more_than_create_is_never_applied_on_an_outline(stack):
+    stack.configure(data("old", traced("old")))
+    stack.stages(one="rest")
+    stack.apply()
+    stack.configure(data("new"), data("adopted"), 'import {\n to = terraform_data.adopted\n id = "x"\n}', data("old"))
+    stack.apply()
+    assert not any(event.review.outline for event in stack.events(events.ReviewOpened))
+    assert stack.reviewed()["adopted"].imported
