@@ -9,7 +9,7 @@ import yaml
 from jsonschema import validate
 
 from support.modules import CLUSTER, write
-from support.stack import TFSTAGES
+from support.stack import TFSTAGES, data
 
 ROOT = CLUSTER + 'resource "kubernetes_secret" "s" {}\n'
 STAGED = "stages:\n  - {name: a, targets: terraform_data.cluster}\n  - {name: b, targets: rest}\n"
@@ -104,3 +104,18 @@ def test_a_locale_without_accents_gets_a_message_or_works(tfstages, tmp_path):
         assert "0 errors" in tfstages("check", LC_ALL="C", PYTHONUTF8="0").stdout
     else:
         assert "stages.yaml:1: dir has a character" in tfstages("check", code=2, LC_ALL="C", PYTHONUTF8="0").stderr
+
+
+def test_the_shell_completes_commands_stages_and_addresses(one_stack):
+    stack = one_stack
+    stack.configure(data("web"), data("worker"))
+    stack.stages(first="web", second="worker")
+    stack.apply("--stage", "first")
+
+    def completions(line):
+        words = {"_TFSTAGES_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return [found.partition(",")[2] for found in stack.run(env=words).stdout.splitlines()]
+
+    assert completions("tfstages rol") == ["rollback"]
+    assert completions("tfstages apply --stage s") == ["second"]
+    assert completions("tfstages retry terraform_data.w") == ["terraform_data.web"]
