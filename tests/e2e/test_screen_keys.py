@@ -18,7 +18,7 @@ def test_a_and_y_go_through_the_stages_and_d_takes_them_down(stack):
     chain(stack)
     with Terminal.of(stack) as terminal:
         terminal.wait_for(READY, "backend local", "workspace default")
-        terminal.press("ay\r", "Stage one: 1 to create", "y approve")
+        terminal.press("ay", "Stage one: 1 to create", "y approve")
         terminal.press("\r", "Enter never approves")
         assert not stack.store.latest_job().answer_to(stack.next_review().id)
         assert terminal.received.count(b"\a") == 1

@@ -106,7 +106,7 @@ def test_it_suits_plain_terminals_through_a_resize(one_stack, live, arguments, e
     with Terminal.of(one_stack, *arguments, env=env) as terminal:
         terminal.wait_for("1 failed", "q leave", without=["Timeline"])
         terminal.resize(200, 50)
-        terminal.wait_for("Timeline", "a.b[0]", "q leave")
+        terminal.wait_for("Timeline", "a.b[10]", "q leave")
         assert {"a.c", "failed"} <= set(terminal.selected().split())
         terminal.press(":", "apply the pending stages")
         terminal.press(ESCAPE, "Timeline", without=["apply the pending stages"])

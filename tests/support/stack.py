@@ -86,6 +86,7 @@ class Stack:
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "CHECKPOINT_DISABLE": "1",
+            "GOGC": "off",  # An engine lives for a moment here, and collecting takes a sixth of it.
             "SIGNALS": str(self.signals),
         }
 

@@ -12,6 +12,7 @@ import pyte
 from support.stack import TFSTAGES, wait_until
 
 ESCAPE = "\x1b"
+POINTER_SHAPE = b"\x1b]22;default\a"  # Textual sends it with every screen. It is no bell.
 
 
 class _Screen(pyte.Screen):
@@ -61,7 +62,7 @@ class Terminal:
                 break
             if not chunk:
                 break
-            self.received += chunk
+            self.received = (self.received + chunk).replace(POINTER_SHAPE, b"")
             self._stream.feed(chunk)
         screen = self.screen
         for y in screen.dirty & set(range(screen.lines)):

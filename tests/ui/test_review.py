@@ -82,6 +82,22 @@ async def test_declining_leaves_the_list_as_it_was(run, screen, key):
         assert ui.line("a.db").split()[2:4] == ["create", "done"]
 
 
+async def test_declining_leaves_the_cursor_however_late_the_job_ends(run, screen):
+    run.begin("apps", ["a.broken", "a.db"])
+    run.progress("failed", "a.broken")
+    async with screen() as ui:
+        await ui.press("G")
+        review = run.ask("apps", [Change("a.db", "delete", stage="apps")])
+        await ui.shows("y approve")
+        chosen = ui.app.main.resources.selection
+        assert chosen.address == "a.db"
+        run.add(events.ReviewClosed(review.id, "declined"))
+        await ui.shows("Running apply")
+        run.end(3, "Declined.")
+        await ui.shows("Declined.")
+        assert ui.app.main.resources.selection == chosen
+
+
 async def test_it_does_not_open_under_fingers_that_are_typing(run, screen):
     async with screen() as ui:
         await ui.press(*"/deplo")

@@ -9,6 +9,7 @@ import tempfile
 import termios
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -47,6 +48,8 @@ class Tour:
 
     def __enter__(self) -> Self:
         engine = _engine()
+        settings = Path.home() / ".terraform.d"  # OpenTofu makes it, empty, whenever it starts.
+        self._made_by_engine = None if settings.exists() else settings
         for name in [name for name in os.environ if name.startswith(_OPERATORS_OWN)]:
             del os.environ[name]
         os.environ["CHECKPOINT_DISABLE"] = "1"  # Terraform would keep its answer in the home folder.
@@ -67,6 +70,9 @@ class Tour:
                 while job.is_alive():
                     time.sleep(0.02)
         shutil.rmtree(self._folder, ignore_errors=True)
+        if self._made_by_engine:
+            with suppress(OSError):
+                self._made_by_engine.rmdir()
 
     def give(self, *, auto: bool) -> int:
         example = self.example

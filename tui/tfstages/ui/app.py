@@ -40,17 +40,18 @@ class StagesApp(App[str | None], inherit_bindings=False):
     ALLOW_SELECT = False
     CSS = """
     CommandPalette { background: ansi_default; }
+    CommandPalette CommandInput, CommandPalette CommandInput:focus { border: blank ansi_default; }
     CommandPalette > Vertical { margin-top: 1; }
     CommandPalette #--input, CommandPalette #--input.--list-visible { border: solid ansi_cyan; }
     CommandPalette SearchIcon, CommandPalette LoadingIndicator.--visible { display: none; }
-    CommandPalette CommandList, CommandPalette CommandList:focus { border: none; max-height: 80vh; }
+    CommandPalette CommandList, CommandPalette CommandList:focus { border: none ansi_default; max-height: 80vh; }
     CommandPalette CommandList > .option-list--option-highlighted {
         color: ansi_default; background: ansi_default; text-style: reverse;
     }
     """
 
     def __init__(self, main: Callable[[], RunScreen], *, ascii_only: bool = False) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # Learning it from the theme is too late: NO_COLOR would paint in black.
         self.theme = "ansi-dark"  # the terminal's own colours: right on any background, and few bytes
         self.animation_level = "none"
         self._disable_tooltips = self._disable_notifications = True  # Neither is used, and each screen mounts both.

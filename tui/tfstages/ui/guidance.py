@@ -1,8 +1,5 @@
 """What the bottom of the screen says: how things stand, and which keys apply."""
 
-from collections.abc import Iterable
-
-from tfstages.model import events
 from tfstages.model.board import Board, Row
 from tfstages.model.errors import Exit
 from tfstages.model.outline import Item
@@ -16,10 +13,6 @@ _ENDINGS: dict[int, str] = {Exit.DONE: "good", Exit.FAILED: "error"}
 
 def is_interrupted(board: Board, live: bool) -> bool:
     return board.unfinished and not live and board.job is not None and board.job.request.command not in ("plan", "init")
-
-
-def was_declined(happened: Iterable[events.Event]) -> bool:
-    return any(isinstance(event, events.ReviewClosed) and event.verdict == "declined" for event in happened)
 
 
 def status(board: Board, live: bool, now: float) -> Line:

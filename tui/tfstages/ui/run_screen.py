@@ -62,6 +62,7 @@ class RunScreen(View):
             TimelinePane(lambda: self.board, feed.now, brief=True),
         )
         self._log_of_selection = False
+        self._was_declined = False
         self._unpainted: list[events.Event] = []
         self._painted: object = None
         self._painted_at = 0.0
@@ -113,11 +114,14 @@ class RunScreen(View):
 
     def react(self, news: News) -> None:
         board, resources = self.board, self.resources
-        if any(isinstance(event, events.JobStarted) for event in news.happened):
-            resources.moved_by_hand = False
+        for event in news.happened:
+            if isinstance(event, events.JobStarted):
+                resources.moved_by_hand = self._was_declined = False
+            elif isinstance(event, events.ReviewClosed):
+                self._was_declined = event.verdict == "declined"
         if board.end in news.happened:
             self.unflash()
-            if board.end and board.end.code and not guidance.was_declined(news.happened):
+            if board.end and board.end.code and not self._was_declined:
                 self.go_to_failure()
         elif news.happened and board.job and board.job.request.command == "apply" and not board.job.request.stage:
             self._follow_the_work()
