@@ -1,8 +1,9 @@
+import os
 from collections import Counter
 
 import pytest
 
-from support import backends
+from support import backends, matrix
 from support.stack import Stack
 from support.tools import provider_mirror
 
@@ -50,6 +51,7 @@ def http_backend():
 
 
 def pytest_addoption(parser):
+    parser.addoption("--matrix", action="store_true", help="run every test on both engines, instead of in turns")
     parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
     parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the seeded rollback and fault tests")
 
@@ -58,6 +60,17 @@ def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         first, _, end = (metafunc.config.getoption("cases") or str(metafunc.module.CASES)).rpartition(":")
         metafunc.parametrize("seed", range(int(first or 0), int(end)))
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [] if config.getoption("matrix") else matrix.off_turn(items)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a test often waits."""
+    return os.cpu_count() + 1
 
 
 def pytest_terminal_summary(terminalreporter):

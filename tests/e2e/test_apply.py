@@ -40,6 +40,7 @@ def test_a_chain_of_unknowns_fails_in_one_apply_and_succeeds_in_stages(make_stac
     assert stack.processes() == []
 
 
+@pytest.mark.both_engines
 def test_a_failure_stops_the_run_and_applying_again_resumes_it(stack):
     three_stages(stack, data("flaky", fails_while("broken")), two="b flaky")
     stack.signal("broken")
@@ -210,6 +211,7 @@ def test_a_replacement_keeps_the_engines_order(stack, create_first):
     assert staged == stack.trace()
 
 
+@pytest.mark.both_engines
 def test_a_change_that_the_engine_plans_and_then_skips_is_not_called_done(stack):
     stack.write("m/main.tf", data("x"))
     call = 'module "e" {{\n source = "./m"\n for_each = toset({})\n}}'
@@ -248,6 +250,7 @@ def test_json_output_is_only_json(one_stack):
     assert stack.json("status", "-f", "missing.yaml", code=2)["type"] == "error"
 
 
+@pytest.mark.both_engines
 def test_a_variable_given_twice_takes_the_stages_files_value(stack):
     stack.configure('variable "x" {}\nvariable "y" {}', data("a", input="[var.x, var.y]"))
     stack.write("terraform.tfvars", 'x = "automatic"')

@@ -32,7 +32,11 @@ def assert_everything_is_gone(lab):
     assert not (lab.root / ".cluster" / "etcd").exists()
 
 
-def test_the_example_goes_up_is_rolled_back_and_returns_after_a_taint_of_the_cluster(lab):
+def test_suggested_stages_go_up_where_one_apply_fails_are_rolled_back_and_return_after_a_taint(lab):
+    (lab.root / "stages.yaml").write_text("stages: [{name: all, targets: rest}]")
+    failed = lab.tfstages("apply", "--yes", check=False)
+    assert failed.returncode == 1 and "tfstages suggest" in failed.stderr
+    use_suggested_stages(lab)
     lab.tfstages("apply", "--yes")
     assert_everything_is_there(lab)
 
@@ -47,15 +51,6 @@ def test_the_example_goes_up_is_rolled_back_and_returns_after_a_taint_of_the_clu
     assert lab.objects("namespaces")["shop"]["metadata"]["uid"] != namespace
     assert_everything_is_there(lab)
     assert lab.tfstages("plan", "--detailed-exitcode").returncode == 0
-
-
-def test_one_apply_fails_with_advice_and_the_suggested_stages_succeed(lab):
-    (lab.root / "stages.yaml").write_text("stages: [{name: all, targets: rest}]")
-    failed = lab.tfstages("apply", "--yes", check=False)
-    assert failed.returncode == 1 and "tfstages suggest" in failed.stderr
-    use_suggested_stages(lab)
-    lab.tfstages("apply", "--yes")
-    assert_everything_is_there(lab)
 
 
 def test_a_literal_kubeconfig_path_works_the_first_time(lab):

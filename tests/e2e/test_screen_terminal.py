@@ -14,6 +14,7 @@ from tfstages.model.review import Change
 
 SECRET = "hunter2-Zq9"
 COLOUR = re.compile(rb"\x1b\[(?:[\d;]*;)?(?:3[0-8]|4[0-8]|9[0-7])(?:;[\d;]*)?m")
+MIXED_COLOUR = re.compile(rb"[\[;][34]8;[\d;]+m")
 
 
 def test_secrets_escape_sequences_and_markup_never_act_on_the_terminal(stack):
@@ -96,7 +97,7 @@ def live(one_stack):
     ("arguments", "env", "is_right"),
     [
         ((), {"NO_COLOR": "1"}, lambda sent: not COLOUR.search(sent)),
-        ((), {"COLORTERM": "truecolor"}, lambda sent: COLOUR.search(sent) and not re.search(rb"[\[;][34]8;", sent)),
+        ((), {"COLORTERM": "truecolor"}, lambda sent: COLOUR.search(sent) and not MIXED_COLOUR.search(sent)),
         (("--ascii",), {}, bytes.isascii),
         ((), {"TERM": "linux"}, bytes.isascii),
     ],

@@ -22,10 +22,19 @@ PATIENCE = 120
 
 def wait_until(condition, what="the condition", patience=PATIENCE):
     deadline = time.monotonic() + patience
-    while not (value := condition()):
+    while True:
+        spent = time.thread_time()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
-        time.sleep(0.01)
-    return value
+        time.sleep(min(0.2, 0.01 + 10 * (time.thread_time() - spent)))  # Asking must not starve what it waits for.
+
+
+def command_line(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:  # It has ended since it was listed.
+        return []
 
 
 def data(name, *lines, **arguments):
@@ -86,7 +95,9 @@ class Stack:
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "CHECKPOINT_DISABLE": "1",
-            "GOGC": "off",  # An engine lives for a moment here, and collecting takes a sixth of it.
+            # An engine lives for a moment here, and would spend a fifth of it on collecting and on threads.
+            "GOGC": "off",
+            "GOMAXPROCS": "1",
             "SIGNALS": str(self.signals),
         }
 
@@ -251,13 +262,7 @@ class Stack:
         return found
 
     def process(self, *words):
-        def has(process):
-            try:
-                return all(word in process.cmdline() for word in words)
-            except psutil.Error:
-                return False
-
-        return next(filter(has, self.processes()), None)
+        return next((found for found in self.processes() if set(words) <= set(command_line(found))), None)
 
     def runner(self):
         return self.process("tfstages.runner")
