@@ -66,6 +66,7 @@ def pytest_collection_modifyitems(config, items):
     left_out = [] if config.getoption("matrix") else matrix.off_turn(items)
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
+    items.sort(key=lambda item: "lab" not in item.fixturenames)  # The longest must not be the last to start.
 
 
 def pytest_xdist_auto_num_workers():

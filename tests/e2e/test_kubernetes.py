@@ -10,6 +10,7 @@ from support.kubernetes import kubernetes_lab
 @pytest.fixture(params=["terraform", "tofu"])
 def lab(request, tmp_path):
     with kubernetes_lab(tmp_path, request.param) as lab:
+        lab.env |= {"GOGC": "off", "GOMEMLIMIT": "1GiB"}  # The providers start anew for each plan.
         yield lab
 
 

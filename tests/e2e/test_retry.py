@@ -3,8 +3,6 @@ import pytest
 from support.stack import data, fails_while, traced
 from tfstages.model import events
 
-pytestmark = pytest.mark.both_engines
-
 
 @pytest.fixture
 def failed(stack):

@@ -18,8 +18,8 @@ class Case:
         rng = self.rng = random.Random(seed)
         self.stack = stack
         self.fault = FAULTS[seed % len(FAULTS)]
-        backends = ["pg", "http"] if self.fault == "fail the backend" else ["local", "pg", "http"]
-        self.backend = backends[seed // 12 % len(backends)]
+        backends = ["pg", "pg", "http", "http"] if self.fault == "fail the backend" else ["local", "pg", "http"]
+        self.backend = backends[seed // len(FAULTS) % len(backends)]
         self._postgres, self._http = postgres, http
         self._database = postgres.new_database() if self.backend == "pg" else None
         if self.backend != "local":
