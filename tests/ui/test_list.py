@@ -177,3 +177,14 @@ async def test_many_stages_and_tiny_terminals_keep_the_active_stage_in_sight(rec
             await ui.pilot.resize_terminal(*size)
             await ui.press("?", "escape", "f", "f", "T", "escape", "enter", "escape")
         await ui.shows("stage 31 of 40: ► stage-30", "x cancel")
+
+
+async def test_an_error_that_was_rolled_back_is_shown_as_past(record, screen):
+    run = record()
+    run.begin("apps", ["a.web"])
+    run.progress("failed", "a.web")
+    run.add(events.Problem("timed out", "", "", "apps", "a.web"))
+    async with screen() as ui:
+        await ui.shows("Error: timed out")
+        run.add(events.Undone([events.Result(root="", address="a.web", outcome="removed")]))
+        await ui.shows("Now removed. Before the rollback:", "Error: timed out")

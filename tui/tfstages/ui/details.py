@@ -122,7 +122,11 @@ class DetailPane(Pane):
             return paragraph((Line(trouble.text, "error") for trouble in board.troubles), width)
         if (row := self._resources.row(item)) and row.note:
             return paragraph([_note_of(row)], width)
-        return _brief(problems[0], width, height) if (problems := problems_of(board, item)) else []
+        if not (problems := problems_of(board, item)):
+            return []
+        is_past = row and problems[0].address and row.status in ("removed", "restored", "recreated")
+        since = paragraph([Line(f"Now {row.status}. Before the rollback:", "good")], width) if row and is_past else []
+        return since + _brief(problems[0], width, height - len(since))
 
     def _wanted_height(self) -> int:
         size = self.app.size
