@@ -1,5 +1,6 @@
 """The `tfstages` command. Each subcommand imports what it needs, so that the quick ones stay quick."""
 
+import gc
 import os
 import sys
 
@@ -75,4 +76,5 @@ def main() -> None:
         sys.stdout.flush()
     except OSError:  # The terminal or the pipe has gone. A run goes on without us.
         os._exit(Exit.FAILED)
+    gc.freeze()  # Collecting every module on the way out would be a tenth of a quick command.
     sys.exit(code)

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -27,7 +28,6 @@ class Secrets:
     def __init__(self) -> None:
         self._values: set[str] = set()
         self._spellings: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
 
     def learn(self, value: Any) -> None:
         for leaf in leaves(value):
@@ -35,7 +35,6 @@ class Secrets:
                 self._values.add(text)
                 if len(text) >= SHORTEST_MASKED_IN_TEXT:
                     self._spellings |= _spellings(text)
-                    self._pattern = None
 
     def learn_credentials(self, settings: dict[str, Any]) -> None:
         """For backend settings and environment variables, which the engine never marks."""
@@ -52,21 +51,25 @@ class Secrets:
         """Text fit to store and show: no control characters, no known secret."""
         if not self._spellings:
             return clean(text)
-        if self._pattern is None:
-            self._pattern = re.compile("|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True))))
         # Tabs are expanded last, since their width depends on where a secret starts.
-        return clean(_masked(without_controls(text), self._pattern))
+        return clean(_masked(without_controls(text), self._spellings))
 
 
-def _masked(text: str, secret: re.Pattern[str]) -> str:
-    """Unlike `sub`, this leaves no tail of a secret that starts inside another."""
+def _masked(text: str, spellings: set[str]) -> str:
+    """Unlike `replace`, this leaves no tail of a secret that starts inside another."""
     pieces: list[str] = []
-    position = masked_to = 0
-    while found := secret.search(text, position):
-        if found.start() >= masked_to:
-            pieces += [text[masked_to : found.start()], MASK]
-        position, masked_to = found.start() + 1, max(masked_to, found.end())
+    masked_to = 0
+    for start, end in sorted(span for secret in spellings if secret in text for span in _spans(secret, text)):
+        if start >= masked_to:
+            pieces += [text[masked_to:start], MASK]
+        masked_to = max(masked_to, end)
     return "".join([*pieces, text[masked_to:]])
+
+
+def _spans(secret: str, text: str) -> Iterator[tuple[int, int]]:
+    start = -1
+    while (start := text.find(secret, start + 1)) >= 0:
+        yield start, start + len(secret)
 
 
 def _spellings(secret: str) -> set[str]:

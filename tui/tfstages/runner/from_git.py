@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from tfstages.config.load import variables_in
 from tfstages.model.errors import Refused
 from tfstages.runner import git
 from tfstages.runner.planner import Planner
@@ -108,6 +107,8 @@ class Commit:
         return Snapshot(files, sorted(folders), today.borrowed)
 
     def _var_files(self, copy: PrivateCopy) -> tuple[str, ...]:
+        from tfstages.config.load import variables_in  # YAML is slow to import, and few jobs get here
+
         deployment = self._planner.deployment
         stages_file = self._read(self._planner.job.stages.path)
         then = variables_in(stages_file, deployment.stages[0].name) if stages_file else None
