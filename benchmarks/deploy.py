@@ -1,6 +1,6 @@
 """`tfstages apply --yes` beside the shell script that it replaces, on examples/kubernetes.
 
-python benchmarks/deploy.py [--engine tofu] [--rounds 5]
+python benchmarks/deploy.py [--engine tofu] [--rounds 16]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -22,6 +23,7 @@ kubectl --kubeconfig .cluster/kubeconfig get --raw /readyz
 stage -target=kubernetes_namespace_v1.shop -target=kubernetes_manifest.widget_crd -target=helm_release.settings
 stage
 """
+SIDES = ("script", "tfstages")
 SCENARIOS = {"first deploy": "hello", "nothing changed": "hello", "last stage changed": "bye"}
 
 
@@ -43,11 +45,12 @@ def one_round(engine: str, contender: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=["terraform", "tofu"], default="terraform")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=16)
     options = parser.parse_args()
-    rounds = [{side: one_round(options.engine, side) for side in ("script", "tfstages")} for _ in range(options.rounds)]
+    orders = islice(cycle([SIDES, SIDES[::-1]]), options.rounds)  # so that neither always finds the caches warm
+    rounds = [{side: one_round(options.engine, side) for side in order} for order in orders]
     for scenario in SCENARIOS:
-        script, ours = ([taken[side][scenario] for taken in rounds] for side in ("script", "tfstages"))
+        script, ours = ([taken[side][scenario] for taken in rounds] for side in SIDES)
         ratios = [mine / theirs for mine, theirs in zip(ours, script, strict=True)]
         print(
             f"{scenario:<20} script {statistics.median(script):5.2f} s   tfstages {statistics.median(ours):5.2f} s   "
