@@ -1,1 +1,5 @@
-"""Reads a root module, without an engine, to find where one apply is not enough."""
+"""Static analysis of a root module: finds what cannot be created in a single apply, without running an engine.
+
+`survey` loads the configuration and evaluates it as the first plan would. `hazards` finds what needs an earlier
+apply. `suggest` turns those hazards into stages, and `check` compares them with an existing stages file.
+"""

@@ -19,6 +19,8 @@ from tfstages.model.text import did_you_mean, listing
 
 
 class Finding(Struct, frozen=True):
+    """One error or warning from `tfstages check`, with the file and line that it is about."""
+
     severity: Literal["error", "warning"]
     kind: str
     message: str
@@ -27,7 +29,7 @@ class Finding(Struct, frozen=True):
 
 
 def check(stages: StagesFile) -> list[Finding]:
-    """Errors first."""
+    """Return the problems found by comparing a stages file with each of its root modules, errors first."""
     findings: list[Finding] = []
     matchers: list[Matcher] = []
     for root in stages.roots.values():
@@ -46,7 +48,11 @@ def _finding(is_error: bool, kind: str, message: str, file: str, line: int) -> F
 
 
 def _idle_protection(stages: StagesFile, matchers: list[Matcher]) -> Iterator[Finding]:
-    """Only a warning: the entry may guard something that is in the state but no longer in the configuration."""
+    """Yield a warning for each `protect` entry that matches nothing in any root module.
+
+    It is not an error, because the entry may protect a resource that is still in the state after being removed from
+    the configuration.
+    """
     known = [block for matcher in matchers for block in matcher.blocks]
     for entry in stages.protect:
         text = entry.text if address.is_pattern(entry.text) else address.block_of(entry.text)
@@ -57,14 +63,17 @@ def _idle_protection(stages: StagesFile, matchers: list[Matcher]) -> Iterator[Fi
 
 
 class _RootCheck:
+    """Checks the stages that belong to one root module."""
+
     def __init__(self, file: StagesFile, root: Root, world: World, folder: str) -> None:
         self.file, self.world, self.graph, self.folder = file, world, world.graph, folder
         self.stages = file.stages_of(root.label)
         self.matcher = Matcher(world)
-        self.named_in: dict[str, int] = {}  # the first stage whose targets cover an address
-        self.applied_in: dict[str, int] = {}  # the first stage whose plan holds it
+        self.named_in: dict[str, int] = {}  # address -> index of the first stage whose targets cover it
+        self.applied_in: dict[str, int] = {}  # the same, counting the dependencies that targets pull in
 
     def findings(self) -> Iterator[Finding]:
+        """Yield this root's findings: bad targets, stage order, hazards, and resources that are in no stage."""
         yield from self._assign()
         yield from self._order()
         hazards = Hazards(self.world)
@@ -78,6 +87,7 @@ class _RootCheck:
         return _finding(is_error, kind, message, os.path.normpath(os.path.join(self.folder, place.file)), place.line)
 
     def _assign(self) -> Iterator[Finding]:
+        """Fill in `named_in` and `applied_in`, and yield a finding for each target that matches nothing."""
         for position, stage in enumerate(self.stages):
             named: set[str] = set()
             for target in stage.targets:
@@ -90,6 +100,7 @@ class _RootCheck:
             self.applied_in = dict.fromkeys(applied, position) | self.applied_in
 
     def _order(self) -> Iterator[Finding]:
+        """Yield an error wherever a stage depends on a resource that a later stage targets."""
         early: dict[tuple[int, int], list[str]] = {}
         for block in sorted(self.world.existing(set(self.named_in))):
             if self.applied_in[block] < self.named_in[block]:
@@ -106,6 +117,7 @@ class _RootCheck:
             yield _finding(True, "order", message, self.file.shown_as, stage.line)
 
     def _hazards(self, hazards: list[Hazard]) -> Iterator[Finding]:
+        """Yield a finding for each hazard whose prerequisite is not applied by an earlier stage."""
         never = len(self.stages)
         broken: dict[tuple[str, Place, str, int, int], list[Hazard]] = {}
         for hazard in hazards:
@@ -118,6 +130,6 @@ class _RootCheck:
             where = "no stage" if source == never else f"the later stage {self.stages[source].name}"
             message = (
                 f"{cause} {needs}. Stage {self.stages[position].name} has {users}, and "
-                f"{'the same stage' if source == position else where} has {needs}, which must come in an earlier one."
+                f"{'the same stage' if source == position else where} has {needs}, which must be applied earlier."
             )
             yield self._at(place, any(hazard.is_certain for hazard in group), kind, message)

@@ -1,6 +1,7 @@
-"""Resources that a cluster does not work without, although nothing refers to them.
+"""Finds companions: resources that a cluster needs in order to work, although it does not refer to them.
 
-A target pulls in a subnet but not its route, and a cluster but not its nodes. One untargeted apply hides that.
+Targeting a cluster pulls in its subnet but not the subnet's route, and not the cluster's node pools. An untargeted
+apply creates all of them together, so the missing dependency only shows once the apply is split into stages.
 """
 
 import re
@@ -18,7 +19,11 @@ _TYPES = re.compile(
 
 
 def companions(graph: Graph, applied: set[str], candidates: Iterable[str]) -> dict[str, str]:
-    """Those of `candidates` that attach to something in `applied`, or to another companion, each with that host."""
+    """Return the companions among `candidates`, each mapped to the resource that it attaches to.
+
+    A companion has one of the types above and refers to a resource in `applied`, or to one that another companion
+    brings in.
+    """
     hosts = {
         address: graph.reach(graph[address].reads, _through_values)
         for address in sorted(candidates)

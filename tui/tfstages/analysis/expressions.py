@@ -28,24 +28,33 @@ _NOT_ARGUMENTS = ("count", "for_each", "depends_on", "provider", "lifecycle", "p
 
 
 class Names(Protocol):
+    """What an `Evaluator` needs from the module that an expression is written in."""
+
     @property
-    def directory(self) -> Path: ...
+    def directory(self) -> Path:
+        """The folder that relative file paths are resolved against."""
 
-    def named(self, name: str) -> Value: ...
+    def named(self, name: str) -> Value:
+        """Return the value of the first name in a reference, such as `var`, `local` or a resource type."""
 
-    def note_file(self, reader: str, path: str) -> None: ...
+    def note_file(self, reader: str, path: str) -> None:
+        """Record that an expression of the block at address `reader` reads the file at `path`."""
 
 
 @dataclass(frozen=True)
 class Evaluator:
+    """Evaluates the expressions of one block, giving an `Opaque` or `OneOf` where the result cannot be determined."""
+
     names: Names
     owner: str  # the address that the expressions belong to
-    bound: dict[str, Value] = field(default_factory=dict)
+    bound: dict[str, Value] = field(default_factory=dict)  # local names, which take precedence over `names`
 
     def binding(self, bound: dict[str, Value]) -> "Evaluator":
+        """Return a copy with more local names in scope, such as `each`, `count` or a loop variable."""
         return replace(self, bound=self.bound | bound)
 
     def value(self, expression: Expression | None) -> Value:
+        """Return the value of an expression, or None if there is no expression."""
         match expression:
             case Literal(value):
                 return value
@@ -58,7 +67,7 @@ class Evaluator:
         return None
 
     def arguments(self, block: Block) -> dict[str, Value]:
-        """Everything that a block configures. Nested blocks are lists of dicts."""
+        """Return a block's evaluated arguments, without meta-arguments. Nested blocks become lists of dicts."""
         found = {
             name: self.value(attribute.expression)
             for name, attribute in block.attributes.items()

@@ -1,4 +1,4 @@
-"""Which resources write a file. The engine's graph has no edge for this."""
+"""Finds which resources write a file, because the engine's graph has no edge from a file's reader to its writer."""
 
 import os
 import re
@@ -16,11 +16,17 @@ _ONLY_READS = re.compile(r"\s*(?:\w+=\S+\s+)*(?:kubectl|helm)\s[^>]*\Z")
 
 
 class Writers:
+    """An index from file paths to the resources that write them."""
+
     def __init__(self, world: World) -> None:
         self.world = world
 
     def of(self, path: str) -> set[str]:
-        """A command that names a file may only be reading it, so commands count when nothing else writes it."""
+        """Return the addresses of the resources that write the file at `path`.
+
+        A local-exec command that mentions the path may only be reading it, so commands count as writers only when no
+        resource declares the path in an argument such as `filename`.
+        """
         if not path or UNNAMED in path:
             return set()
         declared, commands = self._by_path

@@ -1,4 +1,4 @@
-"""Operators and built-in functions, above all how each treats a value that is unknown until apply."""
+"""Terraform's operators and built-in functions, with how each one treats values that are unknown until apply."""
 
 import json
 import operator
@@ -30,6 +30,7 @@ _LONGEST_RANGE = 1024  # the engine's own limit
 
 
 def call(name: str, arguments: list[Value]) -> Value:
+    """Return the result of a function or operator, or an `Opaque` if it cannot be computed here."""
     if any(argument is INVALID for argument in arguments):
         return INVALID
     try:
@@ -51,14 +52,20 @@ def call(name: str, arguments: list[Value]) -> Value:
 
 
 def call_on_items(name: str, argument: Value) -> Value:
-    """A call whose arguments we cannot count, as in merge(list...). `argument` stands for each of them."""
+    """Return the result of a call with an undetermined number of arguments, as in `merge(list...)`.
+
+    `argument` represents any one of those arguments.
+    """
     if name in _REARRANGING:
         return Opaque(shape_waits(argument), any_item(argument))
     return Opaque(all_waits(argument))
 
 
 def attempt(candidates: list[Value]) -> Value:
-    """try(). The engine cannot rule out an error in a partly unknown value, so the whole result is unknown."""
+    """Return the result of `try(candidates...)`.
+
+    The engine cannot rule out an error in a partly unknown value, so such a candidate makes the whole result unknown.
+    """
     possible: list[Value] = []
     for candidate in candidates:
         if waits := all_waits(candidate):
@@ -70,6 +77,7 @@ def attempt(candidates: list[Value]) -> Value:
 
 
 def can(value: Value) -> Value:
+    """Return the result of Terraform's `can()`, which is only decided for an invalid or fully determined value."""
     if value is INVALID:
         return False
     return True if is_exact(value) else Opaque(all_waits(value))
@@ -132,7 +140,8 @@ def _flatten(value: Value) -> Value:
         inner = _flatten(value.item)
         return Opaque(value.waits | shape_waits(inner), any_item(inner))
     if isinstance(value, Opaque):
-        # An unknown string cannot hide more items, as an unknown list can, but we have no schema to tell them apart.
+        # An unknown string is one item, but an unknown list makes the result's length unknown. Without provider
+        # schemas we cannot tell which this is, so we assume that attributes with these names are strings.
         return [value] if value.text.endswith((".id}", ".arn}", ".name}")) else Opaque(value.waits)
     return one_of(map(_flatten, value.options)) if len(options(value)) > 1 else [value]
 
@@ -162,11 +171,11 @@ def _arithmetic(operation: Callable[[float, float], Any]) -> Callable[[Value, Va
 
 
 def _decode_yaml(text: str) -> Value:
-    # Through JSON, so that keys and dates become strings as they do in the engine.
+    # The round trip through JSON turns keys and dates into strings, as the engine does.
     return json.loads(json.dumps(yaml.safe_load(text), default=str))
 
 
-# These look only at the parts of their arguments that they need.
+# These can give a known result from partly unknown arguments, because they inspect only the parts that they need.
 _PARTLY_KNOWN: dict[str, Callable[..., Value]] = {
     "==": _equal,
     "!=": _unequal,
@@ -186,7 +195,7 @@ _PARTLY_KNOWN: dict[str, Callable[..., Value]] = {
     "zipmap": _zipmap,
 }
 
-# These move items about without looking at them: known keys stay known.
+# These rearrange items without inspecting them, so known keys stay known even if the items are unknown.
 _REARRANGING: dict[str, Callable[..., Value]] = {
     "coalescelist": lambda *lists: next((items for items in lists if items), INVALID),
     "concat": lambda *lists: [item for items in lists for item in items],
@@ -198,7 +207,7 @@ _REARRANGING: dict[str, Callable[..., Value]] = {
     "values": lambda items: [items[key] for key in sorted(items)],
 }
 
-# Any unknown part makes the result unknown, as it does for every function that is not listed at all.
+# These need fully known arguments: any unknown part makes the result unknown. The same goes for unlisted functions.
 _EXACT: dict[str, Callable[..., Value]] = {
     "!": lambda value: text_of(value) != "true",
     "+": _arithmetic(operator.add),
@@ -233,4 +242,5 @@ _EXACT: dict[str, Callable[..., Value]] = {
     "provider::kubernetes::manifest_decode": _decode_yaml,
 }
 
+# These pass on an `Opaque` argument's placeholder text, so that paths and manifests can still be recognised.
 _KEEPING_TEXT = ("abspath", "pathexpand", "tostring", "trimspace", "yamldecode")

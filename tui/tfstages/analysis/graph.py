@@ -1,4 +1,4 @@
-"""What refers to what: the edges that the engine follows when it pulls in a target's dependencies."""
+"""The dependency graph of a configuration: the edges that the engine follows when `-target` pulls in dependencies."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,47 +9,58 @@ from tfstages.analysis.syntax import Attribute, Block, Place, traversal, travers
 
 
 class Kind(Enum):
+    """What a graph node represents."""
+
     MANAGED = auto()
-    DATA = auto()  # ephemeral resources too: both are read while planning
-    UNREAD_MODULE = auto()  # not installed, so it stands for everything in it
+    DATA = auto()  # a data source or an ephemeral resource: both are read while planning
+    UNREAD_MODULE = auto()  # a module that is not installed; this one node represents all of its contents
     PROVIDER = auto()
     VALUE = auto()  # a local, variable or output
-    CALL = auto()  # a module's count, for_each and depends_on
+    CALL = auto()  # the call of an installed module: its count, for_each and depends_on
 
 
 @dataclass(eq=False)
 class Node:
+    """One block or local value in the graph. Its address has no instance keys."""
+
     address: str
     kind: Kind
     module: Module
     place: Place
     block: Block | None = None
-    reads: set[str] = field(default_factory=set)  # through its expressions
-    depends_on: set[str] = field(default_factory=set)  # its own, and those of the module calls around it
+    reads: set[str] = field(default_factory=set)  # addresses that its expressions refer to
+    depends_on: set[str] = field(default_factory=set)  # from its own depends_on and those of enclosing module calls
     providers: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
+        """The address relative to the node's own module, such as `aws_vpc.main` or `var.region`."""
         return self.address.removeprefix(self.module.prefix)
 
     @property
     def type(self) -> str:
+        """The resource type, such as `aws_vpc`. For other nodes, the word before the name, such as `module`."""
         return self.name.split(".")[-2]
 
     @property
     def is_applied(self) -> bool:
+        """Whether an apply creates something for it: true of managed resources and uninstalled modules."""
         return self.kind in (Kind.MANAGED, Kind.UNREAD_MODULE)
 
     @property
     def is_targetable(self) -> bool:
+        """Whether it is a managed resource, a data source or an uninstalled module."""
         return self.is_applied or self.kind is Kind.DATA
 
     def edges(self) -> set[str]:
+        """Return the addresses that it depends on directly, including its provider and the enclosing module call."""
         call = {self.module.prefix[:-1]} if self.module.parent else set()
         return self.reads | self.depends_on | self.providers | call
 
 
 class Graph(dict[str, Node]):
+    """The nodes of a root module and all of its child modules, by address."""
+
     def __init__(self, root: Module) -> None:
         self.root = root
         for module in root.walk():
@@ -58,7 +69,7 @@ class Graph(dict[str, Node]):
             self._connect(node)
 
     def reach(self, start: Iterable[str], follow: Callable[[Node], Iterable[str]] = Node.edges) -> set[str]:
-        """`start` and all that it leads to."""
+        """Return `start` and every address reachable from it, by default through all dependency edges."""
         found = set(start)
         pending = list(found)
         while pending:
@@ -68,7 +79,10 @@ class Graph(dict[str, Node]):
         return found
 
     def pulled_in_by(self, targets: Iterable[str]) -> set[str]:
-        """What is certain to come with them. Which of its inputs a module that is not installed uses is not known."""
+        """Return the dependencies that the engine is certain to include when given these targets.
+
+        Uninstalled modules are neither followed nor returned, because we cannot tell which of their inputs they use.
+        """
 
         def certain(node: Node) -> set[str]:
             return set() if node.kind is Kind.UNREAD_MODULE else node.edges()
@@ -77,11 +91,15 @@ class Graph(dict[str, Node]):
         return {address for address in reached if self[address].kind is not Kind.UNREAD_MODULE}
 
     def latest(self, addresses: Iterable[str]) -> list[str]:
-        """Without those that the others pull in."""
+        """Return `addresses`, sorted, without those that are dependencies of the others.
+
+        If a cycle would leave none, all of them are returned.
+        """
         given = set(addresses)
         return sorted(given - self.pulled_in_by(given) or given)
 
     def within(self, module_address: str) -> set[str]:
+        """Return the given address and, if it is a module, every address inside it."""
         return {address for address in self if f"{address}.".startswith(f"{module_address}.")}
 
     def _connect(self, node: Node) -> None:
@@ -103,6 +121,11 @@ class Graph(dict[str, Node]):
             node.providers = set(filter(None, map(module.provider_of, _provider_names(node, block))))
 
     def resolve(self, module: Module, attributes: Iterable[Attribute], whole_modules: bool = False) -> set[str]:
+        """Return the addresses of the nodes that `attributes`, written in `module`, refer to.
+
+        A reference to a whole module means all of its outputs. With `whole_modules` it means everything in the
+        module, as it does in `depends_on`.
+        """
         found: set[str] = set()
         for names in (names for attribute in attributes for names in traversals(attribute.expression)):
             size = 3 if names[0] in ("data", "ephemeral") else 2

@@ -1,4 +1,4 @@
-"""Finds each place where something can only be planned or applied after an earlier apply."""
+"""Finds hazards: places where something can only be planned or applied after an earlier apply."""
 
 import re
 from collections.abc import Iterator
@@ -20,17 +20,19 @@ _RENDERING_TYPES = re.compile(r"helm_template|kubectl_(?:file|path)_documents|ku
 
 
 class Hazard(NamedTuple):
+    """An ordering constraint: the block at `address` must be in a later stage than the resource `needs`."""
+
     kind: HazardKind
-    address: str  # must be in a later stage than `needs`
+    address: str
     needs: str
     place: Place
-    cause: str  # a clause that ends where the name of `needs` follows
+    cause: str  # the start of a sentence, which callers complete by appending `needs`
     is_certain: bool = True
-    is_for_cluster: bool = False  # what it needs is a cluster, or the way into one
+    is_for_cluster: bool = False  # `needs` is a cluster, or something required to connect to one
 
 
 class Doubt(NamedTuple):
-    """Something that the analysis could not see."""
+    """A note for the user about something that the analysis had to guess or could not resolve."""
 
     kind: str
     place: Place
@@ -38,12 +40,14 @@ class Doubt(NamedTuple):
 
 
 def _only_renders(data_source: Node) -> bool:
-    """It turns files or charts into text, and never calls the cluster."""
+    """Return whether a data source only renders files or charts to text, without calling the cluster."""
     validates = data_source.block and data_source.block.expression("validate") not in (None, syntax.Literal(False))
     return bool(_RENDERING_TYPES.fullmatch(data_source.type)) and not validates
 
 
 class Hazards:
+    """Searches a whole configuration when constructed, leaving the results in `found` and `doubts`."""
+
     def __init__(self, world: World) -> None:
         self.world, self.graph = world, world.graph
         self.found: list[Hazard] = []
@@ -56,7 +60,7 @@ class Hazards:
 
     def _weighed(self, hazard: Hazard) -> Hazard:
         if self.graph[hazard.needs].kind is Kind.UNREAD_MODULE and hazard.kind in ("count", "for_each"):
-            return hazard._replace(is_certain=False)  # the output may well be known
+            return hazard._replace(is_certain=False)  # the uninstalled module's output may be known while planning
         return hazard
 
     def _of(self, node: Node) -> Iterator[Hazard]:
@@ -69,10 +73,11 @@ class Hazards:
             yield from self._file_read(node)
 
     def _repetition(self, node: Node) -> Iterator[Hazard]:
+        """Yield the hazards of a `count` or `for_each` that is unknown until apply."""
         expansions = [scope.expansion(node.name) for scope in self.world.scopes(node.module)]
         if not (node.block and expansions and (argument := expansions[0].argument)):
             return
-        # A plain list is no valid for_each, but a variable's type may make it a set.
+        # for_each rejects a list, but a variable's type may convert it to a set, whose members must all be known.
         waits = union((all_waits if isinstance(e.given, list) else shape_waits)(e.given) for e in expansions)
         kind: HazardKind = "count" if argument == "count" else "for_each"
         cause = f"the {argument} of {node.address} is unknown until after"
@@ -83,6 +88,7 @@ class Hazards:
         return node.kind is Kind.DATA and not all(instance.all_waits() for instance in self.world.instances(node))
 
     def _through_provider(self, node: Node) -> Iterator[Hazard]:
+        """Yield the hazards of a block whose provider cannot be configured or cannot connect yet."""
         is_manifest = node.kind is Kind.MANAGED and node.type == "kubernetes_manifest"
         connects_early = is_manifest or (self._is_read_while_planning(node) and not _only_renders(node))
         for_cluster = node.type.split("_")[0] in _CLUSTER_PROVIDERS
@@ -96,18 +102,23 @@ class Hazards:
             return
         needed = {hazard.needs for hazard in found}
         if for_cluster and not needed:
-            # The provider takes the operator's own kubeconfig, so only depends_on tells which cluster is meant.
+            # The provider uses the user's own kubeconfig, so only depends_on shows which cluster is meant.
             before = self.world.existing(self.graph.reach([node.address]))
             needed = {address for address in before if _CLUSTER_TYPES.fullmatch(self.graph[address].type)}
         for needs in sorted(needed):
             if is_manifest:
-                cause = f"planning {node.address} calls the cluster's API, which is not there until after"
+                cause = f"planning {node.address} calls the cluster's API, which is not available until after"
                 yield Hazard("manifest", node.address, needs, node.place, cause, is_for_cluster=True)
             else:
                 cause = f"{node.address} is read while planning, through a provider that cannot connect until after"
                 yield Hazard("data", node.address, needs, node.place, cause, is_for_cluster=for_cluster)
 
     def _provider(self, address: str, even_if_known: bool) -> list[Hazard]:
+        """Return a hazard for each resource that a provider's configuration needs.
+
+        With `even_if_known`, a referenced resource counts even if its attributes are known while planning, because
+        the provider cannot connect to it until it exists.
+        """
         if (address, even_if_known) not in self._provider_hazards:
             provider = self.graph[address]
             origins = providers.origins(self.world, self._writers, provider)
@@ -128,15 +139,17 @@ class Hazards:
         return path.removeprefix(f"{self.graph.root.source.folder}/")
 
     def _custom_resource(self, node: Node) -> Iterator[Hazard]:
+        """Yield the hazards of a custom resource whose CRD is installed by this configuration."""
         for custom in sorted({kind for instance in self.world.instances(node) for kind in custom_kinds(instance)}):
             installers = self._definitions.installers(custom, node)
             addresses = installers.addresses - {node.address}
             kind = f"has the kind {custom.kind}" if custom.kind else "is a custom resource"
             what = f"{node.address} {kind} ({custom.group})"
             if node.type == "kubectl_manifest" or (node.kind is Kind.DATA and not self._is_read_while_planning(node)):
-                addresses -= self.graph.reach([node.address])  # these ask only at apply, when depends_on is enough
+                # These look the kind up only during apply, so depending on the CRD's installer is enough.
+                addresses -= self.graph.reach([node.address])
             elif not addresses:
-                message = f"{what}, and no other resource here is seen to install its CRD. It must exist already."
+                message = f"{what}, and no resource that installs its CRD was found. The CRD must already exist."
                 self.doubts.append(Doubt("crd", node.place, message))
             cause = f"{what}, whose CRD {'comes' if installers.is_certain else 'probably comes'} from"
             for needs in sorted(addresses):
@@ -144,6 +157,7 @@ class Hazards:
                     yield Hazard("crd", node.address, needs, node.place, cause, installers.is_certain)
 
     def _file_read(self, node: Node) -> Iterator[Hazard]:
+        """Yield the hazards of a data source that reads, while planning, a file that a resource writes."""
         if node.type in FILE_TYPES and self._is_read_while_planning(node):
             for path in sorted({text_of(instance.attribute("filename")) for instance in self.world.instances(node)}):
                 for writer in sorted(self._writers.of(path)):
@@ -152,6 +166,7 @@ class Hazards:
                         yield Hazard("file", node.address, writer, node.place, cause)
 
     def _unread_module(self, node: Node) -> Iterator[Hazard]:
+        """Warn that a module is not installed, and yield the hazards of the providers that it may use."""
         message = f"{node.address} is not installed, so it was not analysed. Run init in the root module first."
         self.doubts.append(Doubt("not-analysed", node.place, message))
         inherited = set(filter(None, map(node.module.provider_of, _CLUSTER_PROVIDERS)))

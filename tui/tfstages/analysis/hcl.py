@@ -20,6 +20,7 @@ _DIRECTIVE = re.compile(r"\s*(?:if\b|for\b.*?\bin\b|(?:else|endif|endfor)\s*$)",
 
 
 def parse_file(text: str, file: str) -> Block:
+    """Parse an HCL file into one unnamed block that holds its contents. Raises `Unreadable` on a syntax error."""
     newlines = [match.start() for match in re.finditer("\n", text)]
 
     def place_at(offset: int) -> Place:
@@ -34,6 +35,7 @@ def parse_file(text: str, file: str) -> Block:
 
 
 def parse_expression(text: str) -> Expression | None:
+    """Parse one HCL expression, or return None if the text is not one."""
     try:
         tree = _parse(f"value = ({text}\n)")
     except UnexpectedInput:
@@ -43,7 +45,11 @@ def parse_expression(text: str) -> Expression | None:
 
 
 def _parse(text: str) -> Tree[Token]:
-    """The grammar lacks strip markers and some line breaks that HCL allows. Blanking them keeps every offset."""
+    """Parse text with python-hcl2, working around valid HCL that its grammar rejects.
+
+    The grammar lacks strip markers (`~`) and some line breaks that HCL allows. They are replaced with spaces, not
+    removed, so that offsets still point into the original text.
+    """
     text = text.replace("${~", "${ ").replace("~}", " }")
     while True:
         try:
@@ -59,7 +65,10 @@ def _parse(text: str) -> Tree[Token]:
 
 
 def parse_template(text: str) -> Expression:
-    """A heredoc, a template file or a JSON string, all of which the parser leaves as plain text."""
+    """Parse the `${ }` and `%{ }` sequences in a heredoc, a template file or a JSON string.
+
+    python-hcl2 leaves all three as plain text.
+    """
     parts: list[Expression] = []
     position = 0
     while opening := _OPENING.search(text, position):
@@ -70,7 +79,10 @@ def parse_template(text: str) -> Expression:
 
 
 def _sequence(text: str, opening: re.Match[str]) -> tuple[Expression, int]:
-    """Reads one `${ }` or `%{ }`, which ends at the first brace that completes an expression."""
+    """Parse one `${ }` or `%{ }`, and return it with the offset of its end.
+
+    It ends at the first closing brace that completes a valid expression.
+    """
     if len(opening[0]) == 2:
         for closing in re.compile("}").finditer(text, opening.end()):
             inner = text[opening.end() : closing.start()].strip("~")
@@ -196,7 +208,7 @@ def _step(subject: Expression, step: Tree[Token]) -> Expression:
 
 def _splat(subject: Expression, splat: Tree[Token]) -> Expression:
     steps = _children(splat)
-    # After `.*`, unlike `[*]`, an index in brackets picks from the result.
+    # An index in brackets after `.*` applies to the resulting list. After `[*]` it applies to each item.
     ends = (at for at, step in enumerate(steps) if splat.data == "attr_splat" and step.data == "braces_index")
     end = next(ends, len(steps))
     item: Expression = Name(syntax.SPLAT_ITEM)

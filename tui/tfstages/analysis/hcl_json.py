@@ -13,7 +13,7 @@ from tfstages.analysis.syntax import Attribute, Block, Call, Expression, Literal
 
 _TOP_LABELS = {"resource": 2, "data": 2, "ephemeral": 2, "module": 1, "provider": 1, "variable": 1, "output": 1}
 _NESTED_LABELS = {"provisioner": 1, "dynamic": 1, "content": 0, "lifecycle": 0}
-# Where a JSON string holds an expression and not a template.
+# In these arguments a JSON string is a bare expression. Everywhere else it is a template.
 _BARE = {"depends_on", "provider", "providers", "replace_triggered_by"}
 _BARE_IN = {"variable": {"type"}, "moved": {"from", "to"}, "removed": {"from"}, "dynamic": {"iterator"}}
 
@@ -25,10 +25,11 @@ class _Member(NamedTuple):
 
 
 class _Object(tuple[_Member, ...]):
-    """Keeps order, lines and repeated names, all of which mean something in a configuration."""
+    """A JSON object that keeps its members' order, lines and repeated names, which all matter in a configuration."""
 
 
 def parse_file(text: str, file: str) -> Block:
+    """Parse a `.tf.json` file into one unnamed block that holds its contents. Raises `Unreadable` if malformed."""
     top = Block("", (), Place(file, 1))
     document = _decode(text, file)
     if not isinstance(document, _Object):
@@ -49,7 +50,7 @@ def _decode(text: str, file: str) -> Any:
         members, end = json.decoder.JSONObject(start, strict, scan_with_place, None, list)  # type: ignore[attr-defined]
         return _Object(_Member(name, *located) for name, located in members if name != "//"), end
 
-    # Only the pure-Python scanner lets a caller see offsets.
+    # Line numbers need offsets, which only the pure-Python scanner exposes.
     decoder: Any = json.JSONDecoder()
     decoder.parse_object = parse_object
     decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""Arranges hazards into as few stages as will work."""
+"""Groups resources into the fewest stages that satisfy every hazard."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,14 +13,20 @@ from tfstages.model import address as addresses
 
 
 class Step(NamedTuple):
-    targets: list[str]  # empty for the rest
+    """One proposed stage, before it has a name: its targets and the reasons for them."""
+
+    targets: list[str]  # empty for the final `rest` stage
     enables: list[Hazard]  # why it comes before a later step
     waits_for: list[Hazard]  # why it comes after an earlier one
-    guesses: list[Doubt]  # why it has targets that nothing later refers to
+    guesses: list[Doubt]  # why it targets companions, which no later step refers to
 
 
 class Layout:
-    """Names only what something later needs, each as early as it can go. Everything else is left to the rest."""
+    """Computes the proposed stages when constructed, leaving them in `steps`.
+
+    A stage targets only what a later stage needs, and each target goes in the earliest stage possible. Everything
+    else is left to the final `rest` stage. An address's level is the index of the earliest stage that can apply it.
+    """
 
     def __init__(self, hazards: Hazards) -> None:
         self.world, self.graph = hazards.world, hazards.graph
@@ -35,6 +41,7 @@ class Layout:
         self.steps.append(Step([], [], waiting, []))
 
     def _levels(self, found: list[Hazard]) -> tuple[dict[str, int], list[Hazard]]:
+        """Return each address's level, and the hazards that were used. One that would form a cycle is skipped."""
         edges = {address: node.edges() for address, node in self.graph.items()}
         in_order(edges)
         needs: dict[str, set[str]] = defaultdict(set)
@@ -75,7 +82,10 @@ class Layout:
         return {address for block in blocks for address in self.graph.within(block)}
 
     def _companions(self, blocks: set[str], level: int) -> dict[str, str | None]:
-        """Each with the resource that it attaches to. None for a module that is not installed: it may hold any."""
+        """Return the companions of `blocks`, each mapped to the resource that it attaches to.
+
+        An uninstalled module is included and mapped to None, because it may contain any companion.
+        """
         applied = self.graph.reach(self._members(blocks)) | self._applied
         early = self.world.existing({address for address, at in self.levels.items() if at <= level})
         attached = companions(self.graph, applied, early)
@@ -84,6 +94,7 @@ class Layout:
         return {**attached, **dict.fromkeys(unread)}
 
     def _fewest(self, blocks: set[str]) -> list[str]:
+        """Return `blocks` without those that the others already contain or pull in."""
         kept = {block: self.graph.within(block) for block in sorted(blocks)}
         for block, members in list(kept.items()):
             others = {address for other in kept if other != block for address in kept[other]}
@@ -102,7 +113,10 @@ class Layout:
         return notes
 
     def _widest(self, address: str, level: int) -> str:
-        """The outermost module around a resource that can go whole: a cluster is of little use without its nodes."""
+        """Return the outermost module around `address` that fits wholly in this stage, or else `address`.
+
+        Whole modules are preferred because a cluster is of little use without the nodes that are declared beside it.
+        """
         for module in addresses.enclosing(address)[:-1]:
             inside = self.graph.within(module)
             pulled_in_earlier = self.world.existing(inside & self._applied - self._named)
@@ -111,7 +125,10 @@ class Layout:
         return address
 
     def _targets(self, node: Node) -> list[str]:
-        """Inside a module with count or for_each, an address without that module's key matches nothing."""
+        """Return the targets for a node: one for each instance of the module that it is in.
+
+        Inside a module with count or for_each, a target that lacks the module's key matches nothing.
+        """
         targets = [scope.prefix + node.name for scope in self.world.scopes(node.module)]
         if any(ANY_KEY in target for target in targets):
             message = f"{node.address} is in a module whose keys could not be worked out. Write one target per key."

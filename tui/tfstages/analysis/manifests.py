@@ -1,4 +1,4 @@
-"""Custom resources, and what installs their definitions."""
+"""Finds Kubernetes custom resources, and the resources that install their definitions (CRDs)."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from tfstages.analysis.values import Opaque, Value, get, options, text_of
 
 _BODIES = {"kubernetes_manifest": "manifest", "kubectl_manifest": "yaml_body"}
 _DEFINITION = "CustomResourceDefinition"
-# Other groups under k8s.io, such as gateway.networking.k8s.io, do come from definitions.
+# Not every group under k8s.io is built in: some, such as gateway.networking.k8s.io, come from CRDs.
 _BUILT_IN = re.compile(
     r"[^.]*|(?!autoscaling\.)[^.]+\.k8s\.io|(?:rbac\.authorization|(?:flowcontrol|internal)\.apiserver)\.k8s\.io"
 )
@@ -19,17 +19,21 @@ _COMMON_WORDS = {"io", "k8s", "x-k8s", "com", "org", "dev", "sh", "net", "aws", 
 
 
 class CustomKind(NamedTuple):
+    """The API group and kind of a custom resource."""
+
     group: str
     kind: str  # empty if we cannot tell
 
 
 class Installers(NamedTuple):
+    """The resources that install a CRD. `is_certain` is false if they are a guess."""
+
     addresses: set[str]
     is_certain: bool
 
 
 def _documents(instance: Instance) -> Iterator[Value]:
-    """Each manifest as a dict, or as YAML text that may hold placeholders."""
+    """Yield each of an instance's manifests, as a dict or as YAML text that may contain placeholders."""
     if instance.node.kind is Kind.DATA:
         if instance.node.type in ("kubernetes_resource", "kubernetes_resources"):
             yield {"apiVersion": instance.attribute("api_version"), "kind": instance.attribute("kind")}
@@ -49,6 +53,7 @@ def _field(document: Value, *path: str) -> str:
 
 
 def custom_kinds(instance: Instance) -> set[CustomKind]:
+    """Return the kinds that an instance creates or reads, except those built into Kubernetes."""
     kinds = {
         CustomKind(_field(document, "apiVersion").rpartition("/")[0], _field(document, "kind"))
         for document in _documents(instance)
@@ -57,17 +62,23 @@ def custom_kinds(instance: Instance) -> set[CustomKind]:
 
 
 class Definitions:
+    """Searches manifests, Helm releases and provisioners for the one that installs a CRD."""
+
     def __init__(self, world: World) -> None:
         self.world = world
 
     def installers(self, custom: CustomKind, user: Node) -> Installers:
-        """Those that we can see defining the kind. Failing that, those whose content we cannot see but that may."""
+        """Return the resources that install the CRD for `custom`, a kind that `user` uses.
+
+        If no readable manifest or chart defines the kind, guess among resources whose content we cannot read: those
+        that `user` depends on, and charts whose name resembles the API group.
+        """
         graph = self.world.graph
         if seen := {instance.node.address for instance in self._candidates if self._defines(instance, custom)}:
             return Installers(seen, is_certain=True)
         unseen = [instance for instance in self._candidates if self._is_unseen(instance)]
         before = graph.reach([user.address]) - {user.address}
-        # What the provider itself is configured from is there already.
+        # Leave out the provider's own dependencies: they already exist by the time that it can be used.
         ordered = {instance.node.address for instance in unseen} & before - graph.reach(user.providers)
         words = set(custom.group.split(".")) - _COMMON_WORDS
         named = {
@@ -102,6 +113,7 @@ class Definitions:
         )
 
     def _is_unseen(self, instance: Instance) -> bool:
+        """Return whether an instance could install a CRD that we cannot read, as a remote chart could."""
         if instance.node.type == "helm_release":
             texts = self._chart_files(instance)
             return not texts or any(_DEFINITION in text or "dependencies:" in text for text in texts)

@@ -17,23 +17,25 @@ _NOT_RESOURCES = ("module.", "var.", "output.", "provider.")
 
 @dataclass
 class Source:
-    """One folder's declarations, under the names that expressions use: var.x, module.x, data.type.x, type.x."""
+    """The declarations in one module folder, keyed as expressions name them: var.x, module.x, data.type.x, type.x."""
 
     folder: Path
     blocks: dict[str, Block] = field(default_factory=dict)
     locals: dict[str, Attribute] = field(default_factory=dict)
-    former: list[str] = field(default_factory=list)  # named by `moved` and `removed`
+    former: list[str] = field(default_factory=list)  # addresses that `moved` and `removed` blocks mention
 
     def resources(self) -> dict[str, Block]:
+        """Return the managed, data and ephemeral resource blocks, by address."""
         return {name: block for name, block in self.blocks.items() if not name.startswith(_NOT_RESOURCES)}
 
     def named(self, kind: str) -> dict[str, Block]:
+        """Return the blocks with one prefix, such as `var`, `module` or `output`, keyed by name without it."""
         return {name.split(".", 1)[1]: block for name, block in self.blocks.items() if name.startswith(f"{kind}.")}
 
 
 @dataclass(eq=False)
 class Module:
-    """One call of a folder, whatever its count."""
+    """The root module or one module call. All instances of a call with count or for_each share one `Module`."""
 
     source: Source
     prefix: str = ""  # "module.a.module.b."
@@ -42,12 +44,13 @@ class Module:
     children: dict[str, "Module"] = field(default_factory=dict)  # a call that is not installed has no entry
 
     def walk(self) -> Iterator["Module"]:
+        """Yield this module and every installed module below it, parents first."""
         yield self
         for child in self.children.values():
             yield from child.walk()
 
     def provider_of(self, reference: str) -> str | None:
-        """The address of the provider block that `name` or `name.alias` stands for here."""
+        """Return the address of the provider block that `name` or `name.alias` means here, if there is one."""
         block = self.source.blocks.get(f"provider.{reference}")
         if block and (not self.parent or block.blocks or block.attributes.keys() - {"alias"}):
             return f"{self.prefix}provider.{reference}"
@@ -57,6 +60,7 @@ class Module:
 
 
 def passed_providers(call: Block) -> dict[str, str]:
+    """Return a module call's `providers` argument, as a map from the child's names to the caller's."""
     return {
         ".".join(traversal(key)) or str(getattr(key, "value", "")): ".".join(traversal(value))
         for key, value in pairs(call.expression("providers"))
@@ -64,6 +68,7 @@ def passed_providers(call: Block) -> dict[str, str]:
 
 
 def read_text(path: Path, shown_as: str) -> str:
+    """Return a UTF-8 file's text, or raise `Unreadable` with `shown_as` as the file's name."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -74,6 +79,7 @@ def read_text(path: Path, shown_as: str) -> str:
 
 
 def load(directory: Path) -> Module:
+    """Parse the root module in `directory`, and every local or installed module that it calls."""
     loader = _Loader(directory)
     root = Module(loader.source(directory))
     loader.attach_children(root)
@@ -81,7 +87,7 @@ def load(directory: Path) -> Module:
 
 
 def _configuration_files(folder: Path) -> list[Path]:
-    """Override files come last. As in OpenTofu, x.tofu hides x.tf."""
+    """Return a folder's configuration files, override files last. As in OpenTofu, x.tofu hides x.tf."""
     try:
         names = {name for name in os.listdir(folder) if name.endswith(_SUFFIXES) and not name.startswith(".")}
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What each provider is configured from."""
+"""Finds the resources and files that each provider's configuration depends on."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -12,20 +12,22 @@ from tfstages.analysis.syntax import Place
 from tfstages.analysis.values import Waits, all_waits, texts_in, union
 from tfstages.model.stages import Root
 
-# These only pass on what another resource produced.
+# These types only pass on another resource's values, so the search continues through them.
 _RELAYS = (*FILE_TYPES, "time_sleep")
 
 
 class Origins(NamedTuple):
+    """The resources that one provider's configuration depends on."""
+
     unknown: Waits  # its arguments are unknown until these are applied
-    referenced: Waits  # the nearest managed resources behind its arguments, known or not
-    files: dict[str, str]  # the writer of each file that it reads, with the path
+    referenced: Waits  # the nearest managed resources that its arguments refer to, whether the values are known or not
+    files: dict[str, str]  # writer's address -> path, for the files that the provider reads
 
 
 def provider_sources(directory: Path, settings: Root | None = None) -> set[str]:
-    """Block addresses of the managed resources that some provider is configured from.
+    """Return the block addresses of the managed resources that any provider is configured from.
 
-    A module that is not installed is given by its own address, since its resources cannot be named.
+    An uninstalled module is returned by its own address, since the resources in it cannot be named.
     """
     with survey(directory, settings) as world:
         graph, writers = world.graph, Writers(world)
@@ -40,6 +42,7 @@ def provider_sources(directory: Path, settings: Root | None = None) -> set[str]:
 
 
 def origins(world: World, writers: Writers, provider: Node) -> Origins:
+    """Return the resources that a provider block depends on, through its arguments or through files that it reads."""
     graph = world.graph
     arguments = [scope.find(provider.name) for scope in world.scopes(provider.module)]
     behind = graph.reach([provider.address], lambda node: () if node.is_applied else node.reads)
@@ -54,13 +57,17 @@ def origins(world: World, writers: Writers, provider: Node) -> Origins:
         writer: path
         for path in sorted(paths)
         for writer in writers.of(path)
-        if provider.address not in graph.reach([writer])  # what needs the provider can only be reading the file
+        # A resource that itself depends on the provider can only be reading the file.
+        if provider.address not in graph.reach([writer])
     }
     return Origins(union(map(all_waits, arguments)), world.existing(behind), files)
 
 
 def place_of(world: World, provider: Node, source: str, path: str | None) -> Place:
-    """The line of the argument that leads to `source` or names `path`; else that of the block."""
+    """Return the location of the provider argument that names `path` or, with no path, depends on `source`.
+
+    Falls back to the location of the provider block.
+    """
     graph = world.graph
     for attribute in provider.block.all_attributes() if provider.block else ():
         if path is None:

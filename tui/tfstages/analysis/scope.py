@@ -1,4 +1,4 @@
-"""Module and resource instances as the first plan would see them, with nothing applied yet."""
+"""Evaluates module and resource instances as the first plan would see them, when nothing has been applied yet."""
 
 import json
 import os
@@ -28,11 +28,13 @@ from tfstages.analysis.values import (
 )
 from tfstages.analysis.variables import constant, convert
 
-ANY_KEY = "[?]"
-_MOST_INSTANCES = 100  # beyond this, one instance stands for all
+ANY_KEY = "[?]"  # replaces an instance key that we cannot determine
+_MOST_INSTANCES = 100  # above this, a single instance with ANY_KEY represents them all
 
 
 class World:
+    """An evaluated configuration: its graph, its root variables, and the instances that count and for_each produce."""
+
     def __init__(self, graph: Graph, variables: dict[str, Value]) -> None:
         self.graph = graph
         self.variables = variables
@@ -40,20 +42,22 @@ class World:
         self._scopes = {graph.root: [Scope(self, graph.root, "", None)]}
 
     def scopes(self, module: Module) -> list["Scope"]:
+        """Return the instances of a module."""
         if module not in self._scopes:
             call = self.graph[module.prefix[:-1]]
             self._scopes[module] = [instance for instance in self._members(call) if isinstance(instance, Scope)]
         return self._scopes[module]
 
     def instances(self, node: Node) -> list["Instance"]:
+        """Return the instances of a resource or uninstalled module, across all instances of its parent."""
         return [instance for instance in self._members(node) if isinstance(instance, Instance)]
 
     def addresses(self, node: Node) -> list[str]:
-        """Of a resource's or module's instances, with ANY_KEY where we cannot tell the keys."""
+        """Return a resource's or module's instance addresses, with ANY_KEY for keys that we cannot determine."""
         return [member.address for member in self._members(node)]
 
     def existing(self, addresses: set[str]) -> Waits:
-        """Those that an apply would create: not data, and not switched off by a count."""
+        """Return the addresses that an apply would create, leaving out data sources and blocks with no instances."""
         nodes = (self.graph[address] for address in addresses)
         return frozenset(node.address for node in nodes if node.is_applied and self.instances(node))
 
@@ -79,7 +83,7 @@ class Expansion:
         self.argument = next((name for name in ("count", "for_each") if name in block.attributes), None)
         self.given = evaluator.value(block.expression(self.argument or ""))
         self.value: Value
-        # Once a block can be planned its keys are known, so `value` itself never waits.
+        # `value` itself has no waits: by the time that a block can be planned, its keys are known.
         if self.argument == "count":
             number = text_of(self.given)
             if number.isdecimal() and int(number) <= _MOST_INSTANCES:
@@ -98,7 +102,7 @@ class Expansion:
 
 
 class Instance(Lazy):
-    """Of a resource, a data source, or a module that is not installed."""
+    """One instance of a resource, a data source, or a module that is not installed."""
 
     def __init__(self, world: World, node: Node, block: Block, address: str, evaluator: Evaluator) -> None:
         self.world, self.node, self.block, self.address, self.evaluator = world, node, block, address, evaluator
@@ -106,24 +110,29 @@ class Instance(Lazy):
 
     @property
     def arguments(self) -> dict[str, Value]:
+        """The block's evaluated arguments, computed on first use."""
         if self._arguments is None:
-            self._arguments = {}  # what a block that refers to itself finds
+            self._arguments = {}  # set first, so that a block that refers to itself does not recurse forever
             self._arguments = self.evaluator.arguments(self.block)
         return self._arguments
 
     def all_waits(self) -> Waits:
+        """Return the resources that must be applied before this instance's computed attributes are known."""
         return frozenset([self.node.address]) if self.node.is_applied else self._read_after
 
     @cached_property
     def _read_after(self) -> Waits:
-        """A data source is read at apply if its arguments are unknown or it waits for a pending resource.
+        """The resources that must be applied before this data source can be read.
 
-        Naming a managed resource directly counts as depends_on; reaching it through a local does not.
+        The engine defers the read to apply if an argument is unknown or if the data source depends on a resource that
+        is yet to be created. A direct reference to a managed resource counts as depends_on; one through a local does
+        not.
         """
         ordered_after = self.node.reads | self.world.graph.reach(self.node.depends_on)
         return all_waits(self.arguments) | self.world.existing(ordered_after)
 
     def attribute(self, name: str) -> Value:
+        """Return an attribute's configured value, or an `Opaque` if the configuration does not set it."""
         configured = None if self.node.kind is Kind.UNREAD_MODULE else self.arguments.get(name)
         if configured is None:
             return Opaque(self.all_waits(), text=f"${{{self.address}.{name}}}")
@@ -133,7 +142,7 @@ class Instance(Lazy):
 
 
 class _NestedBlock(Lazy):
-    """Like its resource, it has computed attributes beside the configured ones: metadata[0].uid."""
+    """A nested block of a resource, which can have computed attributes too, such as `metadata[0].uid`."""
 
     def __init__(self, owner: Instance, arguments: dict[str, Value]) -> None:
         self.owner, self.arguments = owner, arguments
@@ -162,7 +171,7 @@ class _Namespace(Lazy):
 
 
 class Scope(Lazy):
-    """One instance of a module. To its caller it is an object of outputs."""
+    """One instance of a module: resolves the names used inside it, and is an object of outputs to its caller."""
 
     def __init__(self, world: World, module: Module, address: str, caller: Evaluator | None) -> None:
         self.world, self.module, self.address, self.caller = world, module, address, caller
@@ -172,12 +181,15 @@ class Scope(Lazy):
 
     @property
     def directory(self) -> Path:
+        """The root module's folder, which the engine resolves relative paths against in every module."""
         return self.world.graph.root.source.folder
 
     def note_file(self, reader: str, path: str) -> None:
+        """Record in the `World` that the block at address `reader` reads the file at `path`."""
         self.world.files_read[reader].add(path)
 
     def named(self, name: str) -> Value:
+        """Return the value of the first name in a reference, such as `path`, `var` or a resource type."""
         if name == "path":
             folder = os.path.relpath(self.module.source.folder, self.directory)
             return {"module": folder, "root": ".", "cwd": str(self.directory)}
@@ -186,20 +198,24 @@ class Scope(Lazy):
         return _Namespace(self.find, name)
 
     def attribute(self, name: str) -> Value:
+        """Return the value of the module's output `name`."""
         return self.find(f"output.{name}")
 
     def all_waits(self) -> Waits:
+        """Return the resources that must be applied before all of the module's outputs are known."""
         return union(all_waits(self.attribute(name)) for name in self.module.source.named("output"))
 
     def expansion(self, name: str) -> Expansion:
+        """Return the instances of one resource or module call in this module instance."""
         if name not in self._expansions:
             node = self.world.graph[self.module.prefix + name]
             self._expansions[name] = Expansion(self, node, self.module.source.blocks[name])
         return self._expansions[name]
 
     def find(self, name: str) -> Value:
+        """Return the value of a declaration such as `local.x` or `aws_vpc.main`, evaluating it on first use."""
         if name not in self._values:
-            self._values[name] = KNOWN  # what a reference cycle finds
+            self._values[name] = KNOWN  # set first, so that a reference cycle does not recurse forever
             self._values[name] = self._work_out(name)
         return self._values[name]
 

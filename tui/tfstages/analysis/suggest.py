@@ -13,11 +13,13 @@ from tfstages.analysis.layout import Layout, Step
 from tfstages.analysis.survey import survey
 from tfstages.model.text import listing
 
-_MOST_REASONS = 8  # in the text of one stage; `stages` has them all
-_MOST_REPEATED = 2  # the last stage's reasons were all given for the stage before
+_MOST_REASONS = 8  # per stage in the YAML comments; `Suggestion.stages` has them all
+_MOST_REPEATED = 2  # fewer for the last stage, whose reasons repeat those of the stage before it
 
 
 class Reason(Struct, frozen=True):
+    """One explanation of why a stage is separate, with the line of configuration that causes it."""
+
     kind: str
     message: str
     file: str  # relative to the root module
@@ -25,18 +27,23 @@ class Reason(Struct, frozen=True):
 
 
 class SuggestedStage(Struct, frozen=True):
+    """One proposed stage: its name, its targets and the reasons for it."""
+
     name: str
     targets: tuple[str, ...]  # ("rest",) for the last
-    reasons: tuple[Reason, ...]  # why a later stage needs this one; for the last, why it waits
+    reasons: tuple[Reason, ...]  # why a later stage needs this one; for the last stage, why it cannot be earlier
 
 
 class Suggestion(Struct, frozen=True):
+    """A proposed stages file, both as YAML text and as data for `--json`."""
+
     text: str
     stages: tuple[SuggestedStage, ...]
     warnings: tuple[str, ...]  # each starts with file:line
 
 
 def suggest(directory: Path, dir_key: str | None = None) -> Suggestion:
+    """Return a stages file for the root module in `directory`, with `dir_key`, if given, as the value of `dir`."""
     with survey(directory) as world:
         hazards = Hazards(world)
         layout = Layout(hazards)
@@ -52,12 +59,16 @@ def suggest(directory: Path, dir_key: str | None = None) -> Suggestion:
 
 
 def one_line(text: str) -> str:
-    """Paths and file names come from the configuration and must not end a comment or steer a terminal."""
+    """Return `text` with line breaks and other unprintable characters escaped.
+
+    Paths and file names come from the configuration. Unescaped, they could break out of a YAML comment or send escape
+    sequences to the terminal.
+    """
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def _latest(hazards: list[Hazard], layout: Layout) -> list[Hazard]:
-    """Those that keep a stage from joining the one before it."""
+    """Return the hazards whose prerequisites come last: those that stop a stage merging with the previous one."""
     level = max((layout.levels[hazard.needs] for hazard in hazards), default=0)
     return [hazard for hazard in hazards if layout.levels[hazard.needs] == level]
 

@@ -1,4 +1,4 @@
-"""Reads a root module once and holds what the searches for hazards share."""
+"""Loads and evaluates a root module once, producing the `World` that the hazard searches share."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ from tfstages.model.text import clean
 
 @contextmanager
 def survey(directory: Path, settings: Root | None = None, shown_as: str | None = None) -> Iterator[World]:
-    """Values are worked out on demand, so the caller's work belongs inside the `with`."""
+    """Load a root module and yield its `World`, turning an unreadable configuration into `BadInput`.
+
+    Values are evaluated on demand and can fail late, so use the `World` only inside the `with` block.
+    """
     try:
         root = modules.load(Path(os.path.realpath(directory)))
         world = World(Graph(root), variables.root_values(root, settings or Root("", str(directory))))
@@ -31,7 +34,7 @@ def survey(directory: Path, settings: Root | None = None, shown_as: str | None =
 
 
 def in_order(edges: dict[str, set[str]]) -> list[str]:
-    """Dependencies first. An edge that closes a cycle is removed from `edges`."""
+    """Return the addresses with dependencies first, removing an edge from `edges` to break each cycle."""
     while True:
         try:
             return list(TopologicalSorter({key: sorted(edges[key]) for key in edges}).static_order())
@@ -41,7 +44,7 @@ def in_order(edges: dict[str, set[str]]) -> list[str]:
 
 
 def _work_out_in_order(world: World) -> None:
-    """With dependencies first, a chain of any length needs no deep recursion."""
+    """Evaluate every node, dependencies first, so that a long chain of references needs no deep recursion."""
     graph = world.graph
     for address in in_order({address: node.edges() for address, node in graph.items()}):
         node = graph[address]

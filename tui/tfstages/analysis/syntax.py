@@ -1,4 +1,4 @@
-"""Blocks and expressions, the same whether they were written in HCL or in JSON."""
+"""The syntax tree of a configuration: blocks and expressions, the same for HCL and JSON files."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Place(NamedTuple):
+    """A file and line in the configuration."""
+
     file: str  # relative to the root module
     line: int
 
@@ -14,6 +16,8 @@ class Place(NamedTuple):
 
 
 class Unreadable(Exception):
+    """Raised when a configuration or variable file cannot be read or is invalid at `place`."""
+
     def __init__(self, place: Place, cause: str) -> None:
         super().__init__(cause)
         self.place = place
@@ -21,17 +25,24 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Literal:
+    """A constant string, number, boolean or null."""
+
     value: str | int | float | bool | None
 
 
 @dataclass(frozen=True, slots=True)
 class Name:
+    """A bare identifier, such as the `var` in `var.region`."""
+
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A function, or syntax under a name that no function can have: an operator or one of the constants below."""
+    """A function call, an operator, or other syntax that has operands.
+
+    For other syntax, `function` is one of the constants below, none of which is a valid function name.
+    """
 
     function: str
     arguments: tuple["Expression", ...]
@@ -39,7 +50,7 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class For:
-    """Also a splat, which is a loop over `SPLAT_ITEM`."""
+    """A `for` expression. A splat is stored as one too, with `SPLAT_ITEM` as its loop variable."""
 
     names: tuple[str, ...]
     collection: "Expression"
@@ -64,12 +75,16 @@ SPLAT_ITEM = "*"
 
 
 class Attribute(NamedTuple):
+    """The expression of a `name = expression` argument, and where it is written."""
+
     expression: Expression
     place: Place
 
 
 @dataclass(eq=False)
 class Block:
+    """A block with its arguments and nested blocks. A whole file is a block with an empty type."""
+
     type: str
     labels: tuple[str, ...]
     place: Place
@@ -77,20 +92,23 @@ class Block:
     blocks: list["Block"] = field(default_factory=list)
 
     def expression(self, name: str) -> Expression | None:
+        """Return the expression of the argument `name`, or None if it is not set."""
         return self.attributes[name].expression if name in self.attributes else None
 
     def literal(self, name: str) -> object:
+        """Return the value of the argument `name` if it is written as a constant, or else None."""
         expression = self.expression(name)
         return expression.value if isinstance(expression, Literal) else None
 
     def all_attributes(self) -> Iterator[Attribute]:
+        """Yield the arguments of this block and of the blocks nested in it, at any depth."""
         yield from self.attributes.values()
         for block in self.blocks:
             yield from block.all_attributes()
 
 
 def traversal(expression: Expression | None) -> list[str]:
-    """The names in `a.b[0].c`, without the keys. Empty for any other kind of expression."""
+    """Return the names in a reference, such as a, b and c for `a.b[0].c`. Empty for any other expression."""
     match expression:
         case Name(name):
             return [name]
@@ -102,7 +120,7 @@ def traversal(expression: Expression | None) -> list[str]:
 
 
 def traversals(expression: Expression | None) -> Iterator[list[str]]:
-    """Every chain of names that an expression mentions."""
+    """Yield the names of every reference in an expression, each as `traversal` returns them."""
     if names := traversal(expression):
         yield names
         while isinstance(expression, Call):
@@ -123,7 +141,7 @@ def traversals(expression: Expression | None) -> Iterator[list[str]]:
 
 
 def pairs(expression: Expression | None) -> list[tuple[Expression, Expression]]:
-    """The keys and values of an object written out in place."""
+    """Return the keys and values of an object literal. Empty for any other expression."""
     if isinstance(expression, Call) and expression.function == OBJECT:
         return list(zip(expression.arguments[::2], expression.arguments[1::2], strict=True))
     return []

@@ -10,12 +10,16 @@ from tfstages.model.text import did_you_mean, listing
 
 
 class Match(NamedTuple):
+    """The addresses that a target selects. If it matches nothing, `problem` says why."""
+
     blocks: set[str]
     problem: str = ""
     is_error: bool = True
 
 
 class Matcher:
+    """Resolves targets against one root module's configuration."""
+
     def __init__(self, world: World) -> None:
         self.world, self.graph = world, world.graph
         self.blocks = [node.address for node in self.graph.values() if node.is_targetable or node.kind is Kind.CALL]
@@ -24,6 +28,7 @@ class Matcher:
         self.former = list(filter(address.is_address, former))
 
     def match(self, target: str) -> Match:
+        """Return what an address or `*` pattern selects. Addresses in `moved` and `removed` blocks are valid too."""
         return self._pattern(target) if address.is_pattern(target) else self._address(target)
 
     def _pattern(self, pattern: str) -> Match:
@@ -34,7 +39,7 @@ class Matcher:
         if inside := [
             module for module in self.unread if f"{module}.".startswith(stem) or stem.startswith(f"{module}.")
         ]:
-            problem = f"{pattern} matches nothing, unless it does in {listing(inside)}, which is not installed."
+            problem = f"{pattern} matches nothing, but it may match in {listing(inside)}, which is not installed."
             return Match(set(), problem, is_error=False)
         return Match(set(), f"{pattern} matches nothing in the configuration.{did_you_mean(pattern, self.blocks)}")
 
@@ -52,6 +57,7 @@ class Matcher:
         return Match(set(), f"{target} matches nothing in the configuration.{hint}")
 
     def _with_keys(self, target: str, block: str) -> Match:
+        """Match a target whose block exists, checking its instance keys against count and for_each."""
         for enclosing in address.enclosing(target):
             node = self.graph[address.block_of(enclosing)]
             key = address.parse(enclosing).parts[-1].key
@@ -59,12 +65,12 @@ class Matcher:
             argument = next((name for name in ("count", "for_each") if name in attributes), None)
             if key is None:
                 if argument and enclosing != target:
-                    problem = f"{node.address} has {argument}, so its key must be given, or else the whole module."
+                    problem = f"{node.address} has {argument}, so its key must be given. Or target the whole module."
                     return Match(set(), f"{target} matches nothing: {problem}")
             elif argument != ("count" if key.isdigit() else "for_each"):
                 has = f"has {argument}" if argument else "has neither count nor for_each"
                 return Match(set(), f"{target} matches nothing: {node.address} {has}.")
-            elif "\\" not in key:  # an escape can be spelt in several ways
+            elif "\\" not in key:  # a key with escapes has several spellings, so it cannot be compared as text
                 instances = self.world.addresses(node)
                 if not any(_may_be(instance, enclosing) for instance in instances):
                     hint = f"It has {listing(instances, most=4)}." if instances else "It has no instances."

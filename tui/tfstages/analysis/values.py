@@ -1,6 +1,8 @@
-"""Values as far as they can be told without an engine.
+"""Represents Terraform values as far as they can be determined without an engine.
 
-Strings, numbers, None, lists and dicts stand for themselves. The classes here stand for the rest.
+Determined values are plain Python strings, numbers, None, lists and dicts. The classes here represent the rest. A
+value's "waits" are the resources that must be applied before the engine knows it. A value that we cannot determine
+may still have no waits: the engine knows the result of a data source while planning, but we do not.
 """
 
 from abc import ABC, abstractmethod
@@ -11,21 +13,26 @@ from typing import Any
 Value = Any
 Waits = frozenset[str]  # addresses of the resources that must be applied before the engine knows a value
 NOTHING: Waits = frozenset()
-UNNAMED = "${?}"
+UNNAMED = "${?}"  # the placeholder for text whose origin we cannot name
 _MOST_OPTIONS = 24
 
 
 @dataclass(frozen=True, eq=False)
 class Opaque:
-    """A value we cannot tell. Without `waits` the engine knows it, or at least its keys, while planning."""
+    """A value that we cannot determine.
+
+    If `waits` is empty, the engine does know the value, or at least its keys, while planning.
+    """
 
     waits: Waits = NOTHING
-    item: Value = None  # stands for each of its items, where they are known better or worse than the whole
-    text: str = UNNAMED  # with placeholders for the parts we cannot tell, so that two paths can be compared
+    item: Value = None  # represents each item, when more or less is known about the items than about the collection
+    text: str = UNNAMED  # its text with placeholders for undetermined parts, so that two file paths can be compared
 
 
 @dataclass(frozen=True, eq=False)
 class OneOf:
+    """A value that is one of several options, such as the result of a conditional that we cannot decide."""
+
     options: tuple[Value, ...]
 
 
@@ -34,32 +41,35 @@ class Set(list[Value]):
 
 
 class Lazy(ABC):
-    """An object whose attributes are worked out on demand: a resource instance, or a module's outputs."""
+    """An object whose attributes are evaluated on demand: a resource instance, or a module's outputs."""
 
     @abstractmethod
-    def attribute(self, name: str) -> Value: ...
+    def attribute(self, name: str) -> Value:
+        """Return the value of the attribute `name`."""
 
     @abstractmethod
-    def all_waits(self) -> Waits: ...
+    def all_waits(self) -> Waits:
+        """Return the resources that must be applied before every attribute is known."""
 
 
-KNOWN = Opaque()
+KNOWN = Opaque()  # known to the engine while planning, but not to us
 INVALID = Opaque()  # the engine would report an error, which try() and can() catch
 
 
 def union(groups: Iterable[Waits]) -> Waits:
+    """Merge several sets of waits into one."""
     return NOTHING.union(*groups)
 
 
 def shape_waits(value: Value) -> Waits:
-    """What must be applied before a scalar is known, or the keys of a collection are."""
+    """Return the resources that must be applied before a scalar, or a collection's keys, are known."""
     if isinstance(value, OneOf):
         return union(map(shape_waits, value.options))
     return value.waits if isinstance(value, Opaque) else NOTHING
 
 
 def all_waits(value: Value) -> Waits:
-    """What must be applied before every part of a value is known."""
+    """Return the resources that must be applied before every part of a value is known."""
     if isinstance(value, Opaque):
         return value.waits | all_waits(value.item)
     if isinstance(value, Lazy):
@@ -76,18 +86,22 @@ def _parts(value: Value) -> Iterable[Value]:
 
 
 def is_vague(value: Value) -> bool:
+    """Return whether the value itself is not a plain Python value. The items of a list or dict are not examined."""
     return isinstance(value, Opaque | OneOf | Lazy)
 
 
 def is_exact(value: Value) -> bool:
+    """Return whether a value is fully determined, including everything nested in it."""
     return not is_vague(value) and all(map(is_exact, _parts(value)))
 
 
 def options(value: Value) -> tuple[Value, ...]:
+    """Return the alternatives of a `OneOf`, or any other value as the only alternative."""
     return value.options if isinstance(value, OneOf) else (value,)
 
 
 def one_of(values: Iterable[Value]) -> Value:
+    """Return a value that may be any of `values`. With none or too many, it is an `Opaque` that keeps their waits."""
     distinct = {id(option): option for value in values for option in options(value)}
     if len(distinct) == 1:
         return distinct.popitem()[1]
@@ -98,6 +112,7 @@ def one_of(values: Iterable[Value]) -> Value:
 
 
 def any_item(collection: Value) -> Value:
+    """Return a value that represents any one item of a collection."""
     if isinstance(collection, OneOf):
         return one_of(map(any_item, collection.options))
     if isinstance(collection, Opaque):
@@ -110,7 +125,7 @@ def any_item(collection: Value) -> Value:
 
 
 def get(subject: Value, key: Value) -> Value:
-    """`subject.key` or `subject[key]`."""
+    """Return `subject.key` or `subject[key]`, or INVALID where the engine would report an error."""
     if subject is INVALID or key is INVALID or subject is None:
         return INVALID
     if isinstance(subject, OneOf):
@@ -125,7 +140,7 @@ def get(subject: Value, key: Value) -> Value:
             return Opaque(subject.waits, text=f"{subject.text[:-1]}.{key}}}")
         return any_item(subject)
     if isinstance(subject, dict):
-        # JSON cannot tell a nested block from an object, so block[0] may land here.
+        # In a JSON configuration a nested block looks like an object, so `block[0]` must return the object itself.
         return subject.get(text_of(key), subject if key == 0 else INVALID)
     if isinstance(subject, list) and text_of(key).isdecimal() and int(key) < len(subject):
         return subject[int(key)]
@@ -133,6 +148,7 @@ def get(subject: Value, key: Value) -> Value:
 
 
 def text_of(value: Value) -> str:
+    """Return a value as a string template would render it, with placeholders for undetermined parts."""
     if isinstance(value, Opaque):
         return value.text
     if isinstance(value, bool):
@@ -143,14 +159,17 @@ def text_of(value: Value) -> str:
 
 
 def texts_in(value: Value) -> list[str]:
-    """Every string in a value, placeholders included."""
+    """Return every string nested in a value, including the placeholder text of undetermined ones."""
     if isinstance(value, str | Opaque):
         return [text_of(value)]
     return [text for part in _parts(value) for text in texts_in(part)]
 
 
 def to_set(value: Value) -> Value:
-    """Members may turn out equal, so one unknown member leaves a set's size unknown."""
+    """Return the result of `toset(value)`.
+
+    Members may turn out to be equal, so one unknown member makes the size of the set unknown.
+    """
     if not isinstance(value, list) or all_waits(value):
         return Opaque(all_waits(value))
     if not is_exact(value):
@@ -159,7 +178,7 @@ def to_set(value: Value) -> Value:
 
 
 def entries(collection: Value) -> list[tuple[Value, Value]] | None:
-    """Keys and items in the engine's order, or None if we cannot tell them."""
+    """Return a collection's keys and items in the engine's iteration order, or None if we cannot determine them."""
     if isinstance(collection, dict):
         return [(key, collection[key]) for key in sorted(collection)]
     if isinstance(collection, Set):

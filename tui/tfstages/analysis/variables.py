@@ -1,4 +1,4 @@
-"""The values of input variables: where the root's come from, and what a declared type does to one."""
+"""Reads the root module's input variables, and converts values to their declared types."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from tfstages.model.stages import Root
 
 
 class _NoNames:
-    """Variable files hold constants only."""
+    """An empty scope, for variable files and defaults, which may contain only constants."""
 
     directory = Path()
 
@@ -21,15 +21,20 @@ class _NoNames:
         return KNOWN
 
     def note_file(self, reader: str, path: str) -> None:
-        """Constants read no files."""
+        """Do nothing: constants cannot read files."""
 
 
 def constant(expression: Expression | None) -> Value:
+    """Evaluate an expression that may not refer to anything, such as a variable's default."""
     return Evaluator(_NoNames(), "").value(expression)
 
 
 def root_values(module: Module, settings: Root) -> dict[str, Value]:
-    """In the engine's order of precedence, lowest first."""
+    """Return the values given for the root module's variables, not including their defaults.
+
+    Later sources override earlier ones, as in the engine: `TF_VAR_*`, terraform.tfvars, *.auto.tfvars, and then the
+    stages file's `var_files` and `vars`.
+    """
     directory = module.source.folder
     environment = {**os.environ, **settings.env}
     values: dict[str, Value] = {}
@@ -58,6 +63,7 @@ def _read(path: Path, shown_as: str) -> dict[str, Value]:
 
 
 def convert(value: Value, declared: Expression | None) -> Value:
+    """Return `value` converted to a variable's declared type, with the defaults of `optional()` filled in."""
     match declared, value:
         case _, None:
             return None
