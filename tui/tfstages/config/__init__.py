@@ -1,1 +1,1 @@
-"""From a stages file to validated values."""
+"""Reads and validates the stages file, and generates its JSON Schema."""

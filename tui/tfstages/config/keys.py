@@ -22,19 +22,23 @@ _SIZE = r"(\d{1,9}) ?([kKMG])B"
 
 
 class Kind(NamedTuple):
+    """A type of value: the function that validates and converts it, and the matching JSON Schema."""
+
     read: Callable[[Node, str], Any]
     schema: Schema
-    may_be_blank: bool = False  # as a list is once its entries are commented out
+    may_be_blank: bool = False  # true for collections, which are blank once all their entries are commented out
 
 
 class Key(NamedTuple):
+    """The definition of one key: its type, its description in the JSON Schema, and whether it is required."""
+
     kind: Kind
     meaning: str
     required: bool = False
 
 
 class Section(NamedTuple):
-    """The values read from one mapping, with the nodes that later checks point at."""
+    """The values read from one YAML mapping, with their nodes so that later errors can give a line."""
 
     node: Node
     values: dict[str, Any]
@@ -42,11 +46,12 @@ class Section(NamedTuple):
 
 
 def read_section(node: Node, what: str, keys: dict[str, Key]) -> Section:
+    """Validate a YAML mapping against `keys` and return its values. `what` names the mapping in errors."""
     found = nodes.mapping(node, what, list(keys))
     for name, key in keys.items():
         if key.required and name not in found:
             raise Mistake(node, f"{what} needs `{name}`.")
-        # Taking the default for a blank `workspace:` could pick another environment.
+        # A blank is an error because using the default for a blank `workspace:` could select the wrong environment.
         if name in found and nodes.is_null(found[name]) and not (key.required or key.kind.may_be_blank):
             raise Mistake(found[name], f"{name} has no value. Give it one, or remove the key.")
     given = {name: value for name, value in found.items() if keys[name].required or not nodes.is_null(value)}
@@ -54,6 +59,7 @@ def read_section(node: Node, what: str, keys: dict[str, Key]) -> Section:
 
 
 def section_schema(keys: dict[str, Key]) -> Schema:
+    """Return the JSON Schema of a mapping that allows only these keys."""
     return {
         "type": "object",
         "additionalProperties": False,
@@ -84,12 +90,12 @@ def _choice(*allowed: str | int) -> Kind:
 
 
 def _system_text(node: Node, what: str, *, may_be_empty: bool = False) -> str:
-    """A path, a command or a variable's value: the operating system must be able to take it."""
+    """Read text that is passed to the operating system, so must be encodable: a path, command or variable."""
     value = nodes.text(node, what, may_be_empty=may_be_empty)
     try:
         os.fsencode(value)
     except UnicodeEncodeError as error:
-        cause = f"{what} has a character that this locale ({error.encoding}) lacks. Set LC_ALL=C.UTF-8."
+        cause = f"{what} has a character that this locale ({error.encoding}) cannot encode. Set LC_ALL=C.UTF-8."
         raise Mistake(node, cause) from None
     return value
 
@@ -128,7 +134,7 @@ def _bytes(node: Node, what: str) -> int:
 
 
 def _target(node: Node, what: str) -> Target:
-    # The engine composes accents in keys, so an entry of `protect` would not match otherwise.
+    # The engine normalises instance keys to NFC. Without doing the same, a `protect` entry with accents could miss.
     value = unicodedata.normalize("NFC", _system_text(node, f"an entry of {what}").strip())
     if value.startswith(("-", "–", "—")):
         raise Mistake(node, f"{value} is a flag, not an address. Write only the address, such as module.vpc.")
@@ -157,7 +163,7 @@ def _address_hint(value: str, what: str) -> str:
 def _targets(node: Node, what: str) -> tuple[Target, ...]:
     targets = tuple(_target(item, what) for item in nodes.items(node))
     if not targets:
-        raise Mistake(node, "targets is empty. To the engine, no target means everything; if you mean that, say rest.")
+        raise Mistake(node, "targets is empty. List at least one, or write `targets: rest` to apply everything else.")
     if any(target.text == "rest" for target in targets):
         if len(targets) > 1:
             raise Mistake(node, "rest already means everything else, so it cannot be listed with other targets.")
@@ -207,7 +213,7 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
         "command": Key(TEXT, "A shell command, run in the root module's folder.", required=True),
         "timeout": Key(
             Kind(_timeout, {**DURATION.schema, "exclusiveMinimum": 0}),
-            f"When to give up. Default: {default_timeout / 60:g}m.",
+            f"How long to allow before the stage fails. Default: {default_timeout / 60:g}m.",
         ),
         **more,
     }
@@ -222,7 +228,7 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
 
 
 RETRY_KEYS = {
-    "attempts": Key(POSITIVE, "How many attempts in all. Default: 3."),
+    "attempts": Key(POSITIVE, "The total number of attempts, including the first. Default: 3."),
     "delay": Key(DURATION, "The pause before the second attempt; it doubles each time. Default: 10s."),
     "when": Key(
         _one_or_more(Kind(_regex, TEXT.schema)),
@@ -240,7 +246,7 @@ ROOT_KEYS = {
             {"type": "object"},
             may_be_blank=True,
         ),
-        "Variable values. They win over var_files.",
+        "Variable values. They override var_files.",
     ),
     "env": Key(Kind(_environment, _PAIRS, may_be_blank=True), "Environment variables for the engine and for commands."),
     "backend_config": Key(
@@ -253,14 +259,16 @@ STAGE_KEYS = {
     "name": Key(NAME, "The stage's name, unique in this file.", required=True),
     "description": Key(
         Kind(lambda node, what: nodes.text(node, what, may_be_empty=True), {"type": _SCALAR}, may_be_blank=True),
-        "What it is.",
+        "Text shown beside the stage's name.",
     ),
     "targets": Key(
         Kind(_targets, {**_one_or_more(ADDRESS).schema, "minItems": 1}),
-        "Addresses or * patterns, or rest for everything else.",
+        "The resource or module addresses and * patterns to apply, or rest for everything else.",
         required=True,
     ),
-    "on_failure": Key(_choice("stop", "rollback"), "What follows a failure. Default: stop."),
+    "on_failure": Key(
+        _choice("stop", "rollback"), "Whether to stop or to roll the stage back when it fails. Default: stop."
+    ),
     "before": Key(_commands(1800), "Commands run before the stage is planned."),
     "after": Key(_commands(1800), "Commands run after the stage has changed something."),
     "wait": Key(
@@ -294,11 +302,13 @@ FILE_KEYS = {
     "protect": Key(_one_or_more(ADDRESS), "Addresses or * patterns that nothing may delete or replace."),
     "review_timeout": Key(DURATION, "How long a review waits for an answer. Default: 1h."),
     "lock_timeout": Key(DURATION, "How long to wait for someone else's state lock. Default: 30s."),
-    "plan_max_age": Key(DURATION, "A plan approved later than this is made again. Default: 5m."),
-    "checkpoint_exclude": Key(_one_or_more(TEXT), "File and folder names (globs) that checkpoints leave out."),
+    "plan_max_age": Key(DURATION, "A plan that is older than this when approved is made again. Default: 5m."),
+    "checkpoint_exclude": Key(
+        _one_or_more(TEXT), "Globs for files and folders to leave out of configuration snapshots."
+    ),
     "checkpoint_limit": Key(
         Kind(_bytes, {"type": "string", "pattern": f"^{_SIZE}$"}),
-        "The most configuration that a checkpoint keeps. Default: 200MB.",
+        "The size limit of a configuration snapshot. A larger one is not saved. Default: 200MB.",
     ),
     "stages": Key(
         Kind(_stages, {"type": "array", "minItems": 1, "items": _STAGE_SCHEMA}),
@@ -309,4 +319,5 @@ FILE_KEYS = {
 
 
 def json_schema() -> Schema:
+    """Return the JSON Schema of the whole stages file, as `tfstages schema` prints it."""
     return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "tfstages", **section_schema(FILE_KEYS)}

@@ -1,4 +1,4 @@
-"""Reads a stages file and checks what no single key can: names, order, and the files it points at."""
+"""Loads a stages file, and runs the checks that span several keys: unique names, stage order, and referenced files."""
 
 import os
 import unicodedata
@@ -21,6 +21,7 @@ _CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 
 
 def load(shown_as: str) -> StagesFile:
+    """Read and validate the stages file at the path `shown_as`. Raises `BadInput` with the file, line and cause."""
     path = Path(os.path.abspath(shown_as))
     try:
         return _build(path, shown_as, nodes.read(path))
@@ -34,7 +35,10 @@ def load(shown_as: str) -> StagesFile:
 
 
 def variables_in(content: bytes, stage_name: str) -> tuple[tuple[str, ...], dict[str, Any]] | None:
-    """The var files and values that an earlier version of a stages file gave a stage, if it can still be read."""
+    """Return the `var_files` and `vars` that an earlier version of a stages file gave a stage.
+
+    Returns None if `content` is not a valid stages file.
+    """
     try:
         top = read_section(nodes.compose(content), "the file", FILE_KEYS)
         own = next((section for section in top.values["stages"] if section.values["name"] == stage_name), top)
@@ -63,7 +67,9 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
         if other := stages.get(stage.name):
             raise Mistake(section.nodes["name"], f"the stage name {stage.name} is already used on line {other.line}.")
         if (other := last_of.get(stage.root)) and other.is_rest:
-            raise Mistake(other.line, f"stage {other.name} takes the rest, so it must be the last stage of its root.")
+            raise Mistake(
+                other.line, f"stage {other.name} has `targets: rest`, so it must be the last stage of its root."
+            )
         stages[stage.name] = last_of[stage.root] = stage
     _check_used(top, folder)
     binary = top.values.get("binary")
@@ -78,7 +84,10 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
 
 
 def _check_used(top: Section, folder: Path) -> None:
-    """A `workspace: prod` that reaches no stage would leave every stage in another workspace."""
+    """Reject a top-level root setting that no stage inherits.
+
+    Otherwise `workspace: prod` could be silently ignored, and every stage would run in another workspace.
+    """
     used = [_settings(top, stage, folder).values for stage in top.values["stages"]]
     for key in ROOT_KEYS:
         if key in top.values and not any(key in settings for settings in used):
@@ -87,7 +96,10 @@ def _check_used(top: Section, folder: Path) -> None:
 
 
 def _settings(top: Section, stage: Section, folder: Path) -> Section:
-    """A stage's root settings. With its own `dir` it inherits only `env`: another root has other variables."""
+    """Return the root settings that apply to a stage.
+
+    A stage with its own `dir` inherits only `env`, because a different root module has different variables.
+    """
     own = {key: stage.values[key] for key in ROOT_KEYS if key in stage.values}
     if own and "dir" not in own:
         key = next(iter(own))
@@ -112,7 +124,7 @@ def _missing(what: str, written: str, resolved: str, relative_to: str) -> str:
     beside = os.listdir(parent) if os.path.isdir(parent) and os.access(parent, os.R_OK) else []
     hint = did_you_mean(name, beside, closeness=0.75)
     if unicodedata.normalize("NFC", name) in (unicodedata.normalize("NFC", other) for other in beside):
-        hint = " One that looks the same does, with its accents in another Unicode form. Paste the name from `ls`."
+        hint = " A name that looks the same exists, with its accents in another Unicode form. Copy it from `ls`."
     return f"the {what} {written} does not exist ({relative_to}).{hint}"
 
 
@@ -149,7 +161,10 @@ def _root(folder: Path, settings: Section) -> Root:
 
 
 def _join(roots: dict[str, Root], root: Root, stage: Section, folder: Path, *, is_top: bool) -> Root:
-    """Stages over one state share one Root, so they cannot disagree about its variables."""
+    """Return the entry of `roots` that a stage uses, adding `root` if there is none yet.
+
+    Stages that use the same state share one `Root`, so that they cannot disagree about its variables.
+    """
     same_dir = [known for known in roots.values() if known.dir == root.dir]
     if same_dir and not is_top and ROOT_KEYS.keys() & stage.values.keys() == {"dir"}:
         if len(same_dir) > 1:

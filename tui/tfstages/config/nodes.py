@@ -1,4 +1,4 @@
-"""YAML as a tree of nodes that remember their lines. Scalars stay text until a key asks for more."""
+"""Parses YAML into nodes that keep their line numbers. Scalars stay as text until a key's reader converts them."""
 
 import re
 from pathlib import Path
@@ -33,26 +33,31 @@ _SYNTAX_HINTS = {
 
 
 class Mistake(Exception):
+    """An error at a line of the stages file. `load` adds the file's name."""
+
     def __init__(self, where: Node | int, cause: str) -> None:
         super().__init__(cause)
         self.line = where if isinstance(where, int) else line_of(where)
 
 
 def line_of(node: Node) -> int:
+    """Return the line that a node starts on, counting from 1."""
     return int(node.start_mark.line) + 1
 
 
 def read(path: Path) -> Node:
+    """Parse the YAML file at `path`, reading only enough of an oversized file to reject it."""
     with path.open("rb") as file:
         return compose(file.read(MAX_BYTES + 1))
 
 
 def compose(content: bytes) -> Node:
+    """Parse YAML bytes into a node tree. Raises `Mistake` for bad encoding, bad syntax or an exceeded limit."""
     if len(content) > MAX_BYTES:
         raise Mistake(1, "the file is larger than the limit of 1 MB.")
     source = _decode(content)
     if found := _NO_BREAK_SPACE.search(source):
-        raise Mistake(_line_at(source, found.end()), "a no-break space (U+00A0) stands where YAML needs a plain space.")
+        raise Mistake(_line_at(source, found.end()), "this line has a no-break space (U+00A0). Use a plain space.")
     try:
         _check_size(source)
         node: Node | None = yaml.compose(source, _Loader)
@@ -67,7 +72,7 @@ def _decode(content: bytes) -> str:
     try:
         return str(yaml.reader.Reader(content).buffer[:-1]).removeprefix("\ufeff")
     except yaml.reader.ReaderError as error:
-        if error.encoding == "unicode":  # It was decoded, so the position counts characters.
+        if error.encoding == "unicode":  # Decoding succeeded, so the position counts characters, not bytes.
             line = _line_at(content.decode(errors="replace"), error.position)
             cause = f"the control character U+{error.character:04X} is not allowed. Save the file as plain UTF-8 text."
             raise Mistake(line, cause) from None
@@ -81,7 +86,7 @@ def _line_at(source: str, position: int) -> int:
 
 def _syntax_mistake(error: yaml.MarkedYAMLError, source: str) -> Mistake:
     lines = source.splitlines()
-    # The parser may notice only some lines after the start of what it was reading.
+    # The parser may fail several lines after the real mistake, so also check where the construct began.
     suspects = [min(mark.line + 1, len(lines)) for mark in (error.problem_mark, error.context_mark) if mark] or [1]
     for line in suspects:
         for pattern, hint in _SYNTAX_HINTS.items():
@@ -93,13 +98,16 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, source: str) -> Mistake:
 
 
 def _check_quotes(scalar: yaml.ScalarEvent, line: int) -> None:
-    """To YAML these are letters, so they would end up in a name or a variable."""
+    """Reject a value in curly quotes: YAML treats them as text, so they would end up in a name or variable."""
     if not scalar.style and len(scalar.value) > 1 and {scalar.value[0], scalar.value[-1]} <= set(CURLY_QUOTES):
-        raise Mistake(line, f"this value would keep its quotes. {_STRAIGHTEN}")
+        raise Mistake(line, f"the quotes would become part of this value. {_STRAIGHTEN}")
 
 
 def _check_size(source: str) -> None:
-    """Measures the document as if its aliases were written out, before any tree is built."""
+    """Enforce the size and depth limits as if aliases were expanded, before any tree is built.
+
+    The same pass rejects custom tags and curly quotes.
+    """
     anchored: dict[str, tuple[int, int, int]] = {}
     open_collections: list[tuple[str | None, int, int]] = []
     nodes = size = deepest = 0
@@ -111,7 +119,10 @@ def _check_size(source: str) -> None:
             raise Mistake(line, f"the YAML tag {tag} is not supported. Put the value in quotes.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
-                raise Mistake(line, f"*{event.anchor} names no finished anchor. Put a leading * in quotes.")
+                raise Mistake(
+                    line,
+                    f"*{event.anchor} is a YAML alias with no complete anchor before it. If it is a pattern, quote it.",
+                )
             more_nodes, more_size, more_depth = anchored[event.anchor]
             nodes, size, depth = nodes + more_nodes, size + more_size, depth + more_depth
         elif isinstance(event, yaml.ScalarEvent):
@@ -136,10 +147,12 @@ def _check_size(source: str) -> None:
 
 
 def is_null(node: Node) -> bool:
+    """Return whether a value is blank, `~` or `null`."""
     return bool(node.tag == _STANDARD_TAG + "null")
 
 
 def mapping(node: Node, what: str, known: list[str] | None = None) -> dict[str, Node]:
+    """Return a mapping's entries with `<<` merges applied, rejecting repeated keys and any not in `known`."""
     if is_null(node):
         return {}
     if not isinstance(node, MappingNode):
@@ -165,13 +178,14 @@ def mapping(node: Node, what: str, known: list[str] | None = None) -> dict[str, 
 
 
 def items(node: Node) -> list[Node]:
-    """A list, or one value standing for a list of one."""
+    """Return a list's entries. A single value counts as a list of one, and null as an empty list."""
     if isinstance(node, SequenceNode):
         return list(node.value)
     return [] if is_null(node) else [node]
 
 
 def text(node: Node, what: str, *, may_be_empty: bool = False) -> str:
+    """Return a scalar's text, rejecting collections, NUL characters and, by default, blank text."""
     if not isinstance(node, ScalarNode):
         raise Mistake(node, f"{what} must be one value, not a list or `key: value` pairs.")
     if not may_be_empty and not node.value.strip():
@@ -182,7 +196,11 @@ def text(node: Node, what: str, *, may_be_empty: bool = False) -> str:
 
 
 def data(node: Node, what: str) -> Any:
-    """A variable's value. `no`, `1.10` and `007` stay as typed; the engine converts text where it needs a number."""
+    """Convert a node to the value of a Terraform variable.
+
+    Scalars that YAML would alter, such as `no`, `1.10` and `007`, stay strings. The engine converts a string where it
+    needs a number.
+    """
     if isinstance(node, MappingNode):
         return {key: data(value, what) for key, value in mapping(node, what).items()}
     if isinstance(node, SequenceNode):
