@@ -1,1 +1,1 @@
-"""The bundled example, and the tour of it."""
+"""The example configuration and the script of the guided tour that `tfstages demo` runs."""

@@ -1,4 +1,4 @@
-"""A copy of the bundled example, and the things that happen to it during the tour."""
+"""Copies the bundled example to a folder, and edits the copy as the tour goes on."""
 
 import json
 import shutil
@@ -12,6 +12,8 @@ _GATE = {"command": "test ! -e rolling-out", "interval": "1s", "timeout": "1h"}
 
 
 class Example:
+    """A working copy of the example, with two stages files: the real one, and one that applies everything at once."""
+
     def __init__(self, folder: Path, engine: str, speed: float = 1) -> None:
         self.folder = folder
         self.stages_file = folder / "stages.yaml"
@@ -30,14 +32,16 @@ class Example:
         file.write_text(yaml.safe_dump({"binary": self._engine, "stages": stages}, sort_keys=False))
 
     def set(self, **variables: object) -> None:
+        """Update Terraform variables in the copy's terraform.tfvars.json, keeping the others."""
         self._variables |= variables
         (self.folder / "terraform.tfvars.json").write_text(json.dumps(self._variables))
 
     def start_slow_rollout(self, release: str) -> None:
-        """The last stage gets a gate that stays shut until `finish_rollout`."""
+        """Set the release, and give the last stage a `wait` gate that fails until `finish_rollout`."""
         self.set(release=release)
         (self.folder / "rolling-out").touch()
         self._write(self.stages_file, [*self._stages[:-1], self._stages[-1] | {"wait": [_GATE]}])
 
     def finish_rollout(self) -> None:
+        """Remove the marker file, so that the gate passes on its next try."""
         (self.folder / "rolling-out").unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What the tour says, which key each step wants, and what the engine should then do."""
+"""The steps of the guided tour: each one's caption, the key to press, and the expected outcome."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -10,15 +10,17 @@ Outcome = Literal["review", "done", "failed", "gate"]
 
 
 class Step(NamedTuple):
+    """One caption of the tour, and the key press that moves on from it."""
+
     chapter: str
-    says: str
-    key: str  # `space` only goes on
-    to: str  # follows "Press KEY"
-    meanwhile: str = ""
-    then: Outcome | None = None
-    select: Item | None = None
-    prepare: Callable[[Example], None] = lambda _: None  # when the step comes up
-    release: Callable[[Example], None] = lambda _: None  # when its key is pressed
+    says: str  # the caption
+    key: str  # `space` advances the tour without running a command
+    to: str  # completes the sentence "Press KEY ..."
+    meanwhile: str = ""  # the caption from the key press until the outcome
+    then: Outcome | None = None  # the outcome to wait for; None advances at once
+    select: Item | None = None  # the row to put the cursor on
+    prepare: Callable[[Example], None] = lambda _: None  # called when the step is shown
+    release: Callable[[Example], None] = lambda _: None  # called when its key is pressed
 
 
 CHAPTERS = ("One shot", "Stages", "Taint and retry", "Roll back", "Leave and return", "Tear down")
@@ -43,7 +45,7 @@ ONE_SHOT = (
 STAGED = (
     Step(
         _STAGES,
-        "The same code, with a stages file. Each stage is planned only once the one before it is up.",
+        "The same code, with a stages file. Each stage is planned only after the one before it is applied.",
         "a",
         "to apply the stages",
         "Planning the first stage.",
@@ -55,7 +57,7 @@ STAGED = (
         "Nothing changes without a review, and exactly this plan is applied.",
         "y",
         "to approve it",
-        "The cluster goes up. The engine's log is live.",
+        "Creating the cluster. The engine's log is shown live.",
         "review",
     ),
     Step(
@@ -63,20 +65,20 @@ STAGED = (
         "The cluster exists, so its add-ons can be planned now.",
         "y",
         "to approve them",
-        "The add-ons go up side by side.",
+        "Creating the add-ons in parallel.",
         "review",
     ),
     Step(
         _STAGES,
-        "The ingress add-on has said how many web servers there are.",
+        "The number of web servers comes from the ingress add-on, so it is known now.",
         "y",
         "to approve the last stage",
-        "The shop goes up, but the image registry is having a bad day.",
+        "Creating the shop, but the image registry is down.",
         "failed",
     ),
     Step(
         _TAINT,
-        "The worker failed half made. The cursor is on it, with its error. The registry is back now.",
+        "The worker failed partway through creation. The cursor is on it, with its error. The registry is back now.",
         "t",
         "to taint and retry it",
         "Planning its replacement.",
@@ -86,27 +88,27 @@ STAGED = (
     ),
     Step(
         _TAINT,
-        "The worker is replaced, and the smoke test that it held up follows. The rest is left alone.",
+        "The worker is replaced, then the smoke test that depends on it is created. Nothing else changes.",
         "y",
         "to approve",
-        "Making the worker again.",
+        "Recreating the worker.",
         "done",
     ),
     Step(
         _ROLL_BACK,
-        "Mended: all three stages are up. Now release 2.0 is put in the variables, and it has a bug.",
+        "Mended: all three stages are applied. The variables now select release 2.0, which has a bug.",
         "a",
-        "to send it out",
-        "Stages with no changes are passed over.",
+        "to deploy it",
+        "Stages with no changes are skipped.",
         "review",
         prepare=lambda example: example.set(release="2.0"),
     ),
     Step(
         _ROLL_BACK,
-        "The review puts replacements first, with what forces each, and says what can be put back.",
+        "The review lists replacements first, with what forces each, and shows which changes can be rolled back.",
         "y",
         "to approve",
-        "Release 2.0 goes out.",
+        "Deploying release 2.0.",
         "failed",
     ),
     Step(
@@ -114,7 +116,7 @@ STAGED = (
         "The servers run 2.0, and its smoke test failed. The cursor is on the stage.",
         "z",
         "to roll the stage back",
-        "Working out the way back, from the checkpoint taken before the apply.",
+        "Planning the rollback from the checkpoint saved before the apply.",
         "review",
         Item("stage", "workloads"),
     ),
@@ -123,27 +125,27 @@ STAGED = (
         "A rollback is reviewed too. It touches only what this run changed.",
         "y",
         "to go back to 1.0",
-        "Putting 1.0 back, then comparing each resource with the checkpoint.",
+        "Restoring 1.0, then comparing each resource with the checkpoint.",
         "done",
     ),
     Step(
         _LEAVE,
         "Back on 1.0, and verified. Release 2.1 has the fix, and a gate that waits for its slow rollout.",
         "a",
-        "to send it out",
+        "to deploy it",
         "Planning release 2.1.",
         "review",
         prepare=lambda example: example.start_slow_rollout("2.1"),
     ),
-    Step(_LEAVE, "The same servers, with the fix.", "y", "to approve", "Release 2.1 goes out.", "gate"),
+    Step(_LEAVE, "The same servers, with the fix.", "y", "to approve", "Deploying release 2.1.", "gate"),
     Step(
         _LEAVE,
-        "The gate is waiting. A run does not need its terminal: it outlives a dropped connection too.",
+        "The gate is waiting. A run continues without its terminal, even if your connection drops.",
         "q",
         "to leave it running",
     ),
 )
-AWAY = "You have left, and the run goes on. Any terminal can ask about it:"
+AWAY = "You have left, and the run continues. You can check on it from any terminal:"
 RETURNED = (
     Step(
         _LEAVE,
@@ -158,17 +160,17 @@ RETURNED = (
         _TEAR_DOWN,
         "Release 2.1 is out. Look around if you like: T is the timeline, o the outputs, h the history.",
         "D",
-        "to destroy the cluster and all on it",
-        "Listing what would go.",
+        "to destroy the cluster and everything on it",
+        "Listing what would be destroyed.",
         "review",
         Item("stage", "cluster"),
     ),
     Step(
         _TEAR_DOWN,
-        "A destroy wants the stage's name: type cluster, then Enter.",
+        "A destroy is confirmed with the stage's name: type cluster, then Enter.",
         "y",
         "after that",
-        "The last stage goes first.",
+        "Destroying the stages in reverse order.",
         "done",
     ),
     Step(
