@@ -51,7 +51,7 @@ def parse(text: str) -> Address:
     parts: list[Part] = []
     while words:
         is_module = words[0].name == "module"
-        size = 3 if words[0].name in ("data", "ephemeral") else 2
+        size = 3 if words[0].name in ("data", "ephemeral", "action") else 2
         group, words = words[:size], words[size:]
         if len(group) < size or any(word.key for word in group[:-1]) or (words and not is_module):
             raise ValueError(text)

@@ -13,9 +13,11 @@ StageStatus = Literal[
     "pending", "planning", "planned", "waiting", "review", "applying", "applied", "gate", "done",
     "failed", "refused", "cancelled", "interrupted", "rolled back", "destroyed",
 ]  # fmt: skip
-StepKind = Literal["apply", "moves", "outputs", "untaint", "revert", "remove", "destroy"]
-EffectKind = Literal["created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "lost"]
-Outcome = Literal["removed", "restored", "recreated", "kept", "may exist outside state", "not restored"]
+StepKind = Literal["apply", "moves", "outputs", "metadata", "untaint", "revert", "remove", "destroy"]
+EffectKind = Literal["created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "lost", "invoked"]
+Outcome = Literal[
+    "removed", "restored", "recreated", "kept", "may exist outside state", "cannot be undone", "not restored",
+]  # fmt: skip
 TroubleKind = Literal["unsaved state", "interrupted", "unrecorded", "state lost", "locked"]
 ProgressStatus = Literal["running", "done", "failed"]
 Verdict = Literal["approved", "declined", "refused", "timed out", "cancelled"]
@@ -59,6 +61,7 @@ class Effect(Struct, frozen=True):
     owner: str | None = None
     previous: str | None = None
     baseline: str | None = None  # the snapshot that is proven to describe it before the step
+    finished: bool = False  # the planned change was made in full
 
 
 class Result(Struct, frozen=True):
@@ -127,7 +130,7 @@ class ReviewOpened(_Event):
 
 
 class ReviewDetailed(_Event):
-    """The whole of a review that --yes approved as an outline."""
+    """The attributes of a review that was opened as an outline. Only format-1 journals have it."""
 
     review: Review
 

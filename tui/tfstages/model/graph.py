@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tfstages.model import address as addresses
 
-_NOT_RESOURCES = ("var.", "local.", "output.", "provider.", "meta.", "check.", "ephemeral.")
+_NOT_RESOURCES = ("var.", "local.", "output.", "provider.", "meta.", "check.", "ephemeral.", "action.")
 
 
 def _is_resource(node: str) -> bool:

@@ -12,7 +12,7 @@ from tfstages.model.text import count
 
 SIGNS = {
     "delete": "-", "replace": "-/+", "forget": ".", "update": "~",
-    "untaint": "~", "import": "<-", "move": "->", "create": "+",
+    "untaint": "~", "import": "<-", "move": "->", "create": "+", "invoke": "!",
 }  # fmt: skip
 _ORDER = list(SIGNS)
 WAYS_BACK = {
@@ -22,6 +22,7 @@ WAYS_BACK = {
     "kept": "no way back: a rollback keeps it",
     "none": "no way back",
 }
+_OUTCOME_TONES = {"not restored": "error", "may exist outside state": "warning", "cannot be undone": "warning"}
 FORCE_WARNING = (
     "Forcing kills the engine at once. What is in flight, and what finished in the last 20 seconds, may not be "
     "recorded, and the state may stay locked. The state is copied first; run `tfstages recover` afterwards."
@@ -60,11 +61,19 @@ def review_parts(review: Review) -> Iterator[Parts]:
         yield [Line("")]
     for change in sorted(review.changes, key=lambda c: (_ORDER.index(c.action), c.root, sort_key(c.address))):
         yield from change_parts(change)
+    if review.later:
+        yield [Line("replaced later because of these changes", "heading")]
+        for change in review.later:
+            when = f"in stage {change.stage}" if change.stage else "once a stage targets it"
+            yield [Line(f"    {labelled(change.root, change.address)}, {when}: {change.reason}", "replace")]
     if review.outputs:
         yield [Line("outputs", "heading")]
         for output in review.outputs:
             yield from attribute_parts(output)
-    if review.notes and (review.changes or review.outputs):
+    if review.metadata:
+        yield [Line("recorded in the state; no infrastructure changes", "heading")]
+        yield from ([Line(f"    {text}")] for text in review.metadata)
+    if review.notes and (review.changes or review.outputs or review.metadata):
         yield [Line("")]
     for note in review.notes:
         yield from ([Line(text)] for text in note.splitlines())
@@ -72,11 +81,14 @@ def review_parts(review: Review) -> Iterator[Parts]:
 
 def change_parts(change: Change) -> Iterator[Parts]:
     sign = "+/-" if change.create_first and change.action == "replace" else SIGNS[change.action]
+    sign = sign.replace("-", ".") if change.forgets_old else sign
     deposed = f" (deposed object {change.deposed})" if change.deposed else ""
-    yield [Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", change.action)]
+    tone = "warning" if change.action == "invoke" else change.action
+    yield [Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", tone)]
     facts = [
         f"moved from {change.previous}" if change.previous else "",
         "imported" if change.imported and change.action != "import" else "",
+        "the old object is forgotten, not destroyed" if change.forgets_old else "",
         change.reason,
         change.reach,
     ]
@@ -128,7 +140,7 @@ def problem_footer(problem: Problem) -> Iterator[Line]:
 
 def result_lines(results: Iterable[Result]) -> Iterator[Line]:
     for result in results:
-        tone = {"not restored": "error", "may exist outside state": "warning"}.get(result.outcome, "good")
+        tone = _OUTCOME_TONES.get(result.outcome, "good")
         detail = f": {result.detail}" if result.detail else ""
         yield Line(f"{labelled(result.root, result.address)}: {result.outcome}{detail}", tone)
 
@@ -140,4 +152,6 @@ def headline(review: Review) -> str:
         return f"{review.title}: {tally(review.changes)}"
     if review.outputs:
         return f"{review.title}: {count(len(review.outputs), 'output')} to update"
+    if review.metadata:
+        return f"{review.title}: only the state's metadata changes"
     return f"{review.title}: no changes" if review.stage else review.title

@@ -8,7 +8,7 @@ from msgspec import Struct
 from tfstages.model import values
 from tfstages.model.address import resource_of
 
-Action = Literal["create", "update", "replace", "delete", "forget", "import", "move", "untaint", "none"]
+Action = Literal["create", "update", "replace", "delete", "forget", "import", "move", "untaint", "invoke", "none"]
 DESTRUCTIVE = ("delete", "replace")
 
 
@@ -26,6 +26,13 @@ class ResourceChange(Struct, frozen=True):
     create_first: bool = False
     reason: str | None = None
     forced_by: tuple[values.ValuePath, ...] = ()
+    forgets_old: bool = False  # a replacement that leaves the old object standing, outside the state
+    triggered_by: tuple[tuple[str, str], ...] = ()  # for an action: each event and resource that invokes it
+
+    @property
+    def destroys(self) -> bool:
+        """Whether a real object is destroyed."""
+        return self.action in DESTRUCTIVE and not self.forgets_old
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -51,6 +58,7 @@ class StateObject(Struct, frozen=True):
     deposed: str | None = None
     is_data: bool = False
     depends_on: tuple[str, ...] = ()  # blocks, including indirect ones
+    metadata: dict[str, Any] = {}  # what the engine records beside the attributes, such as the provider's address
 
 
 class State(Struct, frozen=True):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tfstages.model.resources import Action
+from tfstages.model.resources import DESTRUCTIVE, Action
 
 WayBack = Literal["removable", "restorable", "new_identity", "kept", "none"]
 
@@ -32,6 +32,12 @@ class Change(Struct):
     warning: str = ""
     attributes: list[Attribute] = []
     drift: list[Attribute] = []
+    forgets_old: bool = False  # a replacement that leaves the old object standing, outside the state
+
+    @property
+    def destroys(self) -> bool:
+        """Whether a real object is destroyed."""
+        return self.action in DESTRUCTIVE and not self.forgets_old
 
 
 class Review(Struct):
@@ -45,8 +51,10 @@ class Review(Struct):
     concerns: list[str] = []  # wider reach that is not one of the changes
     confirm: str = ""  # a word to type instead of `y`
     needs_person: bool = False  # --yes never approves it
-    outline: bool = False  # its attributes follow in a ReviewDetailed event
+    outline: bool = False  # only in format-1 journals: its attributes follow in a ReviewDetailed event
     waits_for: str = ""  # in a preview: what has to be applied before this can be planned
+    later: list[Change] = []  # replacements that these changes cause, and that a later stage makes
+    metadata: list[str] = []  # what a plan with no resource changes would still write to the state
 
     @property
     def is_pending(self) -> bool:

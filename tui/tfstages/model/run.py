@@ -9,7 +9,9 @@ from tfstages.model.events import Effect, Outcome, StageStatus
 
 Key = tuple[str, str]  # root label, address
 BROKEN = ("failed", "cancelled", "interrupted")
-Net = Literal["created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "lost", "nothing"]
+Net = Literal[
+    "created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "invoked", "lost", "nothing",
+]  # fmt: skip
 
 
 class StepRef(NamedTuple):
@@ -30,6 +32,8 @@ class Touch(Struct):
     kinds: list[events.EffectKind] = []
     baseline: str | None = None
     outcome: Outcome | None = None
+    last_changed: StepRef | None = None  # the latest step that gave it new values
+    applied: StepRef | None = None  # that step again, if it was an apply and finished this resource
 
     @property
     def key(self) -> Key:
@@ -47,7 +51,9 @@ class Touch(Struct):
             return "lost" if kinds else "moved"
         if "imported" in real:
             return "imported"
-        if real[-1] == "forgotten":
+        if "invoked" in real:
+            return "invoked"
+        if real[-1] == "forgotten" or (real[0] != "created" and "forgotten" in real):
             return "forgotten"
         if real[0] == "created":
             return "nothing" if real[-1] == "deleted" else "created"
@@ -123,6 +129,10 @@ class Run:
                 touch.stage = started.stage or touch.stage
             touch.address = address
             touch.kinds.append(effect.kind)
+            if effect.kind in ("created", "updated", "replaced", "imported"):
+                touch.last_changed, touch.applied = step, step if effect.finished and not undoing else None
+            elif effect.kind != "moved":
+                touch.applied = None
             self.touches[key] = touch
 
     def end_job(self, job: events.JobStarted, end: events.JobEnded) -> None:

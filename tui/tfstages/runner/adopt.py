@@ -110,7 +110,7 @@ def _close_step(
         emit(events.Progress(step.root, checkpoint.aliases.get(address, address), "done"))
     job.report(transcript.errors, step.root)
     finished = transcript.ok and not outcome.unfinished
-    effects.note_unrecorded(planner, outcome)
+    effects.note_debts(planner, step, outcome)
     emit(events.StepEnded(step.step, finished, outcome.effects))
     if not planner.deployment.is_malformed:
         effects.record(job, planner, run, files, outcome)

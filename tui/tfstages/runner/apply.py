@@ -8,16 +8,17 @@ from tfstages.model.review import Review
 from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import count, duration, listing
-from tfstages.runner import hooks, moves, overview, preflight, staging
+from tfstages.runner import hooks, moves, overview, preflight, staging, state_metadata
 from tfstages.runner.approval import Approved
 from tfstages.runner.describe import describe, describe_outputs
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
 from tfstages.runner.path import ApplyFailed, Proposal, carry_out, record_baselines
 from tfstages.runner.planner import EVERYTHING, Planned, Planner
+from tfstages.runner.repeats import RunPlan
 from tfstages.runner.rollback.command import roll_back_unattended
 from tfstages.runner.troubles import NeedsRecovery
-from tfstages.terraform.engine import EngineError
+from tfstages.terraform.engine import EngineError, PlanRequest
 
 _LONGEST_RETRY_DELAY = 600.0
 
@@ -128,7 +129,9 @@ def conclude(job: Job, fleet: Fleet, summary: str) -> str:
     remarks = []
     for planner in fleet.planners.values():
         stages = planner.deployment.stages
-        if not stages[-1].is_rest and all(job.run.stages.get(stage.name) == "done" for stage in stages):
+        if all(job.run.stages.get(stage.name) == "done" for stage in stages) and not (
+            stages[-1].is_rest and not planner.rest_was_pinned
+        ):
             remarks += _close(planner)
     pending = [s.name for s in job.stages.stages if s.name in job.run.asked and job.run.stages.get(s.name) != "done"]
     if pending:
@@ -141,11 +144,11 @@ def _close(planner: Planner) -> list[str]:
     job = planner.job
     job.say("Checking the whole configuration with one untargeted plan.")
     try:
-        planned = planner.plan(EVERYTHING)
+        planned = staging.plan(planner, EVERYTHING).planned
     except EngineError as error:
         raise EngineError("The stages are done, but the closing plan", error.errors) from None
     if not planned.plan.changes:
-        carry_out(job, lambda: propose_outputs(planner))
+        write_outputs_and_metadata(planner)
         return []
     record_baselines(planner, planned)
     remarks = []
@@ -167,9 +170,21 @@ def leftovers(planner: Planner, planned: Planned) -> list[Review]:
     return [review for review in reviews if review.changes]
 
 
-def propose_outputs(planner: Planner) -> Proposal:
-    planned = planner.plan(EVERYTHING)
+def write_outputs_and_metadata(planner: Planner) -> None:
+    """Applies the plan of the whole configuration, which must change no resource."""
+    proposal = carry_out(planner.job, lambda: _propose_closing(planner, staging.plan(planner, EVERYTHING)))
+    if proposal.planned.request.targets is not None:
+        # Pins made that a targeted plan, which writes no constant output and removes no old one.
+        refresh = PlanRequest(None, refresh_only=True)
+        carry_out(planner.job, lambda: _propose_closing(planner, RunPlan(planner.plan(refresh, trial=True))))
+
+
+def _propose_closing(planner: Planner, run_plan: RunPlan) -> Proposal:
+    planned = run_plan.planned
     if planned.plan.changes:
         raise Refused("Resources have changed since the closing plan, so the outputs were left alone. Apply again.")
     review = Review("Outputs", outputs=describe_outputs(planned.plan.outputs, planner.job.secrets))
-    return Proposal(planner, planned, "outputs", review)
+    if not review.outputs:
+        review = Review("State", metadata=state_metadata.describe(planned))
+    around_apply = run_plan.copy.carrying_files_back if run_plan.copy else None
+    return Proposal(planner, planned, "metadata" if review.metadata else "outputs", review, around_apply=around_apply)

@@ -13,7 +13,7 @@ from tfstages.model.text import duration, listing
 from tfstages.runner.job import Job
 from tfstages.terraform.process import POLL_SECONDS
 
-_LESSER = {"replace": ("create", "update", "move"), "update": ("move",)}
+_LESSER = {"replace": ("create", "update", "move"), "update": ("move",), "delete": ("forget",)}
 
 
 def is_protected(stages: StagesFile, *names: str | None) -> bool:
@@ -21,13 +21,12 @@ def is_protected(stages: StagesFile, *names: str | None) -> bool:
 
 
 def forbidden(job: Job, review: Review) -> str | None:
-    destroyed = [change for change in review.changes if change.action in DESTRUCTIVE]
-    if protected := [
-        change.address for change in destroyed if is_protected(job.stages, change.address, change.previous)
-    ]:
+    changes = [*review.changes, *review.later]
+    going = [change for change in changes if change.action in DESTRUCTIVE]
+    if protected := [change.address for change in going if is_protected(job.stages, change.address, change.previous)]:
         return f"The plan would delete or replace {listing(protected)}, which `protect` forbids."
-    if destroyed and job.request.no_destroy:
-        return f"The plan would delete or replace {listing(c.address for c in destroyed)}, which --no-destroy forbids."
+    if job.request.no_destroy and (destroyed := [change.address for change in changes if change.destroys]):
+        return f"The plan would delete or replace {listing(destroyed)}, which --no-destroy forbids."
     return None
 
 
@@ -104,6 +103,10 @@ class Approved:
         half_made = approved.action == "create" and change.reason == "replace_because_tainted"
         if not (change.action == approved.action or change.action in _LESSER.get(approved.action, ()) or half_made):
             return False
+        if (change.destroys and approved.forgets_old) or not set(change.triggered_by) <= set(approved.triggered_by):
+            return False
+        if not half_made and not _starts_as_approved(approved, change):
+            return False
         if self._by_action:
             return True
         unforeseen = [found.path for found in approved.differences() if found.unknown]
@@ -111,3 +114,23 @@ class Approved:
             found.unknown or any(values.overlaps(found.path, path) for path in unforeseen)
             for found in values.differences(approved.after, change.after, change.unknown)
         )
+
+
+def _starts_as_approved(approved: ResourceChange, change: ResourceChange) -> bool:
+    """Whether the values that a change overwrites, and the object that it destroys, are those that were reviewed."""
+    if approved.before is None or change.before is None:
+        return True
+    if change.reason == "replace_because_tainted" and approved.action == "replace":
+        return True  # An attempt at the approved replacement left this object behind.
+    if change.destroys and len({str(values.child(side.before, "id")) for side in (approved, change)}) > 1:
+        return False
+    if change.after is None:
+        return True
+    overwritten = [found.path for found in change.differences() if not found.unknown]
+    # An earlier attempt may already have written some of the approved values.
+    not_yet_written = [found.path for found in values.differences(approved.after, change.before, approved.unknown)]
+    return not any(
+        any(values.overlaps(moved.path, path) for path in overwritten)
+        and any(values.overlaps(moved.path, path) for path in not_yet_written)
+        for moved in values.differences(approved.before, change.before)
+    )

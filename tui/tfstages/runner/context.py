@@ -16,6 +16,9 @@ _PROGRESS: dict[str, events.ProgressStatus] = {
     "apply_start": "running",
     "apply_complete": "done",
     "apply_errored": "failed",
+    "action_start": "running",
+    "action_complete": "done",
+    "action_errored": "failed",
 }
 
 

@@ -4,11 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec.structs import replace
-
 from tfstages.model import values
 from tfstages.model.resources import ResourceChange
-from tfstages.model.review import Attribute, Change, Review
+from tfstages.model.review import Attribute, Change
 from tfstages.model.secrets import MASK, Secrets
 from tfstages.terraform.plan import Plan
 
@@ -40,23 +38,34 @@ def describe(
         deposed=change.deposed,
         imported=change.importing,
         create_first=change.create_first,
+        forgets_old=change.forgets_old,
         reason=reason,
         attributes=attributes(change, secrets),
         drift=attributes(drift, secrets) if drift and drift.action == "update" else [],
     )
 
 
-def detailed(outline: Review, plan: Plan, secrets: Secrets) -> Review:
-    raw = {change.address: change for change in plan.changes}
-    changes = []
-    for change in outline.changes:
-        full = describe(raw[change.address], change.root, change.stage, secrets, plan)
-        changes.append(replace(change, reason=full.reason, attributes=full.attributes))
-    return replace(outline, outline=False, changes=changes, outputs=describe_outputs(plan.outputs, secrets))
+def describe_invocation(invocation: ResourceChange, root: str, stage: str | None, secrets: Secrets) -> Change:
+    """Returns an action as a change in a review."""
+    change = describe(invocation, root, stage, secrets)
+    change.reason = ", ".join(f"{event} of {resource}" for event, resource in invocation.triggered_by)
+    change.way_back = "none"
+    return change
 
 
 def describe_outputs(outputs: Iterable[ResourceChange], secrets: Secrets) -> list[Attribute]:
-    return [attribute for output in outputs for attribute in attributes(output, secrets, (output.address,))]
+    """Returns at least one line for each output, even if only its sensitivity changes or its value is empty."""
+    return [
+        attribute
+        for output in outputs
+        for attribute in attributes(output, secrets, (output.address,)) or [_whole_output(output, secrets)]
+    ]
+
+
+def _whole_output(output: ResourceChange, secrets: Secrets) -> Attribute:
+    sensitive = values.any_marked([output.before_sensitive, output.after_sensitive])
+    before, after = (_show(value, sensitive, secrets) for value in (output.before, output.after))
+    return Attribute(output.address, before, f"{after}, with its sensitivity changed" if before == after else after)
 
 
 def attributes(change: ResourceChange, secrets: Secrets, prefix: values.ValuePath = ()) -> list[Attribute]:

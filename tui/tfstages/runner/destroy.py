@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import msgspec
+
 from tfstages.model import address as addresses
 from tfstages.model.errors import Failed, Refused
 from tfstages.model.resources import ResourceChange, StateObject
@@ -36,7 +38,11 @@ def destroy(job: Job, fleet: Fleet) -> str:
     approved = Approved(binding=True, by_action=True)
     if (review := _review(job, parts, approved)).changes:
         for planner in fleet.planners.values():
-            _check_prevent_destroy(planner, {c.address for c in review.changes if c.root == planner.label})
+            own = [change for change in review.changes if change.root == planner.label]
+            only_forgotten = _try_whole_plan(planner, {change.address for change in own})
+            for change in own:
+                if change.address in only_forgotten:
+                    change.action, change.reason = "forget", "it has `destroy = false`, and will go on existing"
         decide(job, review)
     for planner, part in parts:
         job.set_stage(part.name if part else None, "planning")
@@ -48,20 +54,27 @@ def destroy(job: Job, fleet: Fleet) -> str:
         if part is None and (planner.deployment.state.outputs or planner.deployment.state.objects):
             carry_out(job, partial(_propose, planner, PlanRequest(None, destroy=True, refresh=False)), approved)
         job.set_stage(job.stage, "destroyed")
-    return f"Destroyed {count(len(review.changes), 'resource')}."
+    forgotten = [touch.address for touch in job.run.touches.values() if touch.net == "forgotten"]
+    remark = f" Forgotten, and not destroyed: {listing(forgotten)}." if forgotten else ""
+    return f"Destroyed {count(len(review.changes) - len(forgotten), 'resource')}.{remark}"
 
 
-def _check_prevent_destroy(planner: Planner, going: set[str]) -> None:
-    """A plain destroy refuses as a whole. Stage by stage, it would be met only with the later stages gone."""
+def _try_whole_plan(planner: Planner, going: set[str]) -> set[str]:
+    """Returns what the engine would forget and not destroy. Raises Refused for `prevent_destroy`.
+
+    A plain destroy refuses as a whole. Stage by stage, the refusal would come only with the later stages gone.
+    """
+    if not going:
+        return set()
+    request = PlanRequest(planner.deployment.state.targets_for(going), destroy=True, refresh=False)
     try:
-        if going:
-            planner.plan(
-                PlanRequest(planner.deployment.state.targets_for(going), destroy=True, refresh=False), trial=True
-            )
+        changes = planner.plan(request, trial=True).plan.changes
     except EngineError as error:
         if prevented(error):
             planner.job.report(error.errors, planner.label)
             raise Refused("The configuration's prevent_destroy forbids this. Nothing was destroyed.") from None
+        return set()
+    return {change.address for change in changes if change.action == "forget"}
 
 
 def _objects(planner: Planner, stage: Stage | None) -> list[StateObject]:
@@ -122,7 +135,7 @@ def _review(job: Job, parts: list[tuple[Planner, Stage | None]], approved: Appro
                     )
                     change.wider = True
                 review.changes.append(change)
-                approved.add(planner.label, [raw])
+                approved.add(planner.label, [msgspec.structs.replace(raw, before={"id": item.id})])
     return review
 
 

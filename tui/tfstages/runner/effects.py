@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from tfstages.model.events import Effect, EffectKind
+from tfstages.model.events import Effect, EffectKind, StepStarted
 from tfstages.model.resources import ResourceChange, State
 from tfstages.model.run import Run
-from tfstages.runner import troubles
+from tfstages.runner import owed, troubles
 from tfstages.runner.job import Job
 from tfstages.runner.planner import Planner
 from tfstages.store import checkpoints
@@ -41,9 +41,8 @@ def assess(checkpoint: Checkpoint, transcript: Transcript, before: State, after:
         name = checkpoint.aliases.get(change.address, change.address)
         previous = change.previous if resource.has_moved and name == change.address else None
         for kind in resource.effects() or (["moved"] if previous else []):
-            outcome.effects.append(
-                Effect(name, kind, checkpoint.owners.get(name), previous, checkpoint.baselines.get(change.address))
-            )
+            owner, baseline = checkpoint.owners.get(name), checkpoint.baselines.get(change.address)
+            outcome.effects.append(Effect(name, kind, owner, previous, baseline, resource.is_finished))
             previous = None
         if resource.is_unrecorded:
             known_id = None if change.has_secret_id else transcript.ids.get(change.address)
@@ -83,6 +82,8 @@ class _Resource:
     @property
     def is_finished(self) -> bool:
         action = self._change.action
+        if action == "invoke":
+            return self.saw("completed", "invoke") and not self.saw("errored", "invoke")
         if action == "replace" and self.saw("completed", "create"):
             return self._has_new_object and not (self._new and self._new.tainted)
         if action in ("delete", "forget"):
@@ -100,9 +101,13 @@ class _Resource:
 
     def effects(self) -> list[EffectKind]:
         change = self._change
+        if change.action == "invoke":
+            return ["invoked"] if self.saw("started", "invoke") else []
         found: list[EffectKind] = ["imported"] if change.importing and not self._is_gone else []
+        if change.forgets_old and (self._is_gone or self._has_new_object):
+            found.append("forgotten")
         if change.action in ("create", "replace") and self.saw("started", "create") and self._has_new_object:
-            return [*found, "created" if change.action == "create" else "replaced"]
+            return [*found, "replaced" if change.destroys else "created"]
         if change.action == "update" and self.saw("started", "update"):
             return [*found, "updated"] if self._differs or self.saw("completed", "update") else found
         if change.action in ("delete", "replace") and self.saw("started", "delete") and self._is_gone:
@@ -112,8 +117,9 @@ class _Resource:
         return [*found, "lost"] if self.saw("started", "create") else found
 
 
-def note_unrecorded(planner: Planner, outcome: Outcome) -> None:
-    """Before the step is journalled as ended: from then on, nothing else would notice them."""
+def note_debts(planner: Planner, step: StepStarted, outcome: Outcome) -> None:
+    """Records what later commands must not miss, before the step is journalled as ended and `recover` passes it by."""
+    owed.record(planner, outcome.checkpoint.owes, outcome.effects, undoing=step.kind in ("revert", "remove"))
     if outcome.unrecorded:
         checkpoints.save(planner.deployment.files.unrecorded, outcome.unrecorded)
 

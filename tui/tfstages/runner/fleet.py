@@ -64,6 +64,8 @@ class Fleet:
                 if position == 0:
                     raise
                 self._job.say(f"{label} cannot be read yet, and is checked when its turn comes. {error}", "warning")
+        if (latest := self.latest_run()) and latest[0].is_open:
+            self._job.open_run = latest[0]
         if self._job.stages.protect and len(self.planners) == len(self._job.stages.roots):
             with contextlib.suppress(EngineError):  # A broken configuration must not stand in the way of a rollback.
                 preflight.check_protect(list(self.planners.values()))

@@ -29,6 +29,7 @@ class Job(Context):
         self.has_approval = False
         self.steps_applied = 0
         self.signalled = False
+        self.open_run: Run | None = None
         self.before_kill: Callable[[], None] = lambda: None
         self.plan_keepers: list[Callable[[], None]] = []
         self._reserve = folder.scratch / "reserve"
@@ -47,6 +48,11 @@ class Job(Context):
     def run(self) -> Run:
         assert self.board.run
         return self.board.run
+
+    @property
+    def current_run(self) -> Run | None:
+        """The run that this job belongs to or, until it has joined one, the run that an apply would resume."""
+        return self.board.run if self.board.joined else self.open_run
 
     def join(self, earlier: list[JobFolder], joined: events.RunJoined) -> None:
         self.board = history.fold([*earlier, self.folder])

@@ -11,16 +11,15 @@ from tfstages.model.errors import Cancelled, Failed, Refused
 from tfstages.model.resources import ResourceChange, State
 from tfstages.model.review import Review
 from tfstages.model.text import duration, listing
-from tfstages.runner import effects, troubles
+from tfstages.runner import effects, repeats, state_metadata, troubles
 from tfstages.runner.approval import Approved, decide
 from tfstages.runner.baselines import proves
-from tfstages.runner.describe import detailed
+from tfstages.runner.describe import describe_invocation
 from tfstages.runner.job import Job
 from tfstages.runner.locks import waiting_for_lock
 from tfstages.runner.planner import Planned, Planner
 from tfstages.runner.sources import OPERATORS_FILES
-from tfstages.store import checkpoints
-from tfstages.store.checkpoints import Checkpoint, StepFiles
+from tfstages.store.checkpoints import Checkpoint, OwedReplacement, StepFiles
 from tfstages.store.files import write_private
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.stream import Message, Transcript
@@ -42,20 +41,28 @@ class Proposal:
     review: Review
     aliases: dict[str, str] = field(default_factory=dict)  # the plan's addresses that the run knows by another
     around_apply: Callable[[Callable[[], Transcript]], Transcript] | None = None  # for a plan made in a copy
+    owes: list[OwedReplacement] = field(default_factory=list)  # replacements that its changes cause elsewhere
+    skipped: set[str] = field(default_factory=set)  # deletions that the engine planned and will not carry out
     checkpoint: Checkpoint = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Here, so that no command can leave them out of its review.
+        for invocation in self.planned.plan.invocations:
+            change = describe_invocation(invocation, self.planner.label, self.review.stage, self.planner.job.secrets)
+            self.review.changes.append(change)
 
     @property
     def changes(self) -> list[ResourceChange]:
         """Under the addresses that the operator knows."""
         return [
             msgspec.structs.replace(change, address=self.aliases.get(change.address, change.address))
-            for change in self.planned.plan.changes
+            for change in (*self.planned.plan.changes, *self.planned.plan.invocations)
         ]
 
     @property
     def is_empty(self) -> bool:
         # A destroy plan that lists no managed resource may still drop data sources from the state.
-        return not (self.planned.plan.changes or self.review.outputs or self.kind == "destroy")
+        return not (self.changes or self.review.outputs or self.review.metadata or self.kind == "destroy")
 
 
 class _Stale(Exception):
@@ -70,10 +77,13 @@ def carry_out(job: Job, propose: Callable[[], Proposal], approved: Approved | No
     while True:
         proposal = propose()
         planner, planned = proposal.planner, proposal.planned
-        if proposal.is_empty:
+        is_precaution = proposal.review.metadata == [state_metadata.UNREADABLE]
+        if proposal.is_empty or (is_precaution and job.request.approval == "nobody"):
             record_baselines(planner, planned)
             return proposal
-        if late:
+        if is_precaution:
+            already: str | None = "no change to any resource"
+        elif late:
             already = "the same plan, made again" if late.changes == proposal.changes else None
         else:
             already = _earlier_approval(job, proposal, approved)
@@ -134,7 +144,7 @@ def begin_step(
 def _checkpoint(proposal: Proposal) -> Checkpoint:
     planner, planned = proposal.planner, proposal.planned
     checkpoint = Checkpoint(
-        changes=planned.plan.changes,
+        changes=[*planned.plan.changes, *planned.plan.invocations],
         owners={change.address: change.stage for change in proposal.review.changes},
         baselines={
             change.address: baseline
@@ -143,19 +153,11 @@ def _checkpoint(proposal: Proposal) -> Checkpoint:
         },
         snapshot=planned.snapshot if proposal.kind == "apply" else None,
         aliases=proposal.aliases,
+        blocks={change.address: repeats.block_digest(planned.plan, change.address) for change in planned.plan.changes},
+        owes=proposal.owes,
     )
     record_baselines(planner, planned)
     return checkpoint
-
-
-def _fill_in_outline(job: Job, proposal: Proposal, files: StepFiles) -> None:
-    """The guards and the checkpoint had the addresses. The values must be in before a line of the apply is shown."""
-    if proposal.planned.details is None:
-        return
-    proposal.planned = proposal.planner.complete(proposal.planned)
-    proposal.checkpoint = _checkpoint(proposal)
-    checkpoints.save(files.checkpoint, proposal.checkpoint)
-    job.emit(events.ReviewDetailed(detailed(proposal.review, proposal.planned.plan, job.secrets)))
 
 
 def _take_step(job: Job, proposal: Proposal) -> None:
@@ -184,9 +186,9 @@ def _take_step(job: Job, proposal: Proposal) -> None:
     if not transcript.ok and planned.plan.makes_secrets:
         job.report(transcript.failures(), planner.label)
     outcome = effects.assess(proposal.checkpoint, transcript, planned.state, after)
-    job.steps_applied += 1
+    job.steps_applied += proposal.kind != "metadata" or after is None or after.serial != planned.state.serial
     ok = transcript.ok and not outcome.unfinished and after is not None
-    effects.note_unrecorded(planner, outcome)
+    effects.note_debts(planner, step, outcome)
     job.emit(events.StepEnded(step.step, ok, outcome.effects))
     effects.record(job, planner, job.run, StepFiles(job.folder, step.step), outcome)
     _raise_unless_done(job, proposal, transcript, outcome, unsaved)
@@ -195,20 +197,20 @@ def _take_step(job: Job, proposal: Proposal) -> None:
 def _apply(job: Job, proposal: Proposal, step: events.StepStarted) -> Transcript:
     planner, planned = proposal.planner, proposal.planned
     files = StepFiles(job.folder, step.step)
-    names = {change.address: proposal.aliases.get(change.address, change.address) for change in planned.plan.changes}
-    track = job.track(planner.label, names, {c.address for c in planned.plan.changes if c.action == "replace"})
+    names = {
+        change.address: proposal.aliases.get(change.address, change.address) for change in proposal.checkpoint.changes
+    }
+    replaced = {change.address for change in planned.plan.changes if change.action == "replace" and change.destroys}
+    track = job.track(planner.label, names, replaced)
 
     def listen(message: Message) -> None:
-        _fill_in_outline(job, proposal, files)
         if message.id and message.address in proposal.planned.plan.secret_ids:
             job.secrets.learn(message.id)
         track(message)
 
     def attempt() -> Transcript:
         ephemeral = planner.deployment.workdir.declared.ephemeral
-        transcript = planned.engine.apply(planned.file, listen, files.raw_output, has_ephemeral=bool(ephemeral))
-        _fill_in_outline(job, proposal, files)
-        return transcript
+        return planned.engine.apply(planned.file, listen, files.raw_output, has_ephemeral=bool(ephemeral))
 
     def apply() -> Transcript:
         return waiting_for_lock(job, planner.deployment, attempt)
@@ -259,6 +261,8 @@ def _raise_unless_done(
         raise ApplyFailed(transcript)
     if outcome.after is None:
         raise troubles.NeedsRecovery("The apply ended, but the state cannot be read, so its result is not verified.")
+    if gone := sorted(proposal.skipped - {item.address for item in outcome.after.objects}):
+        raise Failed(f"The engine deleted {listing(gone)}, which lay outside the targets and was not in the review.")
     # A rollback compares every resource with the checkpoint afterwards, and reports on each.
     if outcome.unfinished and proposal.kind != "revert":
         raise Failed(

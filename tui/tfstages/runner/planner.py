@@ -2,7 +2,8 @@
 
 import dataclasses
 import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -10,15 +11,16 @@ import msgspec
 from tfstages.model.resources import State
 from tfstages.runner import troubles
 from tfstages.runner.baselines import Baselines
+from tfstages.runner.config_queries import Trigger, named_outside_providers, replacement_triggers
 from tfstages.runner.context import quiet
 from tfstages.runner.deployment import Deployment
 from tfstages.runner.job import Job
 from tfstages.runner.locks import waiting_for_lock
-from tfstages.runner.sources import Listing, Sources, TooLarge
+from tfstages.runner.sources import Listing, Sources, TooLarge, module_folders
 from tfstages.store.snapshots import Snapshot, Snapshots
 from tfstages.terraform.engine import Engine, EngineError, PlanRequest
-from tfstages.terraform.plan import Plan
-from tfstages.terraform.stream import Transcript
+from tfstages.terraform.plan import Plan, state_in_plan_file
+from tfstages.terraform.stream import Diagnostic, Transcript
 
 # Matches nothing, so the plan only loads the configuration and takes the lock.
 NOTHING = PlanRequest(("terraform_data.tfstages_matches_nothing",), refresh=False)
@@ -34,7 +36,15 @@ class Planned:
     state: State
     snapshot: str | None  # the configuration it was made from, if that is the real folder's and could be kept
     made_at: float
-    details: tuple[Future[Plan], Snapshot | None] | None = None  # for as long as `plan` is only an outline
+
+
+class PlanFailed(EngineError):
+    """A plan with errors. Its file can be read for what the engine did plan, but never applied."""
+
+    def __init__(self, errors: list[Diagnostic], engine: Engine, file: Path) -> None:
+        super().__init__("The plan", errors)
+        self.engine = engine
+        self.file = file
 
 
 class Planner:
@@ -48,10 +58,17 @@ class Planner:
         self.baselines = Baselines(home / "baselines" / f"{deployment.key}.json")
         self.warnings = troubles.state_warnings(job, deployment)
         self.keys_checked = False
+        self.rest_was_pinned = False
         self.baselines_searched = False
         self._fresh: dict[tuple[str, PlanRequest], Planned] = {}
-        self._showing: list[Future[Plan]] = []
         job.plan_keepers.append(self._drop_plans)
+
+    @cached_property
+    def triggers(self) -> dict[str, list[Trigger]] | None:
+        """Each resource block's `replace_triggered_by`, or None if the files cannot be parsed."""
+        return replacement_triggers(
+            self.sources.root, module_folders(self.sources.root / self.sources.modules).values()
+        )
 
     def fresh(self, request: PlanRequest, engine: Engine | None = None) -> Planned | None:
         planned = self._fresh.get(((engine or self.deployment.engine).directory, request))
@@ -66,45 +83,42 @@ class Planner:
             if not planned.request.destroy
         )
 
-    def plan(
-        self, request: PlanRequest, *, engine: Engine | None = None, trial: bool = False, outline: bool = False
-    ) -> Planned:
-        """Raises EngineError. A failed plan may leave a file, but it is never looked at.
-
-        With `outline`, a plan that only creates is returned before the engine has shown its values: see `complete`.
-        """
+    def plan(self, request: PlanRequest, *, engine: Engine | None = None, trial: bool = False) -> Planned:
+        """Returns a saved plan that has been read. Raises PlanFailed."""
         engine = engine or self.deployment.engine
         if planned := self.fresh(request, engine):
-            return planned if outline else self.complete(planned)
+            return planned
         self.job.check_cancel()
         keeps_configuration = engine is self.deployment.engine and not request.destroy and request != NOTHING
         files = self.capture() if keeps_configuration else None
         transcript, file = self.run(request, engine, trial)
         if not transcript.ok:
             if engine is self.deployment.engine and self.deployment.workdir.init_if_asked(transcript.failures()):
-                return self.plan(request, trial=trial, outline=outline)
-            raise EngineError("The plan", transcript.failures())
+                return self.plan(request, trial=trial)
+            raise PlanFailed(transcript.failures(), engine, file)
         made_at = time.time()
-        self._showing.append(shown := ThreadPoolExecutor(1).submit(engine.show, file))
-        self.deployment.read_state()
+        with ThreadPoolExecutor(1) as background:
+            shown = background.submit(engine.show, file)
+            self.deployment.read_state()
+        plan = Plan(shown.result().document, state_in_plan_file(file))
+        self.job.secrets.learn(list(plan.secrets()))
         if troubles.describe_loss(self.deployment):
             troubles.refuse_if_any(self.job, self.deployment)
-        plan = Plan.of_creations(transcript.only_creations())
-        planned = Planned(engine, request, file, plan, self.deployment.state, None, made_at, (shown, files))
-        self._fresh[engine.directory, request] = planned
-        return planned if outline and plan.changes else self.complete(planned)
-
-    def complete(self, planned: Planned) -> Planned:
-        if planned.details is None:
-            return planned
-        shown, files = planned.details
-        key = planned.engine.directory, planned.request
-        self._fresh.pop(key, None)  # An outline must not stay behind if this fails.
-        plan = shown.result()
-        self.job.secrets.learn(list(plan.secrets()))
         snapshot = self.keep(files, plan) if files else None
-        self._fresh[key] = dataclasses.replace(planned, plan=plan, snapshot=snapshot, details=None)
-        return self._fresh[key]
+        planned = Planned(engine, request, file, plan, self.deployment.state, snapshot, made_at)
+        self._fresh[engine.directory, request] = planned
+        return planned
+
+    def partial(self, failure: EngineError) -> Plan | None:
+        """Returns what the engine could plan before it failed, if it saved that."""
+        if not isinstance(failure, PlanFailed) or not failure.file.stat().st_size:
+            return None
+        try:
+            plan = failure.engine.show(failure.file)
+        except EngineError:
+            return None
+        self.job.secrets.learn(list(plan.secrets()))
+        return plan
 
     def run(self, request: PlanRequest, engine: Engine, trial: bool) -> tuple[Transcript, Path]:
         file = self.job.scratch / f"plan-{next(self.job.plan_numbers)}.tfplan"
@@ -118,8 +132,6 @@ class Planner:
         return time.time() - planned.made_at > self.job.stages.plan_max_age
 
     def _drop_plans(self) -> None:
-        wait(self._showing)
-        self._showing = []
         for planned in self._fresh.values():
             planned.file.unlink(missing_ok=True)
         self._fresh = {}
@@ -140,7 +152,17 @@ class Planner:
             return None
 
     def keep(self, files: Snapshot, plan: Plan) -> str:
-        """Credentials and ephemeral values are left out: a rollback must use today's."""
-        todays = plan.variables_only_for_providers() | self.deployment.workdir.declared.ephemeral
-        variables = {name: value for name, value in plan.variables.items() if name not in todays}
-        return self.sources.snapshots.save(msgspec.structs.replace(files, variables=variables))
+        """Stores the configuration that a plan was made from, and returns the snapshot's name.
+
+        Ephemeral values, and variables that only providers read, are left out: a rollback must use today's.
+        """
+        shared = plan.provider_variables & plan.resource_variables
+        shared |= named_outside_providers(plan.provider_variables - shared, self.sources.root)
+        credentials = shared & plan.sensitive_variables
+        todays = (plan.provider_variables - shared) | credentials | self.deployment.workdir.declared.ephemeral
+        snapshot = msgspec.structs.replace(
+            files,
+            variables={name: value for name, value in plan.variables.items() if name not in todays},
+            credentials={name: value for name, value in plan.variables.items() if name in credentials},
+        )
+        return self.sources.snapshots.save(snapshot)

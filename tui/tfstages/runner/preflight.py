@@ -21,7 +21,14 @@ def check(planner: Planner) -> None:
 def known_blocks(planner: Planner) -> set[str]:
     graph, state = planner.deployment.graph, planner.deployment.state
     blocks = graph.resources | graph.modules | {addresses.block_of(item.address) for item in state.objects}
+    blocks |= set(map(addresses.block_of, _changed_by_run(planner)))
     return {outer for block in blocks for outer in addresses.enclosing(block)}
+
+
+def _changed_by_run(planner: Planner) -> list[str]:
+    """A target stays valid to the end of the run that deletes what it names."""
+    run = planner.job.current_run
+    return [touch.original for touch in run.touches.values() if touch.root == planner.label] if run else []
 
 
 def check_names(planner: Planner) -> None:
@@ -89,6 +96,8 @@ def _check_stage_keys(planner: Planner, stage: Stage, plan: Plan, *, is_its_own:
         for found in expand(target, plan.blocks):
             parsed = addresses.parse(found)
             if (len(parsed.parts) == 1 and not parsed.is_keyed) or _exists(found, plan):
+                continue
+            if any(addresses.covers(found, address) for address in _changed_by_run(planner)):
                 continue
             instances = _instances_around(planner, found)
             if instances is None and is_its_own:

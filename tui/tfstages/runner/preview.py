@@ -84,7 +84,7 @@ def _preview_closing(planner: Planner, shown: set[tuple[str, str]], *, may_fail:
     if planner.deployment.stages[-1].is_rest:
         return
     try:
-        planned = planner.plan(EVERYTHING, trial=True)
+        planned = staging.plan(planner, EVERYTHING, trial=True).planned
     except EngineError:
         if may_fail:
             return

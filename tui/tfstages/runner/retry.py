@@ -201,7 +201,7 @@ class _Retry:
 
     def _is_finished(self, stage: Stage) -> bool:
         try:
-            plan = self._planner.plan(staging.request_for(self._planner, stage), trial=True).plan
+            plan = staging.plan(self._planner, staging.request_for(self._planner, stage), trial=True).planned.plan
         except EngineError:
             return False
         return not any(self._deployment.ownership.owner(change.address) == stage.name for change in plan.changes)
@@ -211,8 +211,8 @@ class _Retry:
         if all(self._job.run.stages.get(name) == "done" for name in self._job.run.asked):
             self._job.stage = None
             with contextlib.suppress(EngineError):  # Stages that were never applied may not be plannable.
-                if not self._planner.plan(EVERYTHING, trial=True).plan.changes:
-                    carry_out(self._job, lambda: apply.propose_outputs(self._planner))
+                if not staging.plan(self._planner, EVERYTHING, trial=True).planned.plan.changes:
+                    apply.write_outputs_and_metadata(self._planner)
 
 
 def untaint(job: Job, fleet: Fleet) -> str:

@@ -49,7 +49,7 @@ def _way_back(planner: Planner, planned: Planned, change: ResourceChange) -> Way
     earlier = touch.net if touch else None
     if change.importing or change.action == "move" or earlier == "imported":
         return "kept"
-    if change.deposed or change.action == "forget":
+    if change.deposed or change.action == "forget" or change.forgets_old:
         return "none"
     protected = is_protected(job.stages, change.address)
     if earlier in ("created", "lost", "nothing") or (change.action == "create" and earlier != "deleted"):

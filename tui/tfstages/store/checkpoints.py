@@ -14,6 +14,16 @@ from tfstages.store.jobs import JobFolder
 T = TypeVar("T")
 
 
+class OwedReplacement(Struct, frozen=True):
+    """A replacement that one plain apply would have made together with its causes."""
+
+    address: str
+    id: str | None  # of the object to replace
+    causes: list[str]
+    reason: str
+    run: int | None = None  # set if it is owed only within that run
+
+
 class Checkpoint(Struct):
     """Written before a step is applied. The state itself is beside it, as the engine gave it."""
 
@@ -22,6 +32,8 @@ class Checkpoint(Struct):
     baselines: dict[str, str]
     snapshot: str | None = None  # the configuration being applied
     aliases: dict[str, str] = {}  # a rollback's old addresses, to the run's
+    blocks: dict[str, str] = {}  # a digest of each changed resource's block
+    owes: list[OwedReplacement] = []  # once their causes are applied
 
 
 class Fingerprint(Struct, frozen=True):
@@ -90,6 +102,7 @@ class DeploymentFiles:
         self.known_state = folder / "known-state.json"
         self.unrecorded = folder / "unrecorded.json"  # until the operator has been told
         self.may_exist = folder / "may-exist.json"  # from then until each is in the state
+        self.owed = folder / "owed-replacements.json"
         self.unsaved = folder / "unsaved"
         self.pushed = folder / "pushed"
 

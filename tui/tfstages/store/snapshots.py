@@ -30,6 +30,7 @@ class Snapshot(Struct):
     folders: list[str]  # kept whole; of any other, only single files are
     borrowed: list[str]  # left out by the exclude list; a copy links to today's
     variables: dict[str, Any] = {}
+    credentials: dict[str, Any] = {}  # sensitive variables that both a provider and a resource read
 
 
 def digest_of(content: bytes) -> str:

@@ -2,16 +2,19 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from tfstages.model import address as addresses
 from tfstages.model import values
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
-from tfstages.model.resources import Action, ResourceChange
+from tfstages.model.resources import Action, ResourceChange, State
+from tfstages.terraform.state import parse_state
 
 _ACTIONS: dict[tuple[str, ...], Action] = {
     ("no-op",): "none",
@@ -30,12 +33,12 @@ _GRAPH_NODE = r'"\[root\] ((?:[^"\\]|\\.)*)"'
 @dataclass
 class Plan:
     document: dict[str, Any]
+    state_to_write: State | None = None  # what applying it would start from; None if the plan file is encrypted
 
-    @classmethod
-    def of_creations(cls, created: list[str]) -> "Plan":
-        """An outline: it has no values and no configuration."""
-        records = [{"address": address, "mode": "managed", "change": {"actions": ["create"]}} for address in created]
-        return cls({"resource_changes": records, "configuration": {}})
+    def without(self, addresses: set[str]) -> "Plan":
+        """Returns this plan less its changes to these instances."""
+        kept = [record for record in self.document.get("resource_changes") or () if record["address"] not in addresses]
+        return Plan(self.document | {"resource_changes": kept}, self.state_to_write) if addresses else self
 
     @cached_property
     def considered(self) -> list[ResourceChange]:
@@ -51,6 +54,29 @@ class Plan:
     @cached_property
     def changes(self) -> list[ResourceChange]:
         return [change for change in self.considered if change.action != "none"]
+
+    @cached_property
+    def invocations(self) -> list[ResourceChange]:
+        """The `action` blocks that the apply would invoke, each once, with everything that triggers it."""
+        records: dict[str, list[dict[str, Any]]] = {}
+        for record in self.document.get("action_invocations") or ():
+            records.setdefault(record["address"], []).append(record)
+        return [
+            ResourceChange(
+                address,
+                "invoke",
+                after=same[0].get("config_values"),
+                unknown=same[0].get("config_unknown"),
+                after_sensitive=same[0].get("config_sensitive"),
+                triggered_by=tuple(filter(None, map(_trigger, same))),
+            )
+            for address, same in records.items()
+        ]
+
+    @cached_property
+    def deferred_reads(self) -> set[str]:
+        """The data sources that are read only during the apply."""
+        return {record["address"] for record in self.document.get("resource_changes") or () if record["mode"] == "data"}
 
     @cached_property
     def drift(self) -> dict[str, ResourceChange]:
@@ -83,27 +109,33 @@ class Plan:
         """Every resource block and module call in the configuration, by address."""
         return dict(_blocks(self.document["configuration"].get("root_module", {}), ""))
 
-    def variables_only_for_providers(self) -> set[str]:
-        """The ones that carry credentials: a provider reads them, and they are sensitive or nothing else does."""
-        configuration = self.document["configuration"]
-        root = configuration.get("root_module", {})
-        providers = [
-            block for block in configuration.get("provider_config", {}).values() if "module_address" not in block
-        ]
-        calls = [call.get("expressions") for call in root.get("module_calls", {}).values()]
-        elsewhere = _variables_in([root.get("resources"), calls])
-        return (_variables_in(providers) - elsewhere) | (_variables_in(providers) & self._sensitive_variables())
+    @cached_property
+    def provider_variables(self) -> set[str]:
+        """The variables that the root module's provider blocks read."""
+        blocks = self.document["configuration"].get("provider_config", {}).values()
+        return _variables_in([block for block in blocks if "module_address" not in block])
 
-    def _sensitive_variables(self) -> set[str]:
+    @cached_property
+    def resource_variables(self) -> set[str]:
+        """The variables that the root module's resources and module calls read directly, and not through a local."""
+        root = self.document["configuration"].get("root_module", {})
+        calls = [
+            {key: part for key, part in call.items() if key != "module"}
+            for call in root.get("module_calls", {}).values()
+        ]
+        return _variables_in([root.get("resources"), calls])
+
+    @cached_property
+    def sensitive_variables(self) -> set[str]:
         declared = self.document["configuration"].get("root_module", {}).get("variables", {})
         return {name for name, variable in declared.items() if variable.get("sensitive")}
 
     def secrets(self) -> Iterator[Any]:
-        for change in (*self.considered, *self.drift.values(), *self.outputs):
+        for change in (*self.considered, *self.invocations, *self.drift.values(), *self.outputs):
             yield from change.secrets()
         for resource in self.prior.values():
             yield from values.marked(resource.get("values"), resource.get("sensitive_values"))
-        yield from (self.variables.get(name) for name in self._sensitive_variables())
+        yield from (self.variables.get(name) for name in self.sensitive_variables)
 
     @cached_property
     def secret_ids(self) -> set[str]:
@@ -119,6 +151,25 @@ def parse_document(raw: bytes) -> dict[str, Any]:
     line = next(line for line in raw.splitlines() if line.startswith(b"{"))
     document: dict[str, Any] = json.loads(line)
     return document
+
+
+def state_in_plan_file(file: Path) -> State | None:
+    """Returns the refreshed state inside a saved plan, or None if the plan is encrypted.
+
+    `show -json` leaves out create_before_destroy and provider aliases, which only this copy has.
+    """
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return parse_state(archive.read("tfstate"))
+    except (zipfile.BadZipFile, KeyError):
+        return None
+
+
+def _trigger(invocation: dict[str, Any]) -> tuple[str, str] | None:
+    if (trigger := invocation.get("lifecycle_action_trigger")) is None:
+        return None
+    event = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", trigger["action_trigger_event"]).lower()
+    return event, trigger["triggering_resource_address"]
 
 
 def state_resources(state: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -153,7 +204,8 @@ def _change(record: dict[str, Any]) -> ResourceChange:
         previous=previous,
         deposed=record.get("deposed"),
         importing=importing,
-        create_first=actions == ("create", "delete"),
+        create_first=action == "replace" and actions[0] == "create",
+        forgets_old=action == "replace" and "forget" in actions,
         reason=record.get("action_reason"),
         forced_by=tuple(map(tuple, change.get("replace_paths") or ())),
     )

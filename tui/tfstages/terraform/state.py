@@ -9,6 +9,7 @@ import msgspec
 from tfstages.model.resources import State, StateObject
 from tfstages.model.values import child
 
+_METADATA = ("create_before_destroy", "schema_version", "skip_destroy")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
@@ -41,7 +42,7 @@ def parse_state(raw: bytes) -> State:
         is_data = resource["mode"] == "data"
         name = ".".join(filter(None, (resource.get("module"), "data" * is_data, resource["type"], resource["name"])))
         for instance in resource["instances"]:
-            objects.append(_object(name, is_data, instance))
+            objects.append(_object(name, is_data, instance, resource.get("provider")))
             secrets += [
                 _value_at(instance.get("attributes"), path) for path in instance.get("sensitive_attributes") or ()
             ]
@@ -56,7 +57,7 @@ def parse_state(raw: bytes) -> State:
     )
 
 
-def _object(name: str, is_data: bool, instance: dict[str, Any]) -> StateObject:
+def _object(name: str, is_data: bool, instance: dict[str, Any], provider: str | None) -> StateObject:
     key = instance.get("index_key")
     attributes = instance.get("attributes") or instance.get("attributes_flat") or {}
     identity = attributes.get("id")
@@ -68,6 +69,11 @@ def _object(name: str, is_data: bool, instance: dict[str, Any]) -> StateObject:
         deposed=instance.get("deposed"),
         is_data=is_data,
         depends_on=tuple(instance.get("dependencies") or ()),
+        metadata={
+            "provider": instance.get("provider", provider),
+            "dependencies": [] if is_data else sorted(instance.get("dependencies") or ()),
+            **{name: instance[name] for name in _METADATA if instance.get(name)},
+        },
     )
 
 

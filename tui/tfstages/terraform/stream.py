@@ -9,7 +9,7 @@ from tfstages.model.events import Level
 
 _LEVELS: dict[str, Level] = {"error": "error", "warn": "warning"}
 _TARGETING_NOTICES = ("Resource targeting is in effect", "Applied changes may be incomplete")
-_SILENT = {"version", "outputs", "planned_change", "refresh_complete"}
+_SILENT = {"version", "outputs", "planned_change", "planned_action_invocation", "refresh_complete"}
 _ID_IN_MESSAGE = re.compile(r" \[(?:id|name)=.*\]$", re.DOTALL)
 _STATE_DUMP = "Emergency state dump"
 
@@ -51,6 +51,8 @@ def _message(record: dict[str, Any]) -> Message:
     if kind == "diagnostic":
         return _diagnostic(record["diagnostic"])
     subject = record.get("hook") or record.get("change") or {}
+    if kind.startswith("action_"):
+        return Message(kind, text, "error" if kind == "action_errored" else "info", subject["action"]["addr"], "invoke")
     if kind != "provision_progress":
         # An ID can be a secret that nothing has marked yet.
         text = _ID_IN_MESSAGE.sub("", text)
@@ -59,7 +61,7 @@ def _message(record: dict[str, Any]) -> Message:
         "" if kind in _SILENT else text,
         "error" if kind.endswith("_errored") else _LEVELS.get(record.get("@level", ""), "info"),
         subject.get("resource", {}).get("addr"),
-        "adopt" if subject.keys() & {"previous_resource", "importing"} else subject.get("action", ""),
+        subject.get("action", ""),
         subject.get("id_value"),
         counts=record.get("changes"),
     )
@@ -90,7 +92,6 @@ class Transcript:
     errored: set[tuple[str, str]] = field(default_factory=set)
     ids: dict[str, str] = field(default_factory=dict)
     state_dump: bytes = b""
-    planned: list[tuple[str, str]] = field(default_factory=list)
     counts: dict[str, Any] | None = None  # of the closing summary
 
     @property
@@ -101,21 +102,13 @@ class Transcript:
     def summarised(self) -> bool:
         return self.counts is not None
 
-    def only_creations(self) -> list[str]:
-        """What a plan creates, if both its list and its summary say that it does nothing else."""
-        created = [address for address, action in self.planned if action == "create"]
-        numbers = {name: number for name, number in (self.counts or {}).items() if number and name != "operation"}
-        listed = {action for _, action in self.planned} <= {"create", "read"}
-        return created if listed and numbers == {"add": len(created)} else []
-
     def note(self, message: Message) -> None:
         hooks = {"apply_start": self.started, "apply_complete": self.completed, "apply_errored": self.errored}
+        hooks |= {"action_start": self.started, "action_complete": self.completed, "action_errored": self.errored}
         if message.type in hooks and message.address:
             hooks[message.type].add((message.address, message.action))
             if message.type == "apply_complete" and message.id:
                 self.ids[message.address] = message.id
-        elif message.type == "planned_change":
-            self.planned.append((message.address or "", message.action))
         elif message.type == "change_summary":
             self.counts = message.counts or {}
         elif message.error:

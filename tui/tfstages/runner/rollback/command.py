@@ -15,7 +15,7 @@ from tfstages.model.stages import Stage
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner import git, moves, way_back
 from tfstages.runner.approval import Approved, decide
-from tfstages.runner.describe import describe
+from tfstages.runner.describe import describe, describe_invocation
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
 from tfstages.runner.planner import NOTHING, Planner
@@ -185,7 +185,11 @@ class _Rollback:
             planner: Planner = preparation.ledger.planner
             approved.add(planner.label, [ResourceChange(name, "move") for name in preparation.ledger.moves])
             for entry in preparation.scope:
-                if entry.result and entry.result.outcome in ("not restored", "may exist outside state"):
+                if entry.result and entry.result.outcome in (
+                    "not restored",
+                    "may exist outside state",
+                    "cannot be undone",
+                ):
                     name = labelled(planner.label, entry.address)
                     review.warnings.append(
                         self._job.secrets.scrub(f"{name}: {entry.result.outcome}: {entry.result.detail}")
@@ -205,6 +209,11 @@ class _Rollback:
                 change.reach, change.wider = "the engine cannot leave it out", True
                 review.changes.append(change)
                 approved.add(planner.label, [raw])
+            for raw in preparation.invocations:
+                change = describe_invocation(raw, planner.label, None, self._job.secrets)
+                change.reach, change.wider = "the rollback's changes trigger it", True
+                review.changes.append(change)
+            approved.add(planner.label, preparation.invocations)
             review.concerns += dict.fromkeys(preparation.concerns)
         return review
 

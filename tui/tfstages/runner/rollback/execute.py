@@ -176,9 +176,10 @@ class Execution:
         if comparison.wrong:
             entry.settle("not restored", f"it differs from the checkpoint in {listing(comparison.wrong, 4)}")
         elif entry.touch.net != "updated":
-            entry.settle(
-                "recreated", f"new identity, its data does not come back{self._preparation.left_behind(entry)}"
-            )
+            detail = f"new identity, its data does not come back{self._preparation.left_behind(entry)}"
+            if entry.verified_against and entry.verified_against.forgets_old:
+                detail += "; the object that it replaces was forgotten, not destroyed"
+            entry.settle("recreated", detail)
         elif comparison.provider_set:
             entry.settle("restored", f"but for what the provider sets: {listing(comparison.provider_set, 4)}")
         else:

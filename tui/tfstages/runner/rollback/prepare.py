@@ -12,6 +12,7 @@ from tfstages.runner.rollback import compare, removals
 from tfstages.runner.rollback.entries import Entry, Ledger
 from tfstages.runner.rollback.reverts import Reverts, Trial
 from tfstages.terraform.engine import EngineError
+from tfstages.terraform.plan import Plan
 
 _NEEDS_PERSON = "it needs a person: run `tfstages rollback`"
 _UNDOING: dict[str, Action] = {"updated": "update", "replaced": "replace", "deleted": "create"}
@@ -24,6 +25,7 @@ class Preparation:
         self.reverts = Reverts(ledger)
         self.scope: list[Entry] = []
         self.extra: list[ResourceChange] = []  # changes to resources that the run did not touch
+        self.invocations: list[ResourceChange] = []  # actions that the rollback's own changes trigger
         self.concerns: list[str] = []
         self.bystanders: set[str] = set()
         self._named = named
@@ -43,7 +45,7 @@ class Preparation:
             self._admit(entry)
         while True:
             before = self._standing()
-            self.concerns, self.extra = [], []
+            self.concerns, self.extra, self.invocations = [], [], []
             self._follow_dependents()
             self._plan_reverts()
             self._follow_dependents()
@@ -81,6 +83,8 @@ class Preparation:
         touch, ledger = entry.touch, self.ledger
         if touch.net == "lost" or (touch.net == "nothing" and touch.kinds[-1] == "lost"):
             entry.settle("may exist outside state", _how_to_check(entry))
+        elif touch.net == "invoked":
+            entry.settle("cannot be undone", "the run invoked this action")
         elif touch.net == "moved":
             entry.settle("kept", f"the same object, moved from {entry.then}")
         elif touch.net == "imported" and {"updated", "replaced", "deleted"}.isdisjoint(touch.kinds):
@@ -167,6 +171,8 @@ class Preparation:
                 entry.preview = change
                 if trial.planned and compare.overwrites_drift(entry, trial.planned.plan.drift.get(entry.then)):
                     self._drifted.add(entry)
+            if trial.planned:
+                self._note_invocations(trial.planned.plan, {entry.then: entry for entry in trial.matching})
             for change in trial.extra:
                 other, cause_entry = self.ledger.entries.get(change.address), next(iter(trial.matching))
                 if other and (other.is_removal or other.is_revert):
@@ -177,6 +183,14 @@ class Preparation:
                     self.extra.append(change)
         for entry in waiting:
             entry.preview = self._expected_change(entry)
+
+    def _note_invocations(self, plan: Plan, planned: dict[str, Entry]) -> None:
+        if not self._unattended:
+            self.invocations += plan.invocations
+            return
+        for invocation in plan.invocations:
+            for entry in (planned[name] for _, name in invocation.triggered_by if name in planned):
+                entry.settle("not restored", f"that would invoke {invocation.address}, so {_NEEDS_PERSON}")
 
     def _waiting(self, trials: list[Trial], wanted: list[Entry]) -> list[Entry]:
         """Entries that can be judged only once their dependencies are back, which another plan does."""
@@ -243,6 +257,11 @@ class Preparation:
             entry.preview = by_address.get(entry.address) or ResourceChange(entry.address, "delete")
             if compare.overwrites_drift(entry, plan.drift.get(entry.address)):
                 self._drifted.add(entry)
+            if entry.preview.action == "forget":
+                entry.settle(
+                    "not restored", "it has `destroy = false`, so the engine would only drop it from the state"
+                )
+        self._note_invocations(plan, {entry.address: entry for entry in going})
         self._todays_blocks = plan.blocks
         for entry in self.active:
             if entry.takes_along and not self.may_take_along(entry, self.reverts.trial([entry])):

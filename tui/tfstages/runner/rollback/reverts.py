@@ -7,27 +7,26 @@ from dataclasses import dataclass, field
 import msgspec
 
 from tfstages.model import address as addresses
+from tfstages.model import values
 from tfstages.model.errors import Refused
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.text import listing
+from tfstages.runner.pins import pin
 from tfstages.runner.planner import Planned
 from tfstages.runner.private_copy import PrivateCopy
+from tfstages.runner.repeats import IGNORE_CHANGES, trips_over_pin
 from tfstages.runner.rollback import compare
 from tfstages.runner.rollback.entries import Entry, Ledger
+from tfstages.store.snapshots import Snapshot
 from tfstages.terraform.engine import EngineError, PlanRequest
 
-_IGNORE_CHANGES = "lifecycle { ignore_changes = all }"
 _KNOWN_LATER = ("Invalid count argument", "Invalid for_each argument")
 
 
 def pins(blocks: Iterable[str], ledger: Ledger) -> list[str]:
-    """Targets that hold dependencies as they are.
-
-    The engine plans only the targeted instances of a resource, even when it is also a dependency. With a key
-    that no instance has, it plans none, and dependents read its values from the state.
-    """
+    """Returns targets that keep these dependencies out of a plan."""
     present = {addresses.block_of(address) for address in ledger.state.managed}
-    return [f'{block}["tfstages-pinned"]' for block in sorted(present.intersection(blocks))]
+    return [pin(block) for block in sorted(present.intersection(blocks))]
 
 
 @dataclass
@@ -51,7 +50,7 @@ class Reverts:
         """Raises Refused with the cause."""
         if baseline not in self._copies:
             try:
-                copy = PrivateCopy(self._planner, self._planner.sources.snapshots.load(baseline))
+                copy = PrivateCopy(self._planner, self._snapshot(baseline))
                 copy.initialise()
                 copy.graph  # noqa: B018 - fails here if the configuration does not load
                 self._copies[baseline] = copy
@@ -60,6 +59,17 @@ class Reverts:
         if isinstance(found := self._copies[baseline], str):
             raise Refused(found)
         return found
+
+    def _snapshot(self, name: str) -> Snapshot:
+        """A credential that a resource reads too goes back only if the run wrote over it. Otherwise today's is used."""
+        snapshot = self._planner.sources.snapshots.load(name)
+        changes = [entry.original for entry in self._ledger.entries.values()]
+        overwritten = {
+            variable: value
+            for variable, value in snapshot.credentials.items()
+            if any(_holds(change.before, value) and not _holds(change.after, value) for change in changes)
+        }
+        return msgspec.structs.replace(snapshot, variables=snapshot.variables | overwritten)
 
     def dependencies(self, entry: Entry) -> set[str]:
         """Blocks, under their names in the baseline."""
@@ -113,13 +123,23 @@ class Reverts:
             if now in ledger.state.managed and addresses.block_of(then) in own | dependencies
         }
         copy.set_moves(moves)
-        # A moved dependency has to be targeted, so it is held as it is in another way.
-        with contextlib.suppress(Refused):
-            copy.set_overrides(dict.fromkeys(set(map(addresses.block_of, moves.values())) - own, _IGNORE_CHANGES))
         trial.aliases = {then: now for now, then in ledger.moves.items()}
         targets += [name for move in moves.items() for name in move]
-        held = pins(dependencies - set(map(addresses.block_of, targets)), ledger)
-        return self._planner.plan(PlanRequest((*sorted(set(targets)), *held)), engine=copy.engine, trial=True)
+
+        def plan_ignoring(ignored: set[str]) -> Planned:
+            with contextlib.suppress(Refused):
+                copy.set_overrides(dict.fromkeys(ignored, IGNORE_CHANGES))
+            held = pins(dependencies - ignored - set(map(addresses.block_of, targets)), ledger)
+            return self._planner.plan(PlanRequest((*sorted(set(targets)), *held)), engine=copy.engine, trial=True)
+
+        # A dependency that was moved, or that replace_triggered_by names, has to be in the plan and cannot be pinned.
+        moved = set(map(addresses.block_of, moves.values())) - own
+        try:
+            return plan_ignoring(moved)
+        except EngineError as error:
+            if not trips_over_pin(error):
+                raise
+        return plan_ignoring(moved | (dependencies & set(map(addresses.block_of, ledger.state.managed))))
 
     def _without_unplannable(self, entries: list[Entry], error: EngineError, trial: Trial) -> list[Entry]:
         """The engine does not say whose count is unknown, so the furthest dependents step back first."""
@@ -175,3 +195,8 @@ class Reverts:
                 cause = f"putting it back would also {change.action} {change.address}, which the run did not create"
                 failing |= dict.fromkeys(culprits, cause)
         return failing
+
+
+def _holds(attributes: object, value: object) -> bool:
+    texts = [str(leaf) for leaf in values.leaves(attributes)]
+    return all(any(str(part) in text for text in texts) for part in values.leaves(value))
