@@ -4,7 +4,7 @@ from support.journals import Recorder
 from support.operating import STAGES, Desk, watching
 from tfstages.model import events
 from tfstages.store.layout import Store
-from tfstages.ui.console import Console
+from tfstages.ui.screens.live import Console
 
 
 @pytest.fixture

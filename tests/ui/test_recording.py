@@ -3,7 +3,8 @@ import pytest
 from support.operating import watching
 from tfstages.model import events
 from tfstages.model.review import Change
-from tfstages.ui.replay import Recording, Replay
+from tfstages.ui.recording import Recording
+from tfstages.ui.screens.replay import Replay
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from textual import events as terminal
 
 from tfstages.model import events
 from tfstages.model.review import Attribute, Change
-from tfstages.ui.review import QUIET_SECONDS, key_clock
+from tfstages.ui.screens.review import QUIET_SECONDS, key_clock
 
 CHANGES = [
     Change("a.new", "create", stage="apps", attributes=[Attribute("size", None, "3")]),

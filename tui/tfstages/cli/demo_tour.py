@@ -84,7 +84,7 @@ class Tour:
         return Exit.DONE
 
     def _scene(self, file: Path, steps: Sequence[script.Step], auto: bool) -> bool:
-        from tfstages.ui.console import Console
+        from tfstages.ui.screens.live import Console
         from tfstages.ui.tour import TourApp
 
         self._operators.append(operator := Operator(Settings(str(file))))

@@ -25,6 +25,6 @@ def replay(settings: Settings, run: int | None, speed: float) -> None:
         raise BadInput(f"{settings.file} has no run to replay yet.")
     require_terminal()
     from tfstages.ui.app import StagesApp
-    from tfstages.ui.replay import Replay
+    from tfstages.ui.screens.replay import Replay
 
     StagesApp(lambda: Replay(jobs, str(store.folder), speed), ascii_only=wants_ascii(settings)).show()

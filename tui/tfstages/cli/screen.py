@@ -132,7 +132,7 @@ def open_screen(settings: Settings) -> int:
     # The engine reads the state while Textual is being imported.
     inventory = operator.survey_at_once(stages) if stages else None
     from tfstages.ui.app import StagesApp
-    from tfstages.ui.console import Console
+    from tfstages.ui.screens.live import Console
 
     if not stages:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # A question may open at once, and these keys came before it.

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from textual import events as terminal
@@ -16,10 +17,10 @@ from textual.screen import Screen
 
 from tfstages.model.errors import Failed
 from tfstages.ui.keys import key_name
-from tfstages.ui.run_screen import RunScreen
+from tfstages.ui.screens.base import Host, View
+from tfstages.ui.screens.run import RunScreen
 from tfstages.ui.spans import Spans
 from tfstages.ui.style import AsciiFilter
-from tfstages.ui.view import View
 
 
 def _keys_of(event: terminal.Key) -> list[str]:
@@ -166,3 +167,7 @@ class StagesApp(App[str | None], inherit_bindings=False):
             raise self._crash
         if parting:
             print(parting, file=sys.stderr)
+
+
+if TYPE_CHECKING:
+    _host: type[Host] = StagesApp  # Has mypy check that the app provides all that the screens ask of it.

@@ -6,7 +6,7 @@ from tfstages.model.outline import Item
 from tfstages.model.present import Line
 from tfstages.model.summary import INTERRUPTED
 from tfstages.model.text import duration
-from tfstages.ui.view import Hint
+from tfstages.ui.keys import Hint
 
 _ENDINGS: dict[int, str] = {Exit.DONE: "good", Exit.FAILED: "error"}
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from tfstages.model.present import Line, Parts
 
+Hint = tuple[str, str]  # a key, and a word or two on what it does
+
 
 class Key(NamedTuple):
     key: str

@@ -8,11 +8,11 @@ from tfstages.demo.example import Example
 from tfstages.demo.script import CHAPTERS, Outcome, Step
 from tfstages.model.errors import Exit
 from tfstages.ui.app import StagesApp
-from tfstages.ui.console import Console
 from tfstages.ui.keys import ACTING, key_name
-from tfstages.ui.review import Question, key_clock
+from tfstages.ui.screens.base import View
+from tfstages.ui.screens.live import Console
+from tfstages.ui.screens.review import Question, key_clock
 from tfstages.ui.spans import Spans, apart, joined, wrap
-from tfstages.ui.view import View
 
 _CHANGING = {key.action for key in ACTING} | {"approve", "decline"}
 _ACTION_OF = Console.ACTIONS | {"y": "approve"}

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from tfstages.model.present import Parts
-from tfstages.ui.document import Document
-from tfstages.ui.pane import Chooser, Pane
-from tfstages.ui.spans import Spans, fit, highlighted
-from tfstages.ui.view import Hint, View
+from tfstages.ui.keys import Hint
+from tfstages.ui.screens.base import View
+from tfstages.ui.spans import Spans
+from tfstages.ui.widgets.document import Document
 
 Header = Callable[[int], list[Spans]]
 
@@ -46,38 +46,3 @@ class Pager(Page):
 
     def do_previous_change(self) -> None:
         self.document.next_change(-1)
-
-
-class _Runs(Chooser):
-    def __init__(self, runs: list[str]) -> None:
-        super().__init__()
-        self._runs = runs
-
-    def length(self) -> int:
-        return len(self._runs)
-
-    def heading(self) -> Spans:
-        return [("History" if self._runs else "History: nothing has been run yet", "")]
-
-    def line(self, number: int, width: int) -> Spans:
-        line = fit([(self._runs[number], "")], width)
-        return highlighted(line) if number == self.cursor else line
-
-
-class History(Page):
-    ACTIONS = Page.ACTIONS | {"h": "back", "enter": "open"}
-
-    def __init__(self, runs: list[str], open_run: Callable[[int], None], header: Header) -> None:
-        self._runs, self._open_run = _Runs(runs), open_run
-        super().__init__(self._runs, header)
-
-    def hints(self) -> list[Hint]:
-        return [*[("enter", "open the run and its log")] * bool(self._runs.length()), ("escape", "back")]
-
-    def do_open(self) -> None:
-        if self._runs.length():
-            self._open_run(self._runs.cursor)
-
-    def on_pane_touched(self, event: Pane.Touched) -> None:
-        if event.opened:
-            self.do_open()

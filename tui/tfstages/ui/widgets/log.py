@@ -9,9 +9,9 @@ from itertools import chain
 from tfstages.model.events import Log
 from tfstages.model.outline import Item
 from tfstages.store.log_index import LogIndex
-from tfstages.ui.pane import Pane
 from tfstages.ui.spans import Spans, safe, wrap
 from tfstages.ui.style import TONES
+from tfstages.ui.widgets.pane import Pane
 
 _WIDTH_WITH_TIMES = 90
 _COLUMNS_PER_STEP = 20

@@ -6,9 +6,9 @@ from heapq import nlargest
 from tfstages.model.board import Board
 from tfstages.model.text import duration
 from tfstages.model.timeline import Period, timeline
-from tfstages.ui.pane import Pane
 from tfstages.ui.spans import Spans, fit, shorten
 from tfstages.ui.style import look
+from tfstages.ui.widgets.pane import Pane
 
 _MOST_ROWS_FOLLOWED_CLOSELY = 500  # with more, it is worked out once a second
 

@@ -8,9 +8,9 @@ from tfstages.model.estimates import Estimates
 from tfstages.model.outline import Item, Outline, module_of
 from tfstages.model.summary import elapsed
 from tfstages.model.text import count, duration
-from tfstages.ui.pane import Chooser
 from tfstages.ui.spans import Spans, fit, highlighted, joined, shorten
 from tfstages.ui.style import TONES, look
+from tfstages.ui.widgets.pane import Chooser
 
 NO_STAGE = "in no stage"
 NOTABLE = ("failed", "not restored", "running")

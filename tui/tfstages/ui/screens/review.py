@@ -7,9 +7,10 @@ from textual import _time
 from textual.strip import Strip
 
 from tfstages.model.present import Line, Parts
-from tfstages.ui.document import Document
-from tfstages.ui.pager import Header, Pager
-from tfstages.ui.view import Hint, Prompt
+from tfstages.ui.keys import Hint
+from tfstages.ui.screens.base import Prompt
+from tfstages.ui.screens.pager import Header, Pager
+from tfstages.ui.widgets.document import Document
 
 # A key that is held down, or hammered over a slow link, keeps arriving after the question has appeared.
 QUIET_SECONDS = 0.4
@@ -69,7 +70,7 @@ class Question(Pager):
         return [("y", self._verb), ("n", "decline"), *self.reading_hints()]
 
     def press(self, key: str, at: float) -> None:
-        app = self.stage_app
+        app = self.host
         early = at < self._plan.shown_at
         if key == "y" and not self.prompt and (early or at - app.stray_y < QUIET_SECONDS):
             app.stray_y = at
@@ -78,7 +79,7 @@ class Question(Pager):
             super().press(key, at)
 
     def _close(self, approved: bool) -> None:
-        self.stage_app.close(self)
+        self.host.close(self)
         self._answer(approved)
 
     def do_approve(self) -> None:
@@ -100,7 +101,7 @@ class RunReview(Question):
         return super().hints() + [("l", "log"), ("q", "leave")] * (not self.prompt)
 
     def do_leave(self) -> None:
-        self.stage_app.main.do_leave()
+        self.host.main.do_leave()
 
     def do_cancel(self) -> None:
-        self.stage_app.main.perform("cancel")
+        self.host.main.perform("cancel")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 from textual import events as terminal
 from textual.app import ComposeResult
@@ -10,15 +10,12 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from tfstages.model.present import Line
-from tfstages.ui.keys import key_name
-from tfstages.ui.pane import Bar, Canvas, Pane
+from tfstages.ui.keys import Hint, key_name
 from tfstages.ui.spans import Spans, joined, paragraph, safe, width_of
 from tfstages.ui.style import KEY
+from tfstages.ui.widgets.canvas import Bar, Canvas
+from tfstages.ui.widgets.pane import Pane
 
-if TYPE_CHECKING:
-    from tfstages.ui.app import StagesApp
-
-Hint = tuple[str, str]  # key, what it does
 _FAR = 1 << 40
 _LINES = {"down": 1, "j": 1, "up": -1, "k": -1, "end": _FAR, "G": _FAR, "home": -_FAR, "g": -_FAR}
 _PAGES = {"pagedown": 1, "ctrl+d": 1, "pageup": -1, "ctrl+u": -1}
@@ -32,6 +29,50 @@ class Prompt:
     entered: Callable[[str], None]
     text: str = ""
     changed: Callable[[str], None] = lambda _: None
+
+
+class MainScreen(Protocol):
+    """What other screens may ask of the screen at the bottom of the stack."""
+
+    def notice(self) -> Line | None:
+        """Return a message that every screen on top must show, if there is one."""
+
+    def list_hints(self) -> list[Hint]:
+        """Return the key hints of the resource list."""
+
+    def perform(self, action: str) -> None:
+        """Run the named action, if the app allows it."""
+
+    def do_leave(self) -> None:
+        """Leave the app."""
+
+
+class Host(Protocol):
+    """What a screen may ask of the app. The app imports the screens, so they cannot import its class."""
+
+    stray_y: float
+
+    @property
+    def main(self) -> MainScreen:
+        """The screen at the bottom of the stack."""
+
+    def caption(self, width: int) -> list[Spans]:
+        """Return the lines that every screen shows above its key hints."""
+
+    def allows(self, action: str) -> bool:
+        """Return whether the named action may run now."""
+
+    def press(self, key: str, at: float) -> None:
+        """Handle a key that arrived at the time `at`."""
+
+    def close(self, view: "View") -> None:
+        """Close a screen and every screen on top of it."""
+
+    def redraw(self) -> None:
+        """Bring the visible screen up to date."""
+
+    def leave(self) -> None:
+        """Exit the app."""
 
 
 class View(Screen[None], inherit_bindings=False):
@@ -49,14 +90,14 @@ class View(Screen[None], inherit_bindings=False):
         self._flash: Line | None = None
 
     @property
-    def stage_app(self) -> "StagesApp":
-        return cast("StagesApp", self.app)
+    def host(self) -> Host:
+        return cast(Host, self.app)
 
     def compose(self) -> ComposeResult:
         yield Bar(self.header)
         yield from self.body()
         yield Bar(self._status_lines)
-        yield Bar(self.stage_app.caption)
+        yield Bar(self.host.caption)
         yield Bar(lambda width: [joined(map(_hint, self._hints_in(width)), ("", ""))])
 
     def body(self) -> Iterable[Widget]:
@@ -67,7 +108,7 @@ class View(Screen[None], inherit_bindings=False):
         return [("escape", "back")]
 
     def status(self) -> Line | None:
-        return self.stage_app.main.notice()
+        return self.host.main.notice()
 
     def flash(self, text: str, tone: str = "warning") -> None:
         """In the status line, until the next key."""
@@ -125,9 +166,9 @@ class View(Screen[None], inherit_bindings=False):
     def _answer_interrupt(self, key: str) -> None:
         self.interrupted = key not in ("q", "l", "x", "c", "escape")
         if key in ("q", "l"):
-            self.stage_app.main.perform("leave")
+            self.host.main.perform("leave")
         elif key in ("x", "c"):
-            self.stage_app.main.perform("cancel")
+            self.host.main.perform("cancel")
 
     def _type(self, prompt: Prompt, key: str) -> bool:
         if key == "enter":
@@ -154,12 +195,12 @@ class View(Screen[None], inherit_bindings=False):
             self.pane.toggle()
 
     def perform(self, action: str) -> None:
-        if self.stage_app.allows(action):
+        if self.host.allows(action):
             getattr(self, f"do_{action}")()
         self.redraw()
 
     def do_back(self) -> None:
-        self.stage_app.close(self)
+        self.host.close(self)
 
     def activate(self, pane: Pane) -> None:
         self.pane.active = False
@@ -173,7 +214,7 @@ class View(Screen[None], inherit_bindings=False):
             reached = 0
             for hint in self._hints_in(self.size.width):
                 if event.screen_x < (reached := reached + width_of(_hint(hint))):
-                    self.stage_app.press(hint[0], event.time)
+                    self.host.press(hint[0], event.time)
                     return
 
 

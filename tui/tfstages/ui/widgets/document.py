@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate, chain
 
 from tfstages.model.present import SIGNS, Line, Parts
-from tfstages.ui.pane import Pane
 from tfstages.ui.spans import Spans, highlighted, shorten, toned, wrap
+from tfstages.ui.widgets.pane import Pane
 
 _NEVER_FOLDED = ("warning", "replace")
 

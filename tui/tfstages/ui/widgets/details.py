@@ -12,9 +12,9 @@ from tfstages.model.findings import Findings
 from tfstages.model.outline import Item
 from tfstages.model.present import Line, Parts
 from tfstages.model.review import Attribute
-from tfstages.ui.pane import WIDE, Pane, is_roomy
-from tfstages.ui.resources import NO_STAGE, ResourceList
 from tfstages.ui.spans import Spans, paragraph, toned, wrap
+from tfstages.ui.widgets.pane import WIDE, Pane, is_roomy
+from tfstages.ui.widgets.resource_list import NO_STAGE, ResourceList
 
 _MOST_LETTERS_IN_BRIEF = 2000
 

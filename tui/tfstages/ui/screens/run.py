@@ -12,17 +12,18 @@ from tfstages.model.outline import Item
 from tfstages.model.present import Line
 from tfstages.model.run import BROKEN
 from tfstages.ui import guidance
-from tfstages.ui.details import DetailPane, details, title_of
 from tfstages.ui.feed import Feed, News
-from tfstages.ui.header import Pipeline, header
-from tfstages.ui.keys import LOOKING, Key, help_parts
-from tfstages.ui.log import LogPane
-from tfstages.ui.pager import Page, Pager
-from tfstages.ui.pane import WIDE, Bar, Pane, is_roomy
-from tfstages.ui.resources import NOTABLE, ResourceList
+from tfstages.ui.keys import LOOKING, Hint, Key, help_parts
+from tfstages.ui.screens.base import Prompt, View
+from tfstages.ui.screens.pager import Page, Pager
 from tfstages.ui.spans import Spans
-from tfstages.ui.timeline import TimelinePane
-from tfstages.ui.view import Hint, Prompt, View
+from tfstages.ui.widgets.canvas import Bar
+from tfstages.ui.widgets.details import DetailPane, details, title_of
+from tfstages.ui.widgets.header import Pipeline, header
+from tfstages.ui.widgets.log import LogPane
+from tfstages.ui.widgets.pane import WIDE, Pane, is_roomy
+from tfstages.ui.widgets.resource_list import NOTABLE, ResourceList
+from tfstages.ui.widgets.timeline import TimelinePane
 
 _POLL_SECONDS = 0.025
 _REPAINT_SECONDS = 0.125  # a line still shows within 250 ms, at a fraction of the bytes
@@ -95,7 +96,7 @@ class RunScreen(View):
             self._painted, self._painted_at = moment, time.monotonic()
             self._absorb(news, reshaped=urgent)
             self.react(news)
-            self.stage_app.redraw()
+            self.host.redraw()
 
     def _absorb(self, news: News, *, reshaped: bool) -> None:
         if news.reloaded:
@@ -163,7 +164,7 @@ class RunScreen(View):
         return False
 
     def status(self) -> Line | None:
-        return self.stage_app.main.notice() or guidance.status(self.board, self.feed.live, self.feed.now())
+        return self.host.main.notice() or guidance.status(self.board, self.feed.live, self.feed.now())
 
     def hints(self) -> list[Hint]:
         if self.prompt:
@@ -269,4 +270,4 @@ class RunScreen(View):
         self.app.action_command_palette()
 
     def do_leave(self) -> None:
-        self.stage_app.close(self)
+        self.host.close(self)

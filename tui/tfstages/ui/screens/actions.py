@@ -1,0 +1,159 @@
+"""The live screen: the keys that start, approve and stop jobs."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from tfstages.model import events
+from tfstages.model.errors import Stop
+from tfstages.model.findings import Findings, Query
+from tfstages.model.present import FORCE_WARNING, Line
+from tfstages.store.jobs import JobFolder
+from tfstages.store.layout import Store
+from tfstages.ui.feed import CurrentFeed, News
+from tfstages.ui.screens.review import Question
+from tfstages.ui.screens.run import RunScreen
+
+T = TypeVar("T")
+
+
+class Operator(Protocol):
+    """What the screen may do beyond reading the journal. Each may raise Stop."""
+
+    store: Store
+
+    def stages(self) -> list[events.StageInfo]: ...
+    def start(self, request: events.Request) -> JobFolder: ...
+    def survey(self, query: Query) -> Future[Findings]: ...
+    def save_suggestion(self, text: str) -> None: ...
+
+
+class ActionScreen(RunScreen):
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(CurrentFeed(operator.store), str(operator.store.folder))
+        self._operator = operator
+        self.starting = False
+        self.refusal = ""  # why the last job could not be started
+        self._cancel_once_started = False
+        self._own_job: int | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.starting or (self.feed.live and self.board.unfinished)
+
+    def react(self, news: News) -> None:
+        super().react(news)
+        board = self.board
+        if board.job and self._own_job is not None and board.job.job >= self._own_job:
+            self.starting = False
+
+    def in_background(
+        self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
+    ) -> None:
+        """On a daemon thread, so that leaving never waits for a slow disk or backend."""
+        app, host = self.app, self.host
+
+        def finish(outcome: Future[T]) -> None:
+            try:
+                result = outcome.result()
+            except (Stop, OSError) as error:
+                (failed or partial(self.flash, tone="error"))(str(error))
+            else:
+                then(result)
+            host.redraw()
+
+        def run() -> None:
+            outcome: Future[T] = Future()
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+            if app.is_running:
+                self.call_later(finish, outcome)
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def start(self, command: events.CommandName, **asked: Any) -> None:
+        def started(job: JobFolder) -> None:
+            self._own_job = job.number
+            if self._cancel_once_started:
+                job.cancel()
+            self.react(News())
+
+        def failed(text: str) -> None:
+            self.starting, self.refusal = False, text
+            self.flash(text, "error")
+
+        if self.is_live:
+            self.flash("A run is live. Wait for it, or cancel it with x.")
+            return
+        self.starting, self._own_job, self._cancel_once_started, self.refusal = True, None, False, ""
+        self.in_background(partial(self._operator.start, events.Request(command, **asked)), started, failed)
+
+    def _on_resource(self, command: events.CommandName, **asked: Any) -> None:
+        if (item := self.resources.selection) and item.address:
+            self.start(command, addresses=(item.address,), root=item.root, **asked)
+        else:
+            self.flash("Select a resource first.")
+
+    def _on_stage(self, command: events.CommandName) -> None:
+        if (item := self.resources.selection) and item.stage:
+            self.start(command, stage=item.stage)
+        else:
+            self.flash("Select a stage first.")
+
+    @property
+    def _is_on_resource(self) -> bool:
+        return bool(self.resources.selection and self.resources.selection.address)
+
+    def do_apply(self) -> None:
+        self.start("apply")
+
+    def do_apply_stage(self) -> None:
+        self._on_stage("apply")
+
+    def do_plan(self) -> None:
+        self.start("plan")
+
+    def do_retry(self) -> None:
+        (self._on_resource if self._is_on_resource else self.start)("retry")
+
+    def do_taint(self) -> None:
+        self._on_resource("retry", taint=True)
+
+    def do_untaint(self) -> None:
+        self._on_resource("untaint")
+
+    def do_roll_back(self) -> None:
+        (self._on_resource if self._is_on_resource else self._on_stage)("rollback")
+
+    def do_roll_back_run(self) -> None:
+        self.start("rollback", whole_run=True)
+
+    def do_destroy(self) -> None:
+        self._on_stage("destroy")
+
+    def do_recover(self) -> None:
+        self.start("recover", reset=any(trouble.kind == "state lost" for trouble in self.board.troubles))
+
+    def do_cancel(self) -> None:
+        self._cancel_once_started = self.starting
+        if job := self._operator.store.live_job():
+            job.cancel()
+        elif not self.starting:
+            self.flash("No run is live.")
+
+    def do_force(self) -> None:
+        job = self.feed.job
+        if not (job and self.is_live and self.board.cancelling):
+            self.flash("Forcing is for a cancel that does not finish. Cancel with x first.")
+            return
+
+        def answer(wanted: bool) -> None:
+            if wanted:
+                job.cancel(force=True)
+
+        lines = [[Line(FORCE_WARNING, "warning")]]
+        self.app.push_screen(Question("Force the engine to stop?", lines, self.header, answer, verb="force"))
