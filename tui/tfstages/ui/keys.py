@@ -62,7 +62,7 @@ _MOVING = (
     (": Ctrl-P", "command palette"),
     ("Ctrl-C", "leave; during a run, asks whether to leave or cancel"),
 )
-_NAMES = {"enter": "Enter", "escape": "Esc", "space": "Space", "tab": "Tab", "ctrl+r": "Ctrl-R"}
+_NAMES = {"enter": "Enter", "escape": "Esc", "space": "Space", "tab": "Tab", "ctrl+r": "Ctrl-R", "down": "↓"}
 
 
 def key_name(key: str) -> str:

@@ -9,7 +9,6 @@ TONES = {
     "busy": "cyan", "create": "green", "update": "yellow", "untaint": "yellow", "replace": "bold red",
     "delete": "bold red", "forget": "magenta", "import": "cyan", "move": "cyan", "info": "", "none": "",
 }  # fmt: skip
-KEY = "bold cyan"
 _STATUS = {
     ("✓", "good"): ("done", "restored", "recreated", "kept"),
     ("↶", "forget"): ("rolled back", "removed", "destroyed"),

@@ -125,7 +125,7 @@ class TourApp(StagesApp):
         key, view = self._step.key, self.screen
         self._wait(_SECONDS_PER_LETTER)
         if isinstance(view, Question) and view.prompt and (review := self._console.board.review):
-            typed = view.prompt.text
+            typed = view.prompt_line.text
             key = "ctrl+u" if not review.confirm.startswith(typed) else review.confirm[len(typed) :][:1] or "enter"
         elif not isinstance(view, Question):
             self._return_to_list()

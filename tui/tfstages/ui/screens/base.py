@@ -1,34 +1,25 @@
 """What every screen has: a header, a pane that keys move in, a line to type in, and key hints."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Protocol, cast
 
-from textual import events as terminal
 from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widget import Widget
 
 from tfstages.model.present import Line
-from tfstages.ui.keys import Hint, key_name
-from tfstages.ui.spans import Spans, joined, paragraph, safe, width_of
-from tfstages.ui.style import KEY
+from tfstages.ui.keys import Hint
+from tfstages.ui.spans import Spans, joined, paragraph
 from tfstages.ui.widgets.canvas import Bar, Canvas
+from tfstages.ui.widgets.footer import HintFooter
 from tfstages.ui.widgets.pane import Pane
+from tfstages.ui.widgets.prompt import Prompt, PromptLine
 
 _FAR = 1 << 40
 _LINES = {"down": 1, "j": 1, "up": -1, "k": -1, "end": _FAR, "G": _FAR, "home": -_FAR, "g": -_FAR}
 _PAGES = {"pagedown": 1, "ctrl+d": 1, "pageup": -1, "ctrl+u": -1}
 _MOST_STATUS_LINES = 3
 _LEAVE_OR_CANCEL = [("q", "leave, and let it go on"), ("x", "cancel it gracefully"), ("escape", "stay")]
-
-
-@dataclass
-class Prompt:
-    label: Spans
-    entered: Callable[[str], None]
-    text: str = ""
-    changed: Callable[[str], None] = lambda _: None
 
 
 class MainScreen(Protocol):
@@ -80,12 +71,14 @@ class View(Screen[None], inherit_bindings=False):
     DEFAULT_CSS = "View { overflow: hidden hidden; }"
     ACTIONS: dict[str, str] = {"escape": "back"}
 
-    def __init__(self, pane: Pane, header: Callable[[int], list[Spans]]) -> None:
+    def __init__(self, pane: Pane, header: Callable[[int], list[Spans]], *, takes_text: bool = False) -> None:
         super().__init__()
         self.pane = pane
         self.pane.active = True
         self.header = header
-        self.prompt: Prompt | None = None
+        self.prompt_line = PromptLine()
+        self._footer = HintFooter()
+        self._takes_text = takes_text
         self.interrupted = False
         self._flash: Line | None = None
 
@@ -93,12 +86,20 @@ class View(Screen[None], inherit_bindings=False):
     def host(self) -> Host:
         return cast(Host, self.app)
 
+    @property
+    def prompt(self) -> Prompt | None:
+        """The request for text that is open, if there is one."""
+        return self.prompt_line.prompt
+
     def compose(self) -> ComposeResult:
         yield Bar(self.header)
         yield from self.body()
         yield Bar(self._status_lines)
+        if self._takes_text:  # Mounting an `Input` takes time, and most pages have no use for one.
+            yield self.prompt_line
         yield Bar(self.host.caption)
-        yield Bar(lambda width: [joined(map(_hint, self._hints_in(width)), ("", ""))])
+        self._update_bottom_lines()
+        yield self._footer
 
     def body(self) -> Iterable[Widget]:
         return [self.pane]
@@ -122,6 +123,7 @@ class View(Screen[None], inherit_bindings=False):
         if self.is_mounted and self.is_active:
             for canvas in self.walk_children(Canvas):
                 canvas.redraw()
+            self._update_bottom_lines()
 
     def on_screen_resume(self) -> None:
         self.redraw()
@@ -132,36 +134,31 @@ class View(Screen[None], inherit_bindings=False):
     def _status_lines(self, width: int) -> list[Spans]:
         if self.interrupted:
             return [[(" A run is live. Leave or cancel? ", "bold reverse yellow")]]
-        if prompt := self.prompt:
-            room = max(4, width - width_of(prompt.label) - 3)
-            return [[(" ", ""), *prompt.label, (prompt.text[-room:], "bold"), (" ", "reverse")]]
+        if self.prompt:
+            return []
         line = self._flash or self.status()
         rows = paragraph([line], width - 2, hang=0) if line else []
         if len(rows) > _MOST_STATUS_LINES:
             rows[_MOST_STATUS_LINES - 1 :] = [joined(rows[_MOST_STATUS_LINES - 1 :], (" ", ""))]
         return [[(" ", ""), *row] for row in rows]
 
-    def _hints_in(self, width: int) -> list[Hint]:
-        hints = list(_LEAVE_OR_CANCEL) if self.interrupted else self.hints()
-        while len(hints) > 2 and sum(width_of(_hint(hint)) for hint in hints) > width:
-            del hints[-3]
-        return hints
+    def _update_bottom_lines(self) -> None:
+        self.prompt_line.display = bool(self.prompt) and not self.interrupted
+        self._footer.show(_LEAVE_OR_CANCEL if self.interrupted else self.hints())
 
     def press(self, key: str, at: float) -> None:
         """`key` is the character, or the name of a key that has none. `at` is when it came."""
         self.unflash()
         if self.interrupted:
             self._answer_interrupt(key)
-        elif not (self.prompt and self._type(self.prompt, key)):
+        elif not self.prompt_line.press(key):
             self.handle(key, at)
         self.redraw()
 
     def paste(self, text: str) -> None:
         """Pasted text is never taken for commands."""
-        if self.prompt:
-            self.prompt.text += safe(text).strip()
-            self.prompt.changed(self.prompt.text)
-            self.redraw()
+        self.prompt_line.paste(text)
+        self.redraw()
 
     def _answer_interrupt(self, key: str) -> None:
         self.interrupted = key not in ("q", "l", "x", "c", "escape")
@@ -169,18 +166,6 @@ class View(Screen[None], inherit_bindings=False):
             self.host.main.perform("leave")
         elif key in ("x", "c"):
             self.host.main.perform("cancel")
-
-    def _type(self, prompt: Prompt, key: str) -> bool:
-        if key == "enter":
-            self.prompt = None
-            prompt.entered(prompt.text)
-        elif len(key) == 1 or key in ("space", "backspace", "ctrl+u"):
-            edited = {"space": f"{prompt.text} ", "backspace": prompt.text[:-1], "ctrl+u": ""}
-            prompt.text = edited.get(key, prompt.text + key)
-            prompt.changed(prompt.text)
-        else:
-            return False
-        return True
 
     def handle(self, key: str, at: float) -> None:
         if key in self.ACTIONS:
@@ -208,15 +193,3 @@ class View(Screen[None], inherit_bindings=False):
 
     def on_pane_touched(self, event: Pane.Touched) -> None:
         self.redraw()
-
-    def on_click(self, event: terminal.Click) -> None:
-        if event.screen_y == self.size.height - 1:
-            reached = 0
-            for hint in self._hints_in(self.size.width):
-                if event.screen_x < (reached := reached + width_of(_hint(hint))):
-                    self.host.press(hint[0], event.time)
-                    return
-
-
-def _hint(hint: Hint) -> Spans:
-    return [(f" {key_name(hint[0])}", KEY), (f" {hint[1]} ", "")]

@@ -21,9 +21,17 @@ class Page(View):
 class Pager(Page):
     ACTIONS = Page.ACTIONS | {"c": "fold_all", "tab": "next_change", "shift+tab": "previous_change"}
 
-    def __init__(self, title: str, lines: Iterable[Parts], header: Header, document: Document | None = None) -> None:
+    def __init__(
+        self,
+        title: str,
+        lines: Iterable[Parts],
+        header: Header,
+        document: Document | None = None,
+        *,
+        takes_text: bool = False,
+    ) -> None:
         self.document = document or Document(title, lines)
-        super().__init__(self.document, header)
+        super().__init__(self.document, header, takes_text=takes_text)
 
     def show(self, lines: Iterable[Parts]) -> None:
         self.document.show(lines)
@@ -31,7 +39,7 @@ class Pager(Page):
 
     def reading_hints(self) -> list[Hint]:
         below = self.document.lines_below
-        scroll = [("↓", f"{below} more" if below else "scroll")] if below or self.document.top else []
+        scroll = [("down", f"{below} more" if below else "scroll")] if below or self.document.top else []
         folds = [("space", "fold"), ("c", "fold all"), ("tab", "next")]
         return [*scroll, *folds[: 3 if len(self.document.changes) > 1 else len(self.document.changes)]]
 

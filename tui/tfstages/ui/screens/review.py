@@ -8,9 +8,9 @@ from textual.strip import Strip
 
 from tfstages.model.present import Line, Parts
 from tfstages.ui.keys import Hint
-from tfstages.ui.screens.base import Prompt
 from tfstages.ui.screens.pager import Header, Pager
 from tfstages.ui.widgets.document import Document
+from tfstages.ui.widgets.prompt import Prompt
 
 # A key that is held down, or hammered over a slow link, keeps arriving after the question has appeared.
 QUIET_SECONDS = 0.4
@@ -45,7 +45,7 @@ class Question(Pager):
         confirm: str = "",
     ) -> None:
         self._plan = _Plan(title, lines)
-        super().__init__(title, (), header, self._plan)
+        super().__init__(title, (), header, self._plan, takes_text=bool(confirm))
         self._answer, self._verb, self._confirm = answer, verb, confirm
         if confirm:
             self._ask_for_word()
@@ -59,7 +59,8 @@ class Question(Pager):
             if typed.strip() != self._confirm:
                 self._ask_for_word()
 
-        self.prompt = Prompt([("Type ", ""), (self._confirm, "bold red"), (" and Enter to go on: ", "")], check)
+        label = [("Type ", ""), (self._confirm, "bold red"), (" and Enter to go on: ", "")]
+        self.prompt_line.open(Prompt(label, check))
 
     def status(self) -> Line | None:
         return Line(f"Confirmed. Press y to {self._verb}.", "heading") if self._confirm else None

@@ -14,7 +14,7 @@ from tfstages.model.run import BROKEN
 from tfstages.ui import guidance
 from tfstages.ui.feed import Feed, News
 from tfstages.ui.keys import LOOKING, Hint, Key, help_parts
-from tfstages.ui.screens.base import Prompt, View
+from tfstages.ui.screens.base import View
 from tfstages.ui.screens.pager import Page, Pager
 from tfstages.ui.spans import Spans
 from tfstages.ui.widgets.canvas import Bar
@@ -22,6 +22,7 @@ from tfstages.ui.widgets.details import DetailPane, details, title_of
 from tfstages.ui.widgets.header import Pipeline, header
 from tfstages.ui.widgets.log import LogPane
 from tfstages.ui.widgets.pane import WIDE, Pane, is_roomy
+from tfstages.ui.widgets.prompt import Prompt
 from tfstages.ui.widgets.resource_list import NOTABLE, ResourceList
 from tfstages.ui.widgets.timeline import TimelinePane
 
@@ -55,7 +56,7 @@ class RunScreen(View):
         self.feed = feed
         self.resources = ResourceList(feed.now)
         self.log_pane = LogPane()
-        super().__init__(self.resources, lambda width: [header(self.board, folder, badge, width)])
+        super().__init__(self.resources, lambda width: [header(self.board, folder, badge, width)], takes_text=True)
         self._panes = Container(
             self.resources,
             DetailPane(self.resources, lambda: self.board),
@@ -211,7 +212,7 @@ class RunScreen(View):
         self.activate(self.log_pane if self._panes.has_class("full") else self.resources)
 
     def show_list(self) -> None:
-        self.prompt = None
+        self.prompt_line.close()
         self._panes.remove_class("full")
         self.activate(self.resources)
 
@@ -226,11 +227,11 @@ class RunScreen(View):
 
     def do_find(self) -> None:
         if self.log_pane.active:
-            self.prompt = Prompt([("Search the log: ", "")], self._search)
+            self.prompt_line.open(Prompt([("Search the log: ", "")], self._search))
         else:
             resources = self.resources
             label = [("Filter by text or status: ", "")]
-            self.prompt = Prompt(label, resources.set_filter, resources.filter, resources.set_filter)
+            self.prompt_line.open(Prompt(label, resources.set_filter, resources.set_filter), resources.filter)
 
     def _search(self, text: str) -> None:
         self.log_pane.search = text
@@ -245,11 +246,12 @@ class RunScreen(View):
 
     def do_back(self) -> None:
         if self.log_pane.active and self.prompt:
-            self.prompt, self.log_pane.search = None, ""
+            self.prompt_line.close()
+            self.log_pane.search = ""
         elif self.log_pane.active:
             self.show_list()
         elif self.prompt or self.resources.filter:
-            self.prompt = None
+            self.prompt_line.close()
             self.resources.set_filter("")
         elif self._log_of_selection:
             self._log_of_selection = False
