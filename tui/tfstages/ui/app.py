@@ -1,4 +1,4 @@
-"""The application around the screens: the order of keys, Ctrl-C, the command palette, and terminal manners."""
+"""The Textual app. It hands keys to the screens in order, and deals with Ctrl-C, crashes and a lost terminal."""
 
 import gc
 import math
@@ -24,19 +24,22 @@ from tfstages.ui.style import AsciiFilter
 
 
 def _keys_of(event: terminal.Key) -> list[str]:
+    """Return the keys that an event stands for, each as its character or else its name."""
     if not (event.is_printable and event.character) or event.key == "space":
         return ["enter" if event.key == "ctrl+j" else event.key]
-    # Over a slow link, Esc and the next key arrive together, and read as Alt.
+    # Over a slow link, Esc and the next key arrive together, and Textual reads them as Alt plus that key.
     return [*["escape"] * event.key.startswith("alt+"), event.character]
 
 
 def _collect_only_what_is_new() -> None:
-    """A full collection over the modules and a large board would hold up a key."""
+    """Exempt existing objects from garbage collection: scanning the modules and a large run would delay a key."""
     gc.freeze()
     gc.enable()
 
 
 class StagesApp(App[str | None], inherit_bindings=False):
+    """The app that shows one main screen, and the pages opened on top of it."""
+
     TITLE = "tfstages"
     ALLOW_SELECT = False
     CSS = """
@@ -52,36 +55,44 @@ class StagesApp(App[str | None], inherit_bindings=False):
     """
 
     def __init__(self, main: Callable[[], RunScreen], *, ascii_only: bool = False) -> None:
-        super().__init__(ansi_color=True)  # Learning it from the theme is too late: NO_COLOR would paint in black.
+        # The theme sets `ansi_color` too, but too late: with NO_COLOR, everything would be painted black.
+        super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # the terminal's own colours: right on any background, and few bytes
         self.animation_level = "none"
-        self._disable_tooltips = self._disable_notifications = True  # Neither is used, and each screen mounts both.
+        self._disable_tooltips = self._disable_notifications = True  # Unused, and each screen would mount both.
         self.stray_y = -math.inf  # when `y` was last pressed with nothing to approve
         self._make_main = main
         self._extra_filters = [AsciiFilter()] if ascii_only else []
         self._crash: BaseException | None = None
 
     def get_default_screen(self) -> Screen[None]:
+        """Create the main screen."""
         self.main = self._make_main()
         return self.main
 
     def get_line_filters(self) -> Sequence[LineFilter]:
+        """Return Textual's output filters, and the ASCII filter if it was asked for."""
         return [*super().get_line_filters(), *self._extra_filters]
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        """Yield a command palette entry for each of the screen's keys."""
         if isinstance(screen, RunScreen):
             for key in (key for _, keys in screen.KEY_GROUPS for key in keys):
                 yield SystemCommand(f"{key.meaning} ({key_name(key.key)})", "", partial(screen.perform, key.action))
 
     def caption(self, width: int) -> list[Spans]:
-        """Shown on every screen, above the key hints."""
+        """Return the lines that every screen shows above its key hints. Only the tour has any."""
         return []
 
     def allows(self, action: str) -> bool:
+        """Return whether the named action may run now. Only the tour refuses any."""
         return True
 
     async def on_event(self, event: terminal.Event) -> None:
-        """Each key is dealt with before the next. Through the focus, `/data` typed quickly would press `a`."""
+        """Hand keys and pasted text straight to the top screen, finishing each before the next.
+
+        Textual's own routing goes by the focus, which changes later, so `/data` typed quickly would press `a`.
+        """
         view = self.screen_stack[-1] if self.screen_stack else None
         if isinstance(event, terminal.Key) and not event.is_forwarded:
             if isinstance(view, View):
@@ -97,6 +108,7 @@ class StagesApp(App[str | None], inherit_bindings=False):
         await super().on_event(event)
 
     def press(self, key: str, at: float) -> None:
+        """Handle a key that arrived at the time `at`."""
         view = self.screen
         if not isinstance(view, View):
             return
@@ -108,9 +120,11 @@ class StagesApp(App[str | None], inherit_bindings=False):
         view.press(key, at)
 
     def leave(self) -> None:
+        """Exit, telling the user if a run is still going."""
         self.exit("The run goes on. Open `tfstages` again to see it." if self.main.is_live else None)
 
     def interrupt(self, view: View) -> None:
+        """Handle Ctrl-C: ask whether to leave or cancel during a run, and otherwise exit."""
         if self.main.is_live:
             view.interrupted = True
             view.redraw()
@@ -118,36 +132,41 @@ class StagesApp(App[str | None], inherit_bindings=False):
             self.exit()
 
     def close(self, view: View) -> None:
-        """Together with whatever is on top of it."""
+        """Close a screen and every screen on top of it."""
         while view in self.screen_stack[1:]:
             self.main.interrupted |= view.interrupted
             self.pop_screen()
 
     def redraw(self) -> None:
+        """Bring the visible screen up to date."""
         if self.screen_stack and isinstance(self.screen, View):
             self.screen.redraw()
 
     def _fatal_error(self) -> None:
-        """Textual's own crash report prints local variables, which here can be secrets."""
+        """Exit without Textual's crash report, which prints local variables that can hold secrets."""
         self.panic()
 
     def panic(self, *renderables: RenderableType) -> None:
+        """Exit after a crash, keeping the error for `show` to raise."""
         self._crash = self._crash or self._exception or Failed("The screen lost its terminal.")
         super().panic()
 
     def on_mount(self) -> None:
+        """Start watching the terminal, and turn garbage collection on after the first frame."""
         if not self.is_headless:
             self.set_interval(0.5, self._check_terminal)
             self.call_after_refresh(_collect_only_what_is_new)
 
     def _check_terminal(self) -> None:
-        """One that is not the controlling terminal goes without a signal."""
+        """Hang up if the terminal has gone. Only a controlling terminal sends SIGHUP by itself."""
         if not os.isatty(0):
             signal.raise_signal(signal.SIGHUP)
 
     def show(self, on_hang_up: Callable[[], object] = lambda: None) -> None:
+        """Run the app until it exits. If the terminal goes, call `on_hang_up` and end the process."""
+
         def hang_up(*_: object) -> None:
-            """With no terminal left to restore, an orderly exit would only spin."""
+            """End the process at once. With no terminal to restore, Textual's own exit would spin forever."""
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
             try:
                 on_hang_up()

@@ -1,4 +1,4 @@
-"""Keeps a board and a log index up to date with the journals."""
+"""Reads journals into the board (the status of each stage and resource) and the log index."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,17 +18,20 @@ LINES_PER_POLL = 4000  # so that a flood of output cannot keep a key waiting
 
 @dataclass
 class News:
+    """What one poll of a feed found."""
+
     happened: list[events.Event] = field(default_factory=list)  # all but log lines
     reloaded: bool = False  # the board and the log are new objects
 
 
 class Feed:
-    """Some jobs as they stand."""
+    """The board and log of some jobs, which `poll` keeps up to date while the last job runs."""
 
     def __init__(self, jobs: Iterable[JobFolder] = ()) -> None:
         self.load(jobs)
 
     def load(self, jobs: Iterable[JobFolder]) -> None:
+        """Start again with an empty board and log, and read these jobs' journals into them."""
         self.board, self.log = Board(), LogIndex()
         self.job: JobFolder | None = None
         self.live = False
@@ -37,12 +40,15 @@ class Feed:
             self._read(News(), None)
 
     def open(self, job: JobFolder) -> None:
+        """Make this the job whose journal is followed."""
         self.job, self.live, self._tail = job, job.is_alive(), journal.Tail(job.journal)
 
     def now(self) -> float:
+        """Return the time to measure durations against: the present, or the last event's once the job is over."""
         return time() if self.live else self.board.last_at
 
     def take(self, file: Path, offset: int, size: int, event: events.Event | None, news: News) -> None:
+        """Add one journal entry to the log index, or else to the board and to `news`."""
         if isinstance(event, events.Log):
             self.log.add(file, offset, size, event)
         elif event:
@@ -50,7 +56,7 @@ class Feed:
             self.board.fold(event)
 
     def _read(self, news: News, most: int | None) -> bool:
-        """Returns whether it got to the end."""
+        """Read up to `most` new journal lines, and return whether that reached the end."""
         path, count = self._tail.path, 0
         for offset, line in islice(self._tail.lines(), most):
             count += 1
@@ -58,21 +64,23 @@ class Feed:
         return count != most
 
     def poll(self) -> News:
+        """Read what the job has written since the last poll, and return it."""
         news = News()
         if self.job and self.live:
-            alive = self.job.is_alive()  # Asked first: whatever it wrote before it went is then read.
+            alive = self.job.is_alive()  # Checked before reading, so that a job's last lines are never missed.
             self.live = not self._read(news, LINES_PER_POLL) or alive
         return news
 
 
 class CurrentFeed(Feed):
-    """The run that was last worked on, whichever terminal starts the next job."""
+    """A feed of the most recent run, which moves on to each new job, whichever terminal starts it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         super().__init__(history.current_jobs(store))
 
     def poll(self) -> News:
+        """Read what is new, moving on to the next job or run if one has started."""
         run = self.board.run
         news = super().poll()
         # `recover` writes the end of an interrupted job into that job's journal.

@@ -1,4 +1,4 @@
-"""What the bottom of the screen says: how things stand, and which keys apply."""
+"""Chooses what the bottom of the screen says: the run's status, and the keys that apply."""
 
 from tfstages.model.board import Board, Row
 from tfstages.model.errors import Exit
@@ -12,10 +12,12 @@ _ENDINGS: dict[int, str] = {Exit.DONE: "good", Exit.FAILED: "error"}
 
 
 def is_interrupted(board: Board, live: bool) -> bool:
+    """Return whether the runner died during a job that could have changed something."""
     return board.unfinished and not live and board.job is not None and board.job.request.command not in ("plan", "init")
 
 
 def status(board: Board, live: bool, now: float) -> Line:
+    """Return the status line: what the job is doing, or how it ended."""
     if is_interrupted(board, live):
         return Line(INTERRUPTED, "error")
     if live and board.cancelling:
@@ -32,27 +34,27 @@ def status(board: Board, live: bool, now: float) -> Line:
 
 
 def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -> tuple[list[Hint], list[Hint]]:
-    """Only what applies to the selection now: the likely ones, and the rarer."""
+    """Return hints for the actions that apply to the selection, as two lists: likely ones and rarer ones."""
     if live and board.unfinished:
         return [*[("v", "review")] * bool(board.review), ("X", "force") if board.cancelling else ("x", "cancel")], []
     if board.troubles or is_interrupted(board, live):
         return [("R", "recover")], []
     run = board.run
     can_undo = run and run.first_job.request.command != "destroy"
-    standing = {touch.stage for touch in run.touches.values() if not touch.is_undone} if run and can_undo else set()
-    rarer = [("p", "plan"), *[("Z", "roll back run")] * bool(standing)]
+    undoable = {touch.stage for touch in run.touches.values() if not touch.is_undone} if run and can_undo else set()
+    rarer = [("p", "plan"), *[("Z", "roll back run")] * bool(undoable)]
     if row:
         offers = {
             ("t", "taint+retry"): row.in_state,
             ("r", "retry"): row.status in ("failed", "skipped", "planned"),
             ("u", "untaint"): row.tainted,
-            ("z", "roll back"): bool(standing and run and run.standing((row.root, row.address))),
+            ("z", "roll back"): bool(undoable and run and run.standing((row.root, row.address))),
         }
         return [*(hint for hint, applies in offers.items() if applies), ("a", "apply")], rarer
     stage = item.stage if item and item.kind == "stage" else None
     offers = {
         ("r", "retry"): bool(stage and run and run.failed_stage == stage),
-        ("z", "roll back"): stage is not None and stage in standing,
+        ("z", "roll back"): stage is not None and stage in undoable,
         ("s", "this stage"): stage is not None,
     }
     rarer += [("D", "destroy")] * any(stage and row.in_state and row.stage == stage for row in board.rows.values())

@@ -1,4 +1,4 @@
-"""Every key of the run's screen. The help and the command palette are made from this."""
+"""The keys of the main screen, from which the help page and the command palette are made."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -9,6 +9,8 @@ Hint = tuple[str, str]  # a key, and a word or two on what it does
 
 
 class Key(NamedTuple):
+    """A key, the action that it runs (a screen's `do_<action>` method), and its description in the help."""
+
     key: str
     action: str
     meaning: str
@@ -23,7 +25,7 @@ ACTING = (
     Key("u", "untaint", "untaint the selected resource"),
     Key("z", "roll_back", "roll back the selected resource or stage"),
     Key("Z", "roll_back_run", "roll back the run"),
-    Key("D", "destroy", "destroy the selected stage, and what stands on it"),
+    Key("D", "destroy", "destroy the selected stage, and what depends on it"),
     Key("x", "cancel", "cancel gracefully"),
     Key("X", "force", "force a cancel that does not finish"),
     Key("R", "recover", "recover from a killed run, an unsaved state or a lock"),
@@ -66,10 +68,12 @@ _NAMES = {"enter": "Enter", "escape": "Esc", "space": "Space", "tab": "Tab", "ct
 
 
 def key_name(key: str) -> str:
+    """Return a key's name as the user sees it."""
     return _NAMES.get(key, key)
 
 
 def help_parts(groups: Iterable[tuple[str, Iterable[Key]]]) -> Iterator[Parts]:
+    """Yield the lines of the help page: these titled groups of keys, then the keys that move."""
     listed = [(title, [(key_name(key.key), key.meaning) for key in keys]) for title, keys in groups]
     for number, (title, keys) in enumerate([*listed, ("Move", list(_MOVING))]):
         yield from [[Line("")]] * bool(number)

@@ -1,4 +1,4 @@
-"""A recorded run, played on its own clock. It only reads journals."""
+"""Plays back a recorded run's journals on a clock of its own."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -13,12 +13,15 @@ _LONGEST_WAIT_FOR_A_PERSON = 3.0
 
 
 class Recording(Feed):
+    """A feed that releases recorded events at a chosen speed, and shortens waits for a person."""
+
     def __init__(self, jobs: list[JobFolder], speed: float, wall: Callable[[], float] = time.monotonic) -> None:
         self._jobs, self._wall = jobs, wall
         self.speed = speed
         self.rewind()
 
     def rewind(self) -> None:
+        """Go back to the start and play."""
         self.load(())
         self._entries = self._read_all()
         self._next = next(self._entries, None)
@@ -35,13 +38,16 @@ class Recording(Feed):
                     yield job.journal, offset, len(line), event
 
     def now(self) -> float:
+        """Return the recorded time that playback has reached."""
         return self._now
 
     def skip(self) -> None:
+        """Jump to the time of the next event."""
         if self._next:
             self._now = max(self._now, self._next[3].at)
 
     def poll(self) -> News:
+        """Advance the clock, and return the events that have become due."""
         news, self._is_new = News(reloaded=self._is_new), False
         passed, self._polled = self._wall() - self._polled, self._wall()
         if self._next is None:

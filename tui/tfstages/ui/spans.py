@@ -1,4 +1,4 @@
-"""A line of the screen as pieces of text, each with a style. Nothing here is ever read as markup."""
+"""Measures, cuts and wraps lines of styled text. A line is a list of (text, style), and is never read as markup."""
 
 import re
 from collections.abc import Iterable
@@ -16,19 +16,22 @@ Spans = list[tuple[str, str]]
 
 
 def safe(text: str) -> str:
+    """Return the text on one line, without control characters."""
     return text if text.isprintable() else clean(text).replace("\n", " ")
 
 
 def toned(parts: Iterable[Line]) -> Spans:
+    """Return the parts of a line as spans, each in the style of its tone."""
     return [(text, TONES[tone]) for text, tone in parts]
 
 
 def width_of(spans: Spans) -> int:
+    """Return the width of a line in terminal columns."""
     return sum(cell_len(text) for text, _ in spans)
 
 
 def shorten(text: str, width: int) -> str:
-    """From the middle: an address is told apart by its two ends."""
+    """Cut text to `width` by removing its middle, because addresses differ at their two ends."""
     text = safe(text)
     if cell_len(text) <= width:
         return text
@@ -37,7 +40,7 @@ def shorten(text: str, width: int) -> str:
 
 
 def fit(spans: Spans, width: int, fill: tuple[str, str] = (" ", "")) -> Spans:
-    """Exactly this wide, with an ellipsis where something was cut, and with no control characters."""
+    """Pad or cut a line to exactly `width`, marking a cut with an ellipsis and removing control characters."""
     spans = [(safe(text), style) for text, style in spans if text]
     if (spare := width - width_of(spans)) >= 0:
         return [*spans, (fill[0] * spare, fill[1])] if spare else spans
@@ -52,23 +55,24 @@ def fit(spans: Spans, width: int, fill: tuple[str, str] = (" ", "")) -> Spans:
 
 
 def apart(left: Spans, right: Spans, width: int, fill: tuple[str, str] = (" ", "")) -> Spans:
-    """One at each end. The right one gives way first."""
+    """Return a line with `left` and `right` at its two ends. If both do not fit, `right` is dropped."""
     if width_of(left) + width_of(right) > width:
         right = []
     return [*fit(left, width - width_of(right), fill), *right]
 
 
 def joined(parts: Iterable[Spans], separator: tuple[str, str]) -> Spans:
+    """Join lines into one, with a separator between them."""
     return [span for part in parts for span in (separator, *part)][1:]
 
 
 def highlighted(spans: Spans, style: str = "reverse") -> Spans:
-    """One style for the whole bar, so that it reads on any background and with no colour at all."""
+    """Return the line in a single style, so that it is legible on any background and without colour."""
     return [("".join(text for text, _ in spans), style)]
 
 
 def wrap(spans: Spans, width: int, hang: int = 2) -> list[Spans]:
-    """At spaces where it can. Later rows hang below the first one's indent."""
+    """Wrap a line to `width`, at spaces where possible. Later rows are indented `hang` more than the first."""
     if width_of(spans) <= width:
         return [spans]
     first, width = spans[0][0], max(width, 8)
@@ -95,10 +99,12 @@ def wrap(spans: Spans, width: int, hang: int = 2) -> list[Spans]:
 
 
 def paragraph(lines: Iterable[Line], width: int, hang: int = 2) -> list[Spans]:
+    """Return the lines as styled rows, split at newlines and wrapped to `width`."""
     return [
         row for text, tone in lines for part in text.split("\n") for row in wrap([(part, TONES[tone])], width, hang)
     ]
 
 
 def strip_of(spans: Spans, width: int) -> Strip:
+    """Convert a line to the Textual `Strip` that draws it, exactly `width` wide."""
     return Strip([Segment(text, Style.parse(style)) for text, style in fit(spans, width)], width).simplify()

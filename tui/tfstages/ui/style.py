@@ -1,4 +1,4 @@
-"""Glyphs and colours. A status is always a glyph and a word too, and only the terminal's own colours are used."""
+"""Glyphs and colours. Only the terminal's own colours are used, and a status never relies on colour alone."""
 
 from rich.segment import Segment
 from textual.color import Color
@@ -23,13 +23,16 @@ _ASCII = str.maketrans("✓↶►▸▾✗○·→←─│┃┌┐└┘…█
 
 
 def look(status: str) -> tuple[str, str]:
-    """A status's glyph and style."""
+    """Return a status's glyph and style."""
     glyph, tone = _LOOKS.get(status, ("·", "quiet"))
     return glyph, TONES[tone]
 
 
 class AsciiFilter(LineFilter):
+    """An output filter for terminals that can show only ASCII."""
+
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        """Replace every other character with an ASCII one, keeping each segment's width."""
         return [
             segment if segment.text.isascii() else Segment(self._plain(segment), segment.style) for segment in segments
         ]

@@ -1,4 +1,4 @@
-"""The guided demo: the real screen, with a caption, and only the step's own action let through."""
+"""The guided demo: the real screen with a caption, on which only the current step's action can change anything."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -22,6 +22,8 @@ _STYLE = "magenta"
 
 
 class TourApp(StagesApp):
+    """The app that leads the user through the steps of the demo's script."""
+
     def __init__(
         self,
         main: Callable[[], Console],
@@ -31,12 +33,12 @@ class TourApp(StagesApp):
         speed: float | None = None,
         ascii_only: bool = False,
     ) -> None:
-        """With a speed, it presses the keys itself."""
+        """Set up the tour. Given a `speed`, it presses the keys itself."""
         super().__init__(main, ascii_only=ascii_only)
         self._steps, self._example, self._speed = list(steps), example, speed
         self.finished = False
         self.derailed = ""  # what the engine did, if that was not in the script
-        self._before: object = None  # how things stood when the step's key was pressed
+        self._before: object = None  # the job's status when the step's key was pressed; None until then
         self._due = 0.0
 
     @property
@@ -48,6 +50,7 @@ class TourApp(StagesApp):
         return self._steps[0]
 
     def on_mount(self) -> None:
+        """Begin the first step, and start checking on its progress."""
         self._begin()
         self.set_interval(0.05, self._advance)
 
@@ -63,6 +66,7 @@ class TourApp(StagesApp):
         self._due = time.monotonic() + seconds / (self._speed or 1)
 
     def caption(self, width: int) -> list[Spans]:
+        """Return the chapter's title, and what the current step says."""
         step = self._step
         title = f" Tour {CHAPTERS.index(step.chapter) + 1}/{len(CHAPTERS)}: {step.chapter} "
         way_out: Spans = [(" Ctrl-C ends it ", "dim")]
@@ -77,13 +81,13 @@ class TourApp(StagesApp):
         rows = wrap(text, width - 2, hang=0)
         return [rule, *(joined([[], row], (" ", "")) for row in rows), *[[]] * (2 - len(rows))]
 
-    def _standing(self) -> object:
+    def _job_status(self) -> object:
         feed = self._console.feed
         return feed.job.number if feed.job else 0, self._console.waiting, self._console.is_live
 
     def _outcome(self) -> Outcome | None:
         console, board = self._console, self._console.board
-        if console.starting or self._standing() == self._before:
+        if console.starting or self._job_status() == self._before:
             return None
         if console.waiting:
             return "review"
@@ -138,7 +142,7 @@ class TourApp(StagesApp):
         self._console.show_list()
 
     def press(self, key: str, at: float) -> None:
-        """The caption's key works wherever the operator has wandered to, unless it is being typed as text."""
+        """Handle a key. The step's key works on any screen, unless it is being typed as text."""
         view, step = self.screen, self._step
         if key != step.key or self._before or self.derailed or not isinstance(view, View) or view.prompt:
             super().press(key, at)
@@ -156,7 +160,7 @@ class TourApp(StagesApp):
         self._console.do_review()
 
     def _take_step(self) -> None:
-        step, self._before = self._step, self._standing()
+        step, self._before = self._step, self._job_status()
         step.release(self._example)
         if step.select:
             self._console.resources.select(step.select)
@@ -165,6 +169,7 @@ class TourApp(StagesApp):
         self.redraw()
 
     def allows(self, action: str) -> bool:
+        """Allow any action that only looks, and the current step's action, which starts that step."""
         if action not in _CHANGING:
             return True
         if not (self._before or self.derailed) and action == _ACTION_OF.get(self._step.key):
@@ -176,7 +181,9 @@ class TourApp(StagesApp):
         return False
 
     def leave(self) -> None:
+        """Exit without the usual message that the run goes on."""
         self.exit()
 
     def interrupt(self, view: View) -> None:
+        """End the tour on Ctrl-C, without asking."""
         self.exit()

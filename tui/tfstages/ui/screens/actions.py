@@ -1,4 +1,4 @@
-"""The live screen: the keys that start, approve and stop jobs."""
+"""The keys that start and cancel jobs."""
 
 import threading
 from collections.abc import Callable
@@ -20,17 +20,26 @@ T = TypeVar("T")
 
 
 class Operator(Protocol):
-    """What the screen may do beyond reading the journal. Each may raise Stop."""
+    """What the screen may do besides reading journals. Any method may raise `Stop`."""
 
     store: Store
 
-    def stages(self) -> list[events.StageInfo]: ...
-    def start(self, request: events.Request) -> JobFolder: ...
-    def survey(self, query: Query) -> Future[Findings]: ...
-    def save_suggestion(self, text: str) -> None: ...
+    def stages(self) -> list[events.StageInfo]:
+        """Read the stages file, and return its stages."""
+
+    def start(self, request: events.Request) -> JobFolder:
+        """Start a runner for the request, and return its job."""
+
+    def survey(self, query: Query) -> Future[Findings]:
+        """Start reading the state, and return the future answer to the query."""
+
+    def save_suggestion(self, text: str) -> None:
+        """Write a suggested stages file."""
 
 
 class ActionScreen(RunScreen):
+    """A run screen that can start jobs on the selection, and cancel them. `Console` adds their reviews."""
+
     def __init__(self, operator: Operator) -> None:
         super().__init__(CurrentFeed(operator.store), str(operator.store.folder))
         self._operator = operator
@@ -41,9 +50,11 @@ class ActionScreen(RunScreen):
 
     @property
     def is_live(self) -> bool:
+        """Whether a job is starting or running."""
         return self.starting or (self.feed.live and self.board.unfinished)
 
     def react(self, news: News) -> None:
+        """Respond to new events, and note when the job started here has begun its journal."""
         super().react(news)
         board = self.board
         if board.job and self._own_job is not None and board.job.job >= self._own_job:
@@ -52,7 +63,10 @@ class ActionScreen(RunScreen):
     def in_background(
         self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
     ) -> None:
-        """On a daemon thread, so that leaving never waits for a slow disk or backend."""
+        """Run `work` on a thread, then pass its result to `then`, or its error message to `failed`.
+
+        The thread is a daemon, so that leaving never waits for a slow disk or backend.
+        """
         app, host = self.app, self.host
 
         def finish(outcome: Future[T]) -> None:
@@ -76,6 +90,8 @@ class ActionScreen(RunScreen):
         threading.Thread(target=run, daemon=True).start()
 
     def start(self, command: events.CommandName, **asked: Any) -> None:
+        """Start a job, unless one is running. `asked` holds the other fields of its request."""
+
         def started(job: JobFolder) -> None:
             self._own_job = job.number
             if self._cancel_once_started:
@@ -109,36 +125,47 @@ class ActionScreen(RunScreen):
         return bool(self.resources.selection and self.resources.selection.address)
 
     def do_apply(self) -> None:
+        """Apply the pending stages."""
         self.start("apply")
 
     def do_apply_stage(self) -> None:
+        """Apply the selected stage."""
         self._on_stage("apply")
 
     def do_plan(self) -> None:
+        """Plan the stages without applying them."""
         self.start("plan")
 
     def do_retry(self) -> None:
+        """Retry the selected resource, or else the failed stage."""
         (self._on_resource if self._is_on_resource else self.start)("retry")
 
     def do_taint(self) -> None:
+        """Taint and retry the selected resource."""
         self._on_resource("retry", taint=True)
 
     def do_untaint(self) -> None:
+        """Untaint the selected resource."""
         self._on_resource("untaint")
 
     def do_roll_back(self) -> None:
+        """Roll back the selected resource or stage."""
         (self._on_resource if self._is_on_resource else self._on_stage)("rollback")
 
     def do_roll_back_run(self) -> None:
+        """Roll back the whole run."""
         self.start("rollback", whole_run=True)
 
     def do_destroy(self) -> None:
+        """Destroy the selected stage and what depends on it."""
         self._on_stage("destroy")
 
     def do_recover(self) -> None:
-        self.start("recover", reset=any(trouble.kind == "state lost" for trouble in self.board.troubles))
+        """Recover from an interrupted job or a state fault."""
+        self.start("recover", reset=any(fault.kind == "state lost" for fault in self.board.troubles))
 
     def do_cancel(self) -> None:
+        """Cancel the running job gracefully, or the starting job as soon as it exists."""
         self._cancel_once_started = self.starting
         if job := self._operator.store.live_job():
             job.cancel()
@@ -146,6 +173,7 @@ class ActionScreen(RunScreen):
             self.flash("No run is live.")
 
     def do_force(self) -> None:
+        """Ask whether to kill the engine. This is offered only after a graceful cancel."""
         job = self.feed.job
         if not (job and self.is_live and self.board.cancelling):
             self.flash("Forcing is for a cancel that does not finish. Cancel with x first.")

@@ -1,4 +1,4 @@
-"""What every screen has: a header, a pane that keys move in, a line to type in, and key hints."""
+"""The base class of every screen, and what a screen may ask of the app."""
 
 from collections.abc import Callable, Iterable
 from typing import Protocol, cast
@@ -67,6 +67,12 @@ class Host(Protocol):
 
 
 class View(Screen[None], inherit_bindings=False):
+    """A screen with a header, a pane to move in, a status line or prompt, and key hints.
+
+    `ACTIONS` maps each key to an action, which is the method `do_<action>`. Only a screen made with `takes_text`
+    can show a prompt.
+    """
+
     AUTO_FOCUS = ""
     DEFAULT_CSS = "View { overflow: hidden hidden; }"
     ACTIONS: dict[str, str] = {"escape": "back"}
@@ -84,6 +90,7 @@ class View(Screen[None], inherit_bindings=False):
 
     @property
     def host(self) -> Host:
+        """The app that shows this screen."""
         return cast(Host, self.app)
 
     @property
@@ -92,6 +99,7 @@ class View(Screen[None], inherit_bindings=False):
         return self.prompt_line.prompt
 
     def compose(self) -> ComposeResult:
+        """Yield the screen's widgets, from top to bottom."""
         yield Bar(self.header)
         yield from self.body()
         yield Bar(self._status_lines)
@@ -102,33 +110,39 @@ class View(Screen[None], inherit_bindings=False):
         yield self._footer
 
     def body(self) -> Iterable[Widget]:
+        """Return the widgets between the header and the status line."""
         return [self.pane]
 
     def hints(self) -> list[Hint]:
-        """Most useful first. The last two always stay."""
+        """Return the key hints, most useful first. The last two are shown even if others do not fit."""
         return [("escape", "back")]
 
     def status(self) -> Line | None:
+        """Return the status line, if there is anything to say."""
         return self.host.main.notice()
 
     def flash(self, text: str, tone: str = "warning") -> None:
-        """In the status line, until the next key."""
+        """Show a message in the status line until the next key."""
         self._flash = Line(text, tone)
         self.redraw()
 
     def unflash(self) -> None:
+        """Remove the message that `flash` showed."""
         self._flash = None
 
     def redraw(self) -> None:
+        """Bring every widget up to date, if this screen is visible."""
         if self.is_mounted and self.is_active:
             for canvas in self.walk_children(Canvas):
                 canvas.redraw()
             self._update_bottom_lines()
 
     def on_screen_resume(self) -> None:
+        """Redraw when this screen becomes visible."""
         self.redraw()
 
     def on_resize(self) -> None:
+        """Redraw once the widgets have their new sizes."""
         self.call_after_refresh(self.redraw)
 
     def _status_lines(self, width: int) -> list[Spans]:
@@ -147,7 +161,10 @@ class View(Screen[None], inherit_bindings=False):
         self._footer.show(_LEAVE_OR_CANCEL if self.interrupted else self.hints())
 
     def press(self, key: str, at: float) -> None:
-        """`key` is the character, or the name of a key that has none. `at` is when it came."""
+        """Hand a key to the Ctrl-C question, the prompt or `handle`, whichever comes first.
+
+        `key` is the character, or the name of a key that has none. `at` is when it arrived.
+        """
         self.unflash()
         if self.interrupted:
             self._answer_interrupt(key)
@@ -156,7 +173,7 @@ class View(Screen[None], inherit_bindings=False):
         self.redraw()
 
     def paste(self, text: str) -> None:
-        """Pasted text is never taken for commands."""
+        """Add pasted text to the prompt, if one is open. It is never taken for commands."""
         self.prompt_line.paste(text)
         self.redraw()
 
@@ -168,6 +185,7 @@ class View(Screen[None], inherit_bindings=False):
             self.host.main.perform("cancel")
 
     def handle(self, key: str, at: float) -> None:
+        """Run the key's action, or else move in the active pane."""
         if key in self.ACTIONS:
             self.perform(self.ACTIONS[key])
         elif key in _LINES:
@@ -180,16 +198,20 @@ class View(Screen[None], inherit_bindings=False):
             self.pane.toggle()
 
     def perform(self, action: str) -> None:
+        """Run the named action, if the app allows it."""
         if self.host.allows(action):
             getattr(self, f"do_{action}")()
         self.redraw()
 
     def do_back(self) -> None:
+        """Close this screen."""
         self.host.close(self)
 
     def activate(self, pane: Pane) -> None:
+        """Make this the pane that keys move in."""
         self.pane.active = False
         self.pane, pane.active = pane, True
 
     def on_pane_touched(self, event: Pane.Touched) -> None:
+        """Redraw after a click or scroll in a pane."""
         self.redraw()

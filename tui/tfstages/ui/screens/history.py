@@ -1,4 +1,4 @@
-"""Screens that show one thing: a text, or a list to choose from."""
+"""The page that lists earlier runs."""
 
 from collections.abc import Callable
 
@@ -25,6 +25,8 @@ class _Runs(Chooser):
 
 
 class History(Page):
+    """A list of runs, one to a line. Opening one calls `open_run` with its position."""
+
     ACTIONS = Page.ACTIONS | {"h": "back", "enter": "open"}
 
     def __init__(self, runs: list[str], open_run: Callable[[int], None], header: Header) -> None:
@@ -32,12 +34,15 @@ class History(Page):
         super().__init__(self._runs, header)
 
     def hints(self) -> list[Hint]:
+        """Return the hints for opening a run and going back."""
         return [*[("enter", "open the run and its log")] * bool(self._runs.length()), ("escape", "back")]
 
     def do_open(self) -> None:
+        """Open the run under the cursor."""
         if self._runs.length():
             self._open_run(self._runs.cursor)
 
     def on_pane_touched(self, event: Pane.Touched) -> None:
+        """Open a run on a double click."""
         if event.opened:
             self.do_open()

@@ -1,4 +1,4 @@
-"""The live screen: the keys that start, approve and stop jobs."""
+"""The main screen, which follows the current run and opens its reviews."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -28,6 +28,8 @@ _READING = Line("Reading the state…", "quiet")
 
 
 class Console(ActionScreen):
+    """The screen that `tfstages` opens. It adds reviews, state queries and history to the keys that start jobs."""
+
     KEY_GROUPS = (("Act: each shows its plan first. y approves; n or Esc declines", ACTING), ("Look", LIVE + LOOKING))
     ACTIONS = RunScreen.ACTIONS | {key.key: key.action for key in ACTING + LIVE}
 
@@ -43,6 +45,7 @@ class Console(ActionScreen):
         self._question: RunReview | None = None
 
     def on_mount(self) -> None:
+        """Read the state, or offer the suggested stages file if there is none yet."""
         if self._suggestion is None:
             self.do_reread()
             self.call_after_refresh(self.react, News())
@@ -57,7 +60,7 @@ class Console(ActionScreen):
             self.app.exit()
 
     def do_reread(self) -> None:
-        """The journal knows how the last job left things; the state may have moved on since."""
+        """Read the stages file and the state again, because the state may have changed since the last job."""
         inventory, self._inventory, job = self._inventory, None, self.feed.job
         if self.feed.live or self.surveying:
             return
@@ -90,27 +93,30 @@ class Console(ActionScreen):
 
     @property
     def waiting(self) -> tuple[int, int] | None:
-        """The job and the review that wait for an answer."""
+        """The job number and review id of the review that is waiting for an answer, if there is one."""
         job, review = self.feed.job, self.board.review
         return (job.number, review.id) if job and review and self.feed.live else None
 
     def _milestone(self) -> object:
-        """What the bell rings for: a review that waits, or a job that is over."""
+        """Return what the bell rings for: a review that is waiting, or a job that has ended."""
         is_over = self.board.job and (self.board.end or not self.feed.live)
         return self.waiting or (self.board.job.job if self.board.job and is_over else None)
 
     def notice(self) -> Line | None:
+        """Return a reminder that a review is waiting, if one is."""
         if not (self.waiting and self.board.review):
             return None
-        way = "Press v to answer." if self.is_active else "Go back with Esc to answer."
-        return Line(f"A review is waiting. {present.headline(self.board.review)}. {way}", "warning")
+        how = "Press v to answer." if self.is_active else "Go back with Esc to answer."
+        return Line(f"A review is waiting. {present.headline(self.board.review)}. {how}", "warning")
 
     def status(self) -> Line | None:
+        """Return the status line, which also says when a job is starting or the state is being read."""
         if self.starting:
             return Line("Starting…", "busy")
         return _READING if self.surveying and not self.board.job else super().status()
 
     def list_hints(self) -> list[Hint]:
+        """Return the hints for the selection, with the most likely actions first."""
         item = self.resources.selection
         likely, rarer = guidance.action_hints(self.board, self.feed.live, item, self.resources.row(item))
         looking = self.looking_hints()
@@ -118,6 +124,7 @@ class Console(ActionScreen):
         return [*hints, ("?", "help"), ("q", "leave")]
 
     def react(self, news: News) -> None:
+        """Respond to new events: open or close a review, load time estimates, and ring the bell."""
         super().react(news)
         board = self.board
         if self._question and self.waiting != self._offered:  # answered elsewhere, timed out or cancelled
@@ -136,11 +143,12 @@ class Console(ActionScreen):
         self._offer_review()
 
     def _offer_review(self) -> None:
-        """Never over a page or a half-typed word, whose next key would answer it."""
+        """Open a new review, but never over a page or a prompt: the next key typed there would answer it."""
         if self.waiting not in (None, self._offered) and self.is_active and not (self.prompt or self.interrupted):
             self.do_review()
 
     def tick(self) -> None:
+        """Poll the feed, and open a review that had to wait for a page or prompt to close."""
         super().tick()
         self._offer_review()
 
@@ -153,6 +161,7 @@ class Console(ActionScreen):
         self.estimate()
 
     def do_review(self) -> None:
+        """Open the waiting review, or else the last plan."""
         job, review = self.feed.job, self.board.review
         if self.waiting and job and review:
             self._offered = self.waiting
@@ -161,7 +170,7 @@ class Console(ActionScreen):
                 present.review_parts(review),
                 self.header,
                 partial(self._answer, job, review.id),
-                verb="approve, with the wider reach" if review.wider else "approve",
+                verb="approve, with out-of-scope changes" if review.wider else "approve",
                 confirm=review.confirm,
             )
             self.app.push_screen(self._question)
@@ -193,6 +202,7 @@ class Console(ActionScreen):
         )
 
     def do_details(self) -> None:
+        """Open the selection's details, with a resource's attributes and dependencies read from the state."""
         item = self.resources.selection
         if item and item.kind == "resource":
             lines = partial(details, self.resources, self.board, item)
@@ -201,6 +211,8 @@ class Console(ActionScreen):
             super().do_details()
 
     def do_outputs(self) -> None:
+        """Open the outputs, read from the state."""
+
         def lines(found: Findings | Line) -> list[Parts]:
             if isinstance(found, Line):
                 return [[found]]
@@ -209,6 +221,7 @@ class Console(ActionScreen):
         self._show_state("Outputs", Query("outputs"), lines)
 
     def do_history(self) -> None:
+        """Open the list of earlier runs."""
         store = self._operator.store
 
         def read() -> list[tuple[list[JobFolder], str]]:
@@ -226,4 +239,5 @@ class Console(ActionScreen):
         self.in_background(read, offer)
 
     def do_leave(self) -> None:
+        """Exit the app. A running job goes on."""
         self.host.leave()

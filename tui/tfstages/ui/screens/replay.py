@@ -1,4 +1,4 @@
-"""A recorded run, played on its own clock. It only reads journals."""
+"""The screen of `tfstages replay`, which plays a recorded run. It only reads journals."""
 
 from tfstages.model import events, present
 from tfstages.model.present import Line
@@ -36,6 +36,8 @@ class _RecordedReview(Pager):
 
 
 class Replay(RunScreen):
+    """A run screen with keys that control playback."""
+
     KEY_GROUPS = (("Play", PLAYING), ("Look", LOOKING))
     ACTIONS = RunScreen.ACTIONS | _PLAYING
 
@@ -45,6 +47,7 @@ class Replay(RunScreen):
         self._review: _RecordedReview | None = None
 
     def react(self, news: News) -> None:
+        """Respond to new events, opening and closing reviews as they were recorded."""
         super().react(news)
         review = self.board.review
         opened = any(isinstance(event, events.ReviewOpened) for event in news.happened)
@@ -56,11 +59,13 @@ class Replay(RunScreen):
             self.app.push_screen(self._review)
 
     def notice(self) -> Line:
+        """Return the state, speed and recorded time of playback."""
         recording = self.recording
         state = "Replay ended" if not recording.live else "Paused" if recording.paused else "Playing"
         return Line(f"{state} at {recording.speed:g}x, {clock(recording.now())}.", "busy")
 
     def status(self) -> Line:
+        """Return the state of playback, and the run's status if it is waiting, cancelling or over."""
         board, notice = self.board, self.notice()
         if board.end or board.waiting or board.cancelling or not self.recording.live:
             said = guidance.status(board, self.recording.live, self.recording.now())
@@ -68,24 +73,31 @@ class Replay(RunScreen):
         return notice
 
     def list_hints(self) -> list[Hint]:
+        """Return the hints for playback, then those for looking around."""
         playing = [("space", "play" if self.recording.paused else "pause"), ("+ -", "speed"), (".", "skip")]
         first = playing if self.recording.live else [("0", "play again")]
         return [*first, *self.looking_hints(), ("?", "help"), ("q", "leave")]
 
     def do_pause(self) -> None:
+        """Pause or resume."""
         self.recording.paused = not self.recording.paused
 
     def do_faster(self) -> None:
+        """Double the speed."""
         self.recording.speed = min(self.recording.speed * 2, _FASTEST)
 
     def do_slower(self) -> None:
+        """Halve the speed."""
         self.recording.speed = max(self.recording.speed / 2, _SLOWEST)
 
     def do_skip(self) -> None:
+        """Skip to the next event."""
         self.recording.skip()
 
     def do_restart(self) -> None:
+        """Play from the start."""
         self.recording.rewind()
 
     def do_leave(self) -> None:
+        """Exit the app."""
         self.app.exit()

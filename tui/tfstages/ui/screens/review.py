@@ -1,4 +1,4 @@
-"""Asking for approval. Enter never approves, nor does a key typed before the question was on screen."""
+"""Pages that ask for approval. Enter never approves, nor does a key typed before the question was on screen."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -12,16 +12,19 @@ from tfstages.ui.screens.pager import Header, Pager
 from tfstages.ui.widgets.document import Document
 from tfstages.ui.widgets.prompt import Prompt
 
-# A key that is held down, or hammered over a slow link, keeps arriving after the question has appeared.
+# A `y` counts only after this long without a stray one. A key that is held down, or pressed repeatedly over a slow
+# link, keeps arriving after the question has appeared.
 QUIET_SECONDS = 0.4
 
 
 def key_clock() -> float:
-    """The clock that stamps key events."""
+    """Return the time on the clock that Textual stamps key events with."""
     return _time.get_time()
 
 
 class _Plan(Document):
+    """A document that records when it was first drawn to its last row."""
+
     shown_at = math.inf
 
     def render_line(self, y: int) -> Strip:
@@ -32,6 +35,11 @@ class _Plan(Document):
 
 
 class Question(Pager):
+    """A page that asks for `y` or `n`, and passes the result to `answer`.
+
+    With `confirm`, that word must be typed before `y` is accepted.
+    """
+
     ACTIONS = Pager.ACTIONS | {"y": "approve", "n": "decline", "escape": "decline", "q": "decline", "enter": "explain"}
 
     def __init__(
@@ -52,6 +60,7 @@ class Question(Pager):
 
     @property
     def is_shown(self) -> bool:
+        """Whether the question has been drawn."""
         return self._plan.shown_at < math.inf
 
     def _ask_for_word(self) -> None:
@@ -63,14 +72,17 @@ class Question(Pager):
         self.prompt_line.open(Prompt(label, check))
 
     def status(self) -> Line | None:
+        """Return what to press next, once the confirmation word has been typed."""
         return Line(f"Confirmed. Press y to {self._verb}.", "heading") if self._confirm else None
 
     def hints(self) -> list[Hint]:
+        """Return the hints for answering and reading. `y` is offered only after the confirmation word."""
         if self.prompt:
             return [*self.reading_hints()[: bool(self.document.lines_below)], ("escape", "decline")]
         return [("y", self._verb), ("n", "decline"), *self.reading_hints()]
 
     def press(self, key: str, at: float) -> None:
+        """Handle a key, unless it was typed before the question was drawn or is a `y` that is being held down."""
         app = self.host
         early = at < self._plan.shown_at
         if key == "y" and not self.prompt and (early or at - app.stray_y < QUIET_SECONDS):
@@ -84,25 +96,31 @@ class Question(Pager):
         self._answer(approved)
 
     def do_approve(self) -> None:
+        """Close the page and answer yes."""
         self._close(True)
 
     def do_decline(self) -> None:
+        """Close the page and answer no."""
         self._close(False)
 
     def do_explain(self) -> None:
+        """Tell the user that Enter does not approve."""
         self.flash(f"Enter never approves. Press y to {self._verb}, or n to decline.")
 
 
 class RunReview(Question):
-    """A live run's review. It can be left unanswered."""
+    """The review of a running job's plan. The user can leave it unanswered and come back."""
 
     ACTIONS = Question.ACTIONS | {"q": "leave", "l": "back", "x": "cancel"}
 
     def hints(self) -> list[Hint]:
+        """Return the question's hints, and those for leaving it unanswered."""
         return super().hints() + [("l", "log"), ("q", "leave")] * (not self.prompt)
 
     def do_leave(self) -> None:
+        """Exit the app, leaving the review waiting."""
         self.host.main.do_leave()
 
     def do_cancel(self) -> None:
+        """Cancel the job gracefully."""
         self.host.main.perform("cancel")

@@ -1,4 +1,4 @@
-"""A run as it stands: stages, resources, errors and the log. Looking only; the keys that act are in console.py."""
+"""The read-only screen of a run: its stages, resources, errors and log. The keys that act are in actions.py."""
 
 import time
 from collections.abc import Iterable
@@ -27,10 +27,12 @@ from tfstages.ui.widgets.resource_list import NOTABLE, ResourceList
 from tfstages.ui.widgets.timeline import TimelinePane
 
 _POLL_SECONDS = 0.025
-_REPAINT_SECONDS = 0.125  # a line still shows within 250 ms, at a fraction of the bytes
+_REPAINT_SECONDS = 0.125  # Batching sends far fewer bytes, and a log line still shows within 250 ms.
 
 
 class RunScreen(View):
+    """A screen that shows the run in a feed, and keeps up with it."""
+
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     DEFAULT_CSS = """
     RunScreen #resources { height: 3fr; }
@@ -75,18 +77,22 @@ class RunScreen(View):
 
     @property
     def board(self) -> Board:
+        """The status of the run's stages and resources."""
         return self.feed.board
 
     def body(self) -> Iterable[Widget]:
+        """Return the row of stages, and the panes below it."""
         return [Bar(self._pipeline), self._panes]
 
     def _pipeline(self, width: int) -> list[Spans]:
         return Pipeline(self.board, self.feed.now(), self._estimate).lines(width, roomy=is_roomy(self.app.size))
 
     def on_mount(self) -> None:
+        """Start polling the feed."""
         self.set_interval(_POLL_SECONDS, self.tick)
 
     def tick(self) -> None:
+        """Poll the feed and redraw: at once for most events, and in batches for progress and log lines."""
         news = self.feed.poll()
         self._unpainted += news.happened
         moment = (len(self.feed.log), int(self.feed.now()), self.feed.live)
@@ -112,9 +118,11 @@ class RunScreen(View):
                 self.resources.relist()
 
     def estimate(self) -> None:
+        """Update the estimate of how long the current step will take."""
         self._estimate = self.resources.estimates.step(self.board.step) if self.board.step else None
 
     def react(self, news: News) -> None:
+        """Respond to new events, moving the cursor to a failure or to a running resource."""
         board, resources = self.board, self.resources
         for event in news.happened:
             if isinstance(event, events.JobStarted):
@@ -129,7 +137,7 @@ class RunScreen(View):
             self._follow_the_work()
 
     def _follow_the_work(self) -> None:
-        """In a list too long to see at once, until the operator takes the cursor."""
+        """Keep the cursor on a running resource if the list is too long to show, until the user moves it."""
         resources = self.resources
         if resources.moved_by_hand or resources.filter or resources.length() <= resources.inner.height:
             return
@@ -138,36 +146,40 @@ class RunScreen(View):
             resources.select_next(lambda row: row.status == "running")
 
     def go_to_failure(self) -> None:
+        """Put the cursor on the first resource that was not restored or failed, or else on a failed stage."""
         resources = self.resources
         if resources.select_next(lambda row: row.status == "not restored", from_top=True):
             return
         if resources.select_next(lambda row: row.status == "failed", from_top=True):
             return
-        troubled = {problem.stage for problem in self.board.problems}
+        with_errors = {problem.stage for problem in self.board.problems}
         for stage in self.board.stages.values():
-            if stage.status in BROKEN or stage.name in troubled:
+            if stage.status in BROKEN or stage.name in with_errors:
                 resources.select(Item("stage", stage.name))
                 return
 
     def redraw(self) -> None:
+        """Bring every widget up to date, first pointing the log at the selection if it follows it."""
         subject = self.resources.selection if self._log_of_selection else None
         if subject != self.log_pane.subject:
             self.log_pane.show(self.feed.log, subject)
         super().redraw()
 
     def notice(self) -> Line | None:
-        """What a page on top of this screen must not hide."""
+        """Return a message that every screen on top must show, if there is one."""
         return None
 
     @property
     def is_live(self) -> bool:
-        """Whether leaving would leave a run behind."""
+        """Whether a job would still be running if the user left."""
         return False
 
     def status(self) -> Line | None:
+        """Return the main screen's notice, or else the status of this run."""
         return self.host.main.notice() or guidance.status(self.board, self.feed.live, self.feed.now())
 
     def hints(self) -> list[Hint]:
+        """Return the hints for the prompt, the list or the log, whichever has the keys."""
         if self.prompt:
             return [("enter", "search" if self.log_pane.active else "keep"), ("escape", "clear")]
         if not self.log_pane.active:
@@ -178,9 +190,11 @@ class RunScreen(View):
         return [pause, ("/", "search"), *found, *errors, ("f", "full screen"), ("?", "help"), ("escape", "back")]
 
     def list_hints(self) -> list[Hint]:
+        """Return the key hints of the resource list."""
         return [*self.looking_hints(), ("?", "help"), ("escape", "back")]
 
     def looking_hints(self) -> list[Hint]:
+        """Return the hints for the list's keys that change nothing."""
         resources = self.resources
         row = resources.row(resources.selection)
         elsewhere = [status for status in NOTABLE if resources.counts[status] > bool(row and row.status == status)]
@@ -195,28 +209,34 @@ class RunScreen(View):
         ]
 
     def on_pane_touched(self, event: Pane.Touched) -> None:
+        """Activate the pane that the mouse used. A double click opens the details or the timeline."""
         if event.pane in (self.resources, self.log_pane) and not self.prompt:
             self.activate(event.pane)
         if event.opened and event.pane is not self.log_pane:
             self.perform("timeline" if isinstance(event.pane, TimelinePane) else "details")
 
     def do_switch(self) -> None:
+        """Move between the list and the log."""
         if not (self._panes.has_class("full") or self.prompt):
             self.activate(self.resources if self.log_pane.active else self.log_pane)
 
     def do_log_of_selection(self) -> None:
+        """Switch between the whole log and the selection's."""
         self._log_of_selection = not self._log_of_selection
 
     def do_full_log(self) -> None:
+        """Switch the full-screen log on or off."""
         self._panes.toggle_class("full")
         self.activate(self.log_pane if self._panes.has_class("full") else self.resources)
 
     def show_list(self) -> None:
+        """Return to the resource list, closing the prompt and the full-screen log."""
         self.prompt_line.close()
         self._panes.remove_class("full")
         self.activate(self.resources)
 
     def do_next_error(self) -> None:
+        """Go to the next error in the log, or the next failed, tainted or running resource in the list."""
         if self.log_pane.active:
             found = self.log_pane.next_error()
         else:
@@ -226,6 +246,7 @@ class RunScreen(View):
             self.flash("No error in this log." if self.log_pane.active else "Nothing is failed or running.", "quiet")
 
     def do_find(self) -> None:
+        """Open the prompt that searches the log or filters the list."""
         if self.log_pane.active:
             self.prompt_line.open(Prompt([("Search the log: ", "")], self._search))
         else:
@@ -238,13 +259,16 @@ class RunScreen(View):
         self.do_next_match()
 
     def do_next_match(self, *, backwards: bool = False) -> None:
+        """Go to the next log line that matches the search."""
         if self.log_pane.search and not self.log_pane.find(backwards=backwards):
             self.flash(f"No line has {self.log_pane.search}")
 
     def do_previous_match(self) -> None:
+        """Go to the previous log line that matches the search."""
         self.do_next_match(backwards=True)
 
     def do_back(self) -> None:
+        """Go back one step: out of a search, the log, a filter, the selection's log, and last this screen."""
         if self.log_pane.active and self.prompt:
             self.prompt_line.close()
             self.log_pane.search = ""
@@ -259,17 +283,22 @@ class RunScreen(View):
             super().do_back()
 
     def do_details(self) -> None:
+        """Open what the journal says about the selection."""
         if item := self.resources.selection:
             self.app.push_screen(Pager(title_of(item), details(self.resources, self.board, item, None), self.header))
 
     def do_timeline(self) -> None:
+        """Open the timeline."""
         self.app.push_screen(Page(TimelinePane(lambda: self.board, self.feed.now), self.header))
 
     def do_help(self) -> None:
+        """Open the list of keys."""
         self.app.push_screen(Pager("Keys", help_parts(self.KEY_GROUPS), self.header))
 
     def do_palette(self) -> None:
+        """Open the command palette."""
         self.app.action_command_palette()
 
     def do_leave(self) -> None:
+        """Close this screen."""
         self.host.close(self)

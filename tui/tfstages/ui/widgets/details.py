@@ -1,4 +1,4 @@
-"""What is known of the selection: briefly beside the list, and in full on a page of its own."""
+"""The details of the selected resource or stage: a short form beside the list, and a full one for its own page."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,11 +20,12 @@ _MOST_LETTERS_IN_BRIEF = 2000
 
 
 def title_of(item: Item) -> str:
+    """Return the title of a resource, module or stage."""
     return present.labelled(item.root, item.address) or (f"Stage {item.stage}" if item.stage else NO_STAGE.capitalize())
 
 
 def problems_of(board: Board, item: Item | None) -> list[Problem]:
-    """Newest first. Those that belong to no stage are shown wherever the cursor is."""
+    """Return the item's errors, newest first. If it has none, return those that belong to no stage or resource."""
     if item is None:
         own = []
     elif item.kind == "stage":
@@ -55,8 +56,8 @@ def _note_of(row: Row) -> Line:
 
 
 def details(resources: ResourceList, board: Board, item: Item, findings: Findings | Line | None) -> Iterator[Parts]:
-    """`findings` is what the state said, or a line on why it has said nothing."""
-    yield from ([Line(trouble.text, "error")] for trouble in board.troubles)
+    """Yield the lines of the details page. `findings` is what the state holds, or a line on why that is missing."""
+    yield from ([Line(fault.text, "error")] for fault in board.troubles)
     yield from ([line] for line in _state_of(resources, board, item))
     for problem in problems_of(board, item):
         yield from ([line] for line in (Line(""), *present.problem_lines(problem)))
@@ -80,6 +81,7 @@ def _findings(findings: Findings) -> Iterator[Parts]:
 
 
 def value_parts(findings: Findings, indent: str = "") -> Iterator[Parts]:
+    """Yield the lines for attributes or outputs read from the state, then any errors from reading them."""
     for value in findings.values:
         yield from _value(value, indent)
     for problem in (event for event in findings.events if isinstance(event, Problem)):
@@ -96,7 +98,7 @@ def _value(value: Attribute, indent: str) -> Iterator[Parts]:
 
 
 def _brief(problem: Problem, width: int, height: int) -> list[Spans]:
-    """The engine's detail gives way, from its middle, so that the source line and the advice stay in sight."""
+    """Return an error cut to fit. The middle of its detail goes, so that the source line and advice stay visible."""
     head = paragraph([Line(f"Error: {problem.summary}", "error")], width)
     foot = paragraph((Line(line.text.strip(), line.tone) for line in present.problem_footer(problem)), width)
     text, half = problem.detail, _MOST_LETTERS_IN_BRIEF // 2
@@ -109,7 +111,7 @@ def _brief(problem: Problem, width: int, height: int) -> list[Spans]:
 
 
 class DetailPane(Pane):
-    """Beside the list it is always there. Below the list, only when something is wrong."""
+    """The short details. Always shown on a wide terminal; on a narrow one, only when something is wrong."""
 
     def __init__(self, resources: ResourceList, board: Callable[[], Board]) -> None:
         super().__init__("detail")
@@ -119,7 +121,7 @@ class DetailPane(Pane):
     def _alarm(self, width: int, height: int) -> list[Spans]:
         board, item = self._board(), self._resources.selection
         if board.troubles:
-            return paragraph((Line(trouble.text, "error") for trouble in board.troubles), width)
+            return paragraph((Line(fault.text, "error") for fault in board.troubles), width)
         if (row := self._resources.row(item)) and row.note:
             return paragraph([_note_of(row)], width)
         if not (problems := problems_of(board, item)):
@@ -136,15 +138,18 @@ class DetailPane(Pane):
         return min(len(rows), most) + frame if rows else 0
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """Return the height that the error or state fault needs, which is 0 if there is none."""
         self._height = self._wanted_height()
         return self._height
 
     def redraw(self) -> None:
+        """Draw again, and ask for a new layout if the height needed has changed."""
         super().redraw()
         if self.display and self.app.size.width < WIDE and self._wanted_height() != self._height:
             self.refresh(layout=True)
 
     def heading(self) -> Spans:
+        """Return the title: a state fault, the failed resource, or the selection."""
         board, item = self._board(), self._resources.selection
         if board.troubles:
             return [("Needs recovery", "bold red")]
@@ -154,10 +159,12 @@ class DetailPane(Pane):
         return [(title_of(item) if item else "Details", "bold red" if problems else "")]
 
     def remark(self) -> Spans:
+        """Return a reminder that Enter shows more."""
         problems = problems_of(self._board(), self._resources.selection)
         return [(f"Enter: {f'all {len(problems)} errors' if len(problems) > 1 else 'more'}", "dim")]
 
     def lines(self, width: int, height: int) -> list[Spans]:
+        """Return what is wrong, or else on a wide terminal the selection's status and planned change."""
         item, row = self._resources.selection, self._resources.row(self._resources.selection)
         alarm = self._alarm(width, height)
         if item is None or self.app.size.width < WIDE or (alarm and not (row and row.note)):

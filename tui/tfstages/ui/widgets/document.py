@@ -1,4 +1,4 @@
-"""Text that wraps to its pane. A change's heading folds what is indented below it."""
+"""A pane of wrapped text, such as a plan."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ _NEVER_FOLDED = ("warning", "replace")
 
 @dataclass
 class _Section:
+    """A line, and the indented lines below it."""
+
     lines: list[Parts]
     folds: bool = False
     folded: bool = False
@@ -32,12 +34,15 @@ def _single_lines(parts: Parts) -> list[Parts]:
 
 
 class Document(Pane):
+    """A pane of wrapped text, in which the lines below each planned change's heading can be folded."""
+
     def __init__(self, title: str, lines: Iterable[Parts]) -> None:
         super().__init__()
         self._title = title
         self.show(lines)
 
     def show(self, lines: Iterable[Parts]) -> None:
+        """Replace the text, unfolding everything."""
         self._sections: list[_Section] = []
         for parts in chain.from_iterable(map(_single_lines, lines)):
             if self._sections and parts[0].text.startswith(" "):
@@ -59,19 +64,23 @@ class Document(Pane):
         self._starts = [0, *accumulate(len(section.rows) for section in self._sections)]
 
     def length(self) -> int:
+        """Return the number of rows, after wrapping and folding."""
         return self._starts[-1]
 
     def heading(self) -> Spans:
+        """Return the title, shortened to fit."""
         return [(shorten(self._title, self.size.width - 6), "")]
 
     @property
     def lines_below(self) -> int:
+        """The number of rows below the visible ones. Reading it wraps the text again if the width has changed."""
         if self._width != self.inner.width and self.size:
             self._width = self.inner.width
             self._lay_out(self._sections)
         return max(0, self.length() - self.top - self.inner.height)
 
     def lines(self, width: int, height: int) -> list[Spans]:
+        """Return the visible rows."""
         if not self.lines_below:
             self.top = max(0, self.length() - height)
         return [self._row(number) for number in range(self.top, min(self.top + height, self.length()))]
@@ -88,7 +97,7 @@ class Document(Pane):
         return [*(highlighted(marker) if at == self.changes[self._current] else marker), (" ", ""), *row]
 
     def move(self, lines: int) -> None:
-        """The current change stays one that is in sight."""
+        """Scroll, and pick a visible change as the current one if it has gone out of view."""
         super().move(lines)
         if self.changes:
             first, last = self._section_at(self.top), self._section_at(self.top + self.inner.height - 1)
@@ -96,6 +105,7 @@ class Document(Pane):
                 self._current = max(0, bisect_right(self.changes, first if lines > 0 else last) - 1)
 
     def next_change(self, step: int) -> None:
+        """Go to the next (1) or previous (-1) change, wrapping around."""
         if self.changes:
             self._current = (self._current + step) % len(self.changes)
             self._reveal()
@@ -112,22 +122,26 @@ class Document(Pane):
         self._reveal()
 
     def sideways(self, step: int) -> None:
+        """Fold (-1) or unfold (1) the current change."""
         if self.changes:
             self._fold([self.changes[self._current]], step < 0)
 
     def toggle(self) -> None:
+        """Fold or unfold the current change. In text without changes, scroll down a page."""
         if self.changes:
             self.sideways(1 if self._sections[self.changes[self._current]].folded else -1)
         else:
             super().toggle()
 
     def fold_all(self) -> None:
+        """Fold every change, or unfold them if all are folded."""
         if self.changes:
             self.top = self._current = 0
             self._fold(self.changes, not all(self._sections[number].folded for number in self.changes))
             self.top = 0
 
     def click(self, line: int) -> None:
+        """Make the clicked change the current one. A click on its heading also folds or unfolds it."""
         if (at := self._section_at(self.top + line)) in self.changes:
             self._current = self.changes.index(at)
             if self._starts[at] == self.top + line:

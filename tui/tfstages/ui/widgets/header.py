@@ -1,4 +1,4 @@
-"""The top of the screen: where this is, and where the run is."""
+"""The top of the screen: the line that names the deployment, and the row of stages."""
 
 import os
 
@@ -13,6 +13,7 @@ _ARROW = (" → ", "dim")
 
 
 def header(board: Board, folder: str, badge: str, width: int) -> Spans:
+    """Return the top line: the root module, backend, workspace and engine, shortened to fit."""
     name: Spans = [(f" {badge} ", "bold reverse"), (" ", "")]
     connection = board.connections.get(board.step.root if board.step else "") or next(
         iter(board.connections.values()), None
@@ -32,12 +33,15 @@ def header(board: Board, folder: str, badge: str, width: int) -> Spans:
 
 
 class Pipeline:
+    """The row of stages, with the status and progress of each."""
+
     def __init__(self, board: Board, now: float, estimate: float | None) -> None:
-        """`estimate` is for the step under way."""
+        """Take the stages from the board. `estimate` is the expected length of the current step, in seconds."""
         self._board, self._now, self._estimate = board, now, estimate
         self._stages = list(board.stages.values())
 
     def lines(self, width: int, *, roomy: bool) -> list[Spans]:
+        """Return the stages as cards if there is room, and otherwise as one line."""
         stages = self._stages
         card_width = (width + len(_ARROW[0])) // max(1, len(stages)) - len(_ARROW[0])
         if not (roomy and stages and card_width >= _NARROWEST_CARD):
@@ -47,7 +51,7 @@ class Pipeline:
         return [joined((card[y] for card in cards), _ARROW if y == 1 else ("   ", "")) for y in range(3)]
 
     def _line(self, width: int) -> Spans:
-        """Stages far from the active one shrink to their glyph when there is no room, and then go."""
+        """Return the stages on one line. To fit, those far from the active one shrink to a glyph, and then go."""
         stages = self._stages
         active = next((n for n, stage in enumerate(stages) if stage.status not in ("done", "destroyed")), 0)
         active = next((n for n, stage in enumerate(stages) if stage.status in BUSY), active)
@@ -84,7 +88,7 @@ class Pipeline:
         ]
 
     def _steps(self, stage: StageRow) -> tuple[int, int] | None:
-        """How many of its changes are made, and how many there are."""
+        """Return how many of the stage's changes are done and how many there are, if it is being applied."""
         step, rows = self._board.step, self._board.rows
         if not (step and step.stage == stage.name and step.changes and self._board.unfinished):
             return None

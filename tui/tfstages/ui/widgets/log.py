@@ -1,4 +1,4 @@
-"""The log: follows, pauses, searches, and reads only the lines in sight from disk."""
+"""The log pane. It reads only the visible lines from disk."""
 
 import re
 import time
@@ -18,12 +18,15 @@ _COLUMNS_PER_STEP = 20
 
 
 class LogPane(Pane):
+    """A pane that follows the log, and can be paused, searched, and narrowed to a stage, module or resource."""
+
     def __init__(self) -> None:
         super().__init__("log")
         self.search = ""
         self.show(LogIndex(), None)
 
     def show(self, index: LogIndex, subject: Item | None) -> None:
+        """Follow the log of `subject`, or the whole log if it is None."""
         self._index, self.subject = index, subject
         self._mark: int | None = None  # a position among the lines shown
         self._left = 0
@@ -32,7 +35,7 @@ class LogPane(Pane):
         self.catch_up()
 
     def catch_up(self) -> None:
-        """Lines appear only here, so that the screen decides how often they cost a repaint."""
+        """Take in new log lines. They appear only through this call, so the screen controls how often it repaints."""
         if self._known == len(self._index):
             return
         index, subject, self._known = self._index, self.subject, len(self._index)
@@ -46,19 +49,22 @@ class LogPane(Pane):
         self._length = len(self._numbers)
 
     def length(self) -> int:
+        """Return the number of log lines taken in."""
         return self._length
 
     def heading(self) -> Spans:
+        """Return the title, which names the subject."""
         subject = self.subject and (self.subject.address or f"stage {self.subject.stage or '(none)'}")
         return [(f"Log of {subject}" if subject else "Log", "")]
 
     def remark(self) -> Spans:
+        """Return whether the log is following, or the line at which it is paused."""
         if self.following:
             return [("following", "dim")] * self.active
         return [("paused", "bold yellow"), (f" at line {(self._mark or self.top) + 1} of {self._length}", "dim")]
 
     def _rows(self, position: int, line: Log, width: int, height: int) -> list[Spans]:
-        """Wrapped, unless the view has been moved sideways."""
+        """Return the rows of one log line, which is wrapped unless the pane is scrolled sideways."""
         text = safe(line.text[self._left : self._left + width * height])
         style = "reverse" if position == self._mark else TONES[line.level]
         if self.search:
@@ -86,6 +92,7 @@ class LogPane(Pane):
         return self._fill(range(self._length - 1, -1, -1), width, height)[::-1]
 
     def lines(self, width: int, height: int) -> list[Spans]:
+        """Return the visible rows, which are the last ones while following."""
         if not self._length:
             return [[("Nothing has been logged" + (" for this." if self.subject else " yet."), "dim")]]
         if not self.following:
@@ -95,18 +102,21 @@ class LogPane(Pane):
         return list(chain.from_iterable(end))[-height:]
 
     def move(self, lines: int) -> None:
+        """Scroll. Scrolling up pauses the log, and reaching the end follows it again."""
         last_top = self._length - len(self._end(*self.inner))
         self.top = max(0, min((last_top if self.following else self.top) + lines, last_top))
         self._mark, self.following = None, lines > 0 and self.top == last_top
 
     def toggle(self) -> None:
+        """Pause or follow."""
         self._mark, self.following = None, not self.following
 
     def sideways(self, step: int) -> None:
+        """Scroll left (-1) or right (1)."""
         self._left = max(0, self._left + step * _COLUMNS_PER_STEP)
 
     def find(self, *, backwards: bool = False) -> bool:
-        """The next line with the search text, going round."""
+        """Go to the next line that contains the search text, wrapping around. Return whether there is one."""
         numbers, end = self._numbers, self._length
         here = self._mark if self._mark is not None else end if backwards else -1 if self.following else self.top - 1
         split = here if backwards else here + 1
@@ -116,6 +126,7 @@ class LogPane(Pane):
         return found is not None and self._jump(bisect_left(numbers, found))
 
     def next_error(self) -> bool:
+        """Go to the next error, wrapping around. Return whether there is one."""
         numbers = self._numbers
         places = ((bisect_left(numbers, number), number) for number in self._index.errors)
         shown = [position for position, number in places if position < self._length and numbers[position] == number]

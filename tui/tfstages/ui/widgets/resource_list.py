@@ -19,6 +19,8 @@ _ACTION, _STATUS, _TIME, _NOTE, _WIDEST_NAME = 8, 12, 6, 10, 72
 
 
 class ResourceList(Chooser):
+    """A pane that lists stages, modules and resources, and can be folded and filtered."""
+
     def __init__(self, now: Callable[[], float]) -> None:
         super().__init__("resources")
         self._now = now
@@ -31,21 +33,25 @@ class ResourceList(Chooser):
 
     @property
     def selection(self) -> Item | None:
+        """The item under the cursor, or None if the list is empty."""
         return self._items[self.cursor] if self._items else None
 
     def row(self, item: Item | None) -> Row | None:
+        """Return the board's row for an item, if the item is a resource."""
         return self._board.rows.get((item.root, item.address)) if item else None
 
     def rebuild(self, board: Board) -> None:
+        """List this board from scratch. Call it when stages or resources may have been added or removed."""
         self._board, self.outline = board, Outline(board)
         self.recount()
         self.relist()
 
     def recount(self) -> None:
+        """Count the resources by status again."""
         self.counts = Counter(row.status for row in self._board.rows.values())
 
     def relist(self) -> None:
-        """The cursor stays on its item, or else goes to the nearest heading above it."""
+        """Apply the filter and folds again. If the selection is hidden, select the nearest heading above it."""
         selected = self.selection
         self._items = self.outline.items(self.filter, self._folded)
         for item in (selected, *reversed(selected.parents)) if selected else ():
@@ -55,13 +61,14 @@ class ResourceList(Chooser):
         self.cursor = 0
 
     def set_filter(self, words: str) -> None:
+        """Show only the resources that match every word, and put the cursor on one."""
         self.filter = words.strip()
         self.relist()
         if self.filter and self._items and not self.row(self.selection):
             self.cursor = next(number for number, item in enumerate(self._items) if item.kind == "resource")
 
     def select(self, item: Item) -> None:
-        """Wherever it is: folds open, and a filter that hides it is dropped."""
+        """Put the cursor on an item, opening the folds and clearing the filter if it is hidden."""
         if item not in self._items:
             self.filter = ""
             self._folded -= set(item.parents)
@@ -70,6 +77,7 @@ class ResourceList(Chooser):
             self.cursor = self._items.index(item)
 
     def select_next(self, wanted: Callable[[Row], bool], *, from_top: bool = False) -> bool:
+        """Select the next resource that `wanted` accepts, wrapping around. Return whether there is one."""
         groups, here = self.outline.groups.items(), None if from_top else self.selection
         first, passed = None, here is None
         for heading, members in groups:
@@ -86,13 +94,16 @@ class ResourceList(Chooser):
         return first is not None
 
     def length(self) -> int:
+        """Return the number of items that the filter and folds leave."""
         return len(self._items)
 
     def move(self, lines: int) -> None:
+        """Move the cursor, and note that the user did, which stops it from following running resources."""
         self.moved_by_hand = True
         super().move(lines)
 
     def sideways(self, step: int) -> None:
+        """Fold (-1) or unfold (1) the selection. On a resource, fold its module or stage."""
         if item := self.selection:
             if step > 0:
                 self._folded.discard(item)
@@ -101,19 +112,24 @@ class ResourceList(Chooser):
             self.relist()
 
     def toggle(self) -> None:
+        """Unfold the selection if it is folded, and otherwise fold it."""
         self.sideways(1 if self.selection in self._folded else -1)
 
     def heading(self) -> Spans:
+        """Return the title, with the filter if there is one."""
         return [("Resources", ""), *[(f" matching {self.filter}", "yellow")] * bool(self.filter)]
 
     def remark(self) -> Spans:
+        """Return the counts of failed and running resources, and the total."""
         parts = [[(f"{self.counts[status]} {status}", look(status)[1])] for status in NOTABLE if self.counts[status]]
         return joined([*parts, [(f"{len(self._board.rows)} in all", "dim")]], (" · ", "dim"))
 
     def lines(self, width: int, height: int) -> list[Spans]:
+        """Return the visible lines, or a note that nothing matches the filter."""
         return super().lines(width, height) or [[("Nothing matches the filter." * bool(self.filter), "dim")]]
 
     def line(self, number: int, width: int) -> Spans:
+        """Return the line of one stage, module or resource, highlighted if it is under the cursor."""
         item = self._items[number]
         name_width = max(14, min(width - _ACTION - _STATUS - _TIME - _NOTE - 2, _WIDEST_NAME))
         if row := self.row(item):

@@ -1,4 +1,4 @@
-"""Which resources took the time."""
+"""The timeline, which shows when each resource was applied and how long it took."""
 
 from collections.abc import Callable
 from heapq import nlargest
@@ -10,11 +10,14 @@ from tfstages.ui.spans import Spans, fit, shorten
 from tfstages.ui.style import look
 from tfstages.ui.widgets.pane import Pane
 
-_MOST_ROWS_FOLLOWED_CLOSELY = 500  # with more, it is worked out once a second
+_MOST_ROWS_FOLLOWED_CLOSELY = 500  # With more, recomputing on every event is slow, so it is done once a second.
 
 
 class TimelinePane(Pane):
-    """All of them, longest first; or in brief, the longest that fit, in the order in which they began."""
+    """A pane with a bar for each resource, longest first.
+
+    With `brief`, it shows only the longest that fit, in the order in which they started.
+    """
 
     def __init__(self, board: Callable[[], Board], now: Callable[[], float], *, brief: bool = False) -> None:
         super().__init__("timeline")
@@ -24,15 +27,19 @@ class TimelinePane(Pane):
         self._made_for: object = None
 
     def length(self) -> int:
+        """Return the number of bars."""
         return len(self._periods)
 
     def heading(self) -> Spans:
+        """Return the title."""
         return [("Timeline" if self._brief else "Timeline, longest first", "")]
 
     def remark(self) -> Spans:
+        """Return the total time spent applying."""
         return [(f"{duration(self._total)} of work", "dim")] * bool(self._periods)
 
     def lines(self, width: int, height: int) -> list[Spans]:
+        """Return the visible bars, recomputing them if the run has moved on."""
         board, now = self._board(), self._now()
         news = board.last_at if len(board.rows) <= _MOST_ROWS_FOLLOWED_CLOSELY else board.end
         if (moment := (board, news, int(now), height)) != self._made_for:
