@@ -69,22 +69,21 @@ class Host(Protocol):
 class View(Screen[None], inherit_bindings=False):
     """A screen with a header, a pane to move in, a status line or prompt, and key hints.
 
-    `ACTIONS` maps each key to an action, which is the method `do_<action>`. Only a screen made with `takes_text`
-    can show a prompt.
+    `ACTIONS` maps each key to an action, which is the method `do_<action>`.
     """
 
     AUTO_FOCUS = ""
     DEFAULT_CSS = "View { overflow: hidden hidden; }"
     ACTIONS: dict[str, str] = {"escape": "back"}
 
-    def __init__(self, pane: Pane, header: Callable[[int], list[Spans]], *, takes_text: bool = False) -> None:
+    def __init__(self, pane: Pane, header: Callable[[int], list[Spans]]) -> None:
         super().__init__()
         self.pane = pane
         self.pane.active = True
         self.header = header
         self.prompt_line = PromptLine()
+        self._status_bar = Bar(self._status_lines)
         self._footer = HintFooter()
-        self._takes_text = takes_text
         self.interrupted = False
         self._flash: Line | None = None
 
@@ -102,8 +101,8 @@ class View(Screen[None], inherit_bindings=False):
         """Yield the screen's widgets, from top to bottom."""
         yield Bar(self.header)
         yield from self.body()
-        yield Bar(self._status_lines)
-        if self._takes_text:  # Mounting an `Input` takes time, and most pages have no use for one.
+        yield self._status_bar
+        if self.prompt:
             yield self.prompt_line
         yield Bar(self.host.caption)
         self._update_bottom_lines()
@@ -136,6 +135,8 @@ class View(Screen[None], inherit_bindings=False):
             for canvas in self.walk_children(Canvas):
                 canvas.redraw()
             self._update_bottom_lines()
+            if self.prompt and self.prompt_line.parent is None:  # Mounted on first use, for a quicker first frame.
+                self.mount(self.prompt_line, after=self._status_bar)
 
     def on_screen_resume(self) -> None:
         """Redraw when this screen becomes visible."""

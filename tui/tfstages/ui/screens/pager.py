@@ -26,17 +26,9 @@ class Pager(Page):
 
     ACTIONS = Page.ACTIONS | {"c": "fold_all", "tab": "next_change", "shift+tab": "previous_change"}
 
-    def __init__(
-        self,
-        title: str,
-        lines: Iterable[Parts],
-        header: Header,
-        document: Document | None = None,
-        *,
-        takes_text: bool = False,
-    ) -> None:
+    def __init__(self, title: str, lines: Iterable[Parts], header: Header, document: Document | None = None) -> None:
         self.document = document or Document(title, lines)
-        super().__init__(self.document, header, takes_text=takes_text)
+        super().__init__(self.document, header)
 
     def show(self, lines: Iterable[Parts]) -> None:
         """Replace the text."""

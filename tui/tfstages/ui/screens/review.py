@@ -53,7 +53,7 @@ class Question(Pager):
         confirm: str = "",
     ) -> None:
         self._plan = _Plan(title, lines)
-        super().__init__(title, (), header, self._plan, takes_text=bool(confirm))
+        super().__init__(title, (), header, self._plan)
         self._answer, self._verb, self._confirm = answer, verb, confirm
         if confirm:
             self._ask_for_word()

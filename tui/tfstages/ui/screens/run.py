@@ -58,7 +58,7 @@ class RunScreen(View):
         self.feed = feed
         self.resources = ResourceList(feed.now)
         self.log_pane = LogPane()
-        super().__init__(self.resources, lambda width: [header(self.board, folder, badge, width)], takes_text=True)
+        super().__init__(self.resources, lambda width: [header(self.board, folder, badge, width)])
         self._panes = Container(
             self.resources,
             DetailPane(self.resources, lambda: self.board),

@@ -4,6 +4,8 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 from textual.app import ComposeResult
+from textual.geometry import Size
+from textual.reactive import Reactive
 from textual.screen import Screen
 from textual.widgets import Footer
 from textual.widgets._footer import FooterKey
@@ -17,18 +19,33 @@ def _width(hint: Hint) -> int:
     return cell_len(key_name(hint[0]) + hint[1]) + _PADDING
 
 
-def _blank_key() -> FooterKey:
-    key = FooterKey("", "", "", action="")
-    key.set_reactive(FooterKey.compact, False)
-    return key
-
-
 def _fitting(hints: list[Hint], width: int) -> list[Hint]:
     """Return the hints that fit in `width`. Later ones are dropped first, but the last two are always kept."""
     hints = list(hints)
     while len(hints) > 2 and sum(map(_width, hints)) > width:
         del hints[-3]
     return hints
+
+
+class _Key(FooterKey):
+    """A `FooterKey` that can be given another hint."""
+
+    # By default a change of size lays the whole screen out a second time, for scrollbars that a key never has.
+    virtual_size = Reactive(Size(0, 0))
+
+    def __init__(self) -> None:
+        super().__init__("", "", "", action="")
+        self.set_reactive(FooterKey.compact, False)
+
+    def show(self, hint: Hint | None) -> None:
+        self.display = hint is not None
+        if hint and hint != (shown := (self.key, self.description)):
+            self.key, self.description = hint
+            self.key_display = key_name(self.key)
+            self.refresh(layout=_width(hint) != _width(shown))
+
+    def get_content_width(self, container: Size, viewport: Size) -> int:
+        return _width((self.key, self.description))
 
 
 class HintFooter(Footer):
@@ -49,7 +66,7 @@ class HintFooter(Footer):
     def __init__(self) -> None:
         super().__init__()
         self._hints: list[Hint] = []
-        self._keys: list[FooterKey] = []
+        self._keys: list[_Key] = []
 
     def compose(self) -> ComposeResult:
         """Yield the keys made so far. `Footer` would wait for bindings, and leave the first frame without hints."""
@@ -72,14 +89,9 @@ class HintFooter(Footer):
         if hints == self._hints:
             return
         self._hints = hints
-        self._keys += [_blank_key() for _ in hints[len(self._keys) :]]
+        self._keys += [_Key() for _ in hints[len(self._keys) :]]
         for widget, hint in zip_longest(self._keys, hints):
-            widget.display = hint is not None
-            if hint and hint != (widget.key, widget.description):
-                resized = _width(hint) != _width((widget.key, widget.description))
-                widget.key, widget.description = hint
-                widget.key_display = key_name(widget.key)
-                widget.refresh(layout=resized)
+            widget.show(hint)
         if self.is_mounted:
             self._mount_new_keys()
 
