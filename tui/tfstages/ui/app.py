@@ -14,6 +14,7 @@ from textual import events as terminal
 from textual.app import App, SystemCommand
 from textual.filter import LineFilter
 from textual.screen import Screen
+from textual.widgets import Input
 
 from tfstages.model.errors import Failed
 from tfstages.ui.keys import key_name
@@ -156,6 +157,11 @@ class StagesApp(App[str | None], inherit_bindings=False):
         if not self.is_headless:
             self.set_interval(0.5, self._check_terminal)
             self.call_after_refresh(_collect_only_what_is_new)
+
+    def on_descendant_focus(self, event: terminal.DescendantFocus) -> None:
+        """Stop the command palette's cursor from blinking, which would send bytes to an idle terminal."""
+        if isinstance(event.widget, Input):
+            event.widget.cursor_blink = False
 
     def _check_terminal(self) -> None:
         """Hang up if the terminal has gone. Only a controlling terminal sends SIGHUP by itself."""
