@@ -1,66 +1,51 @@
-"""The live screen: the keys that start, approve and stop jobs."""
+"""The main screen, which follows the current run and opens its reviews."""
 
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
 from itertools import islice
-from typing import Any, Protocol, TypeVar
 
-from tfstages.model import events, present, summary
+from tfstages.model import present, summary
 from tfstages.model.errors import Stop
 from tfstages.model.estimates import Estimates
 from tfstages.model.findings import Findings, Query
-from tfstages.model.present import FORCE_WARNING, Line, Parts
+from tfstages.model.present import Line, Parts
 from tfstages.store import history
 from tfstages.store.jobs import JobFolder
-from tfstages.store.layout import Store
 from tfstages.ui import guidance
-from tfstages.ui.details import details, title_of, value_parts
-from tfstages.ui.feed import CurrentFeed, Feed, News
-from tfstages.ui.keys import ACTING, LIVE, LOOKING
-from tfstages.ui.pager import History, Pager
-from tfstages.ui.review import Question, RunReview
-from tfstages.ui.run_screen import RunScreen
-from tfstages.ui.view import Hint
+from tfstages.ui.feed import Feed, News
+from tfstages.ui.keys import ACTING, LIVE, LOOKING, Hint
+from tfstages.ui.screens.actions import ActionScreen, Operator
+from tfstages.ui.screens.history import History
+from tfstages.ui.screens.pager import Pager
+from tfstages.ui.screens.review import Question, RunReview
+from tfstages.ui.screens.run import RunScreen
+from tfstages.ui.widgets.details import details, title_of, value_parts
 
-T = TypeVar("T")
 _RUNS_LISTED = 100
 _RUNS_FOR_ESTIMATES = 10
 _READING = Line("Reading the state…", "quiet")
 
 
-class Operator(Protocol):
-    """What the screen may do beyond reading the journal. Each may raise Stop."""
+class Console(ActionScreen):
+    """The screen that `tfstages` opens. It adds reviews, state queries and history to the keys that start jobs."""
 
-    store: Store
-
-    def stages(self) -> list[events.StageInfo]: ...
-    def start(self, request: events.Request) -> JobFolder: ...
-    def survey(self, query: Query) -> Future[Findings]: ...
-    def save_suggestion(self, text: str) -> None: ...
-
-
-class Console(RunScreen):
     KEY_GROUPS = (("Act: each shows its plan first. y approves; n or Esc declines", ACTING), ("Look", LIVE + LOOKING))
     ACTIONS = RunScreen.ACTIONS | {key.key: key.action for key in ACTING + LIVE}
 
     def __init__(
         self, operator: Operator, suggestion: str | None = None, inventory: Future[Findings] | None = None
     ) -> None:
-        super().__init__(CurrentFeed(operator.store), str(operator.store.folder))
-        self._operator, self._suggestion, self._inventory = operator, suggestion, inventory
-        self.starting = False
-        self.refusal = ""  # why the last job could not be started
+        super().__init__(operator)
+        self._suggestion, self._inventory = suggestion, inventory
         self.surveying = False
-        self._cancel_once_started = False
-        self._own_job: int | None = None
         self._wants_estimates = True
         self._announced: object = self._milestone() if not self.waiting else None
         self._offered: tuple[int, int] | None = None
         self._question: RunReview | None = None
 
     def on_mount(self) -> None:
+        """Read the state, or offer the suggested stages file if there is none yet."""
         if self._suggestion is None:
             self.do_reread()
             self.call_after_refresh(self.react, News())
@@ -74,34 +59,8 @@ class Console(RunScreen):
         else:
             self.app.exit()
 
-    def in_background(
-        self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
-    ) -> None:
-        """On a daemon thread, so that leaving never waits for a slow disk or backend."""
-        app = self.stage_app
-
-        def finish(outcome: Future[T]) -> None:
-            try:
-                result = outcome.result()
-            except (Stop, OSError) as error:
-                (failed or partial(self.flash, tone="error"))(str(error))
-            else:
-                then(result)
-            app.redraw()
-
-        def run() -> None:
-            outcome: Future[T] = Future()
-            try:
-                outcome.set_result(work())
-            except Exception as error:
-                outcome.set_exception(error)
-            if app.is_running:
-                self.call_later(finish, outcome)
-
-        threading.Thread(target=run, daemon=True).start()
-
     def do_reread(self) -> None:
-        """The journal knows how the last job left things; the state may have moved on since."""
+        """Read the stages file and the state again, because the state may have changed since the last job."""
         inventory, self._inventory, job = self._inventory, None, self.feed.job
         if self.feed.live or self.surveying:
             return
@@ -133,32 +92,31 @@ class Console(RunScreen):
             self.in_background(inventory.result, take, fail)
 
     @property
-    def is_live(self) -> bool:
-        return self.starting or (self.feed.live and self.board.unfinished)
-
-    @property
     def waiting(self) -> tuple[int, int] | None:
-        """The job and the review that wait for an answer."""
+        """The job number and review id of the review that is waiting for an answer, if there is one."""
         job, review = self.feed.job, self.board.review
         return (job.number, review.id) if job and review and self.feed.live else None
 
     def _milestone(self) -> object:
-        """What the bell rings for: a review that waits, or a job that is over."""
+        """Return what the bell rings for: a review that is waiting, or a job that has ended."""
         is_over = self.board.job and (self.board.end or not self.feed.live)
         return self.waiting or (self.board.job.job if self.board.job and is_over else None)
 
     def notice(self) -> Line | None:
+        """Return a reminder that a review is waiting, if one is."""
         if not (self.waiting and self.board.review):
             return None
-        way = "Press v to answer." if self.is_active else "Go back with Esc to answer."
-        return Line(f"A review is waiting. {present.headline(self.board.review)}. {way}", "warning")
+        how = "Press v to answer." if self.is_active else "Go back with Esc to answer."
+        return Line(f"A review is waiting. {present.headline(self.board.review)}. {how}", "warning")
 
     def status(self) -> Line | None:
+        """Return the status line, which also says when a job is starting or the state is being read."""
         if self.starting:
             return Line("Starting…", "busy")
         return _READING if self.surveying and not self.board.job else super().status()
 
     def list_hints(self) -> list[Hint]:
+        """Return the hints for the selection, with the most likely actions first."""
         item = self.resources.selection
         likely, rarer = guidance.action_hints(self.board, self.feed.live, item, self.resources.row(item))
         looking = self.looking_hints()
@@ -166,12 +124,11 @@ class Console(RunScreen):
         return [*hints, ("?", "help"), ("q", "leave")]
 
     def react(self, news: News) -> None:
+        """Respond to new events: open or close a review, load time estimates, and ring the bell."""
         super().react(news)
         board = self.board
-        if board.job and self._own_job is not None and board.job.job >= self._own_job:
-            self.starting = False
         if self._question and self.waiting != self._offered:  # answered elsewhere, timed out or cancelled
-            self.stage_app.close(self._question)
+            self.host.close(self._question)
             self._question = None
         if self.is_live and self._wants_estimates and board.step:
             self._wants_estimates = False
@@ -186,11 +143,12 @@ class Console(RunScreen):
         self._offer_review()
 
     def _offer_review(self) -> None:
-        """Never over a page or a half-typed word, whose next key would answer it."""
+        """Open a new review, but never over a page or a prompt: the next key typed there would answer it."""
         if self.waiting not in (None, self._offered) and self.is_active and not (self.prompt or self.interrupted):
             self.do_review()
 
     def tick(self) -> None:
+        """Poll the feed, and open a review that had to wait for a page or prompt to close."""
         super().tick()
         self._offer_review()
 
@@ -203,6 +161,7 @@ class Console(RunScreen):
         self.estimate()
 
     def do_review(self) -> None:
+        """Open the waiting review, or else the last plan."""
         job, review = self.feed.job, self.board.review
         if self.waiting and job and review:
             self._offered = self.waiting
@@ -211,7 +170,7 @@ class Console(RunScreen):
                 present.review_parts(review),
                 self.header,
                 partial(self._answer, job, review.id),
-                verb="approve, with the wider reach" if review.wider else "approve",
+                verb="approve, with out-of-scope changes" if review.wider else "approve",
                 confirm=review.confirm,
             )
             self.app.push_screen(self._question)
@@ -233,89 +192,6 @@ class Console(RunScreen):
         except OSError as error:
             self.flash(f"The answer could not be written: {error.strerror}.", "error")
 
-    def start(self, command: events.CommandName, **asked: Any) -> None:
-        def started(job: JobFolder) -> None:
-            self._own_job = job.number
-            if self._cancel_once_started:
-                job.cancel()
-            self.react(News())
-
-        def failed(text: str) -> None:
-            self.starting, self.refusal = False, text
-            self.flash(text, "error")
-
-        if self.is_live:
-            self.flash("A run is live. Wait for it, or cancel it with x.")
-            return
-        self.starting, self._own_job, self._cancel_once_started, self.refusal = True, None, False, ""
-        self.in_background(partial(self._operator.start, events.Request(command, **asked)), started, failed)
-
-    def _on_resource(self, command: events.CommandName, **asked: Any) -> None:
-        if (item := self.resources.selection) and item.address:
-            self.start(command, addresses=(item.address,), root=item.root, **asked)
-        else:
-            self.flash("Select a resource first.")
-
-    def _on_stage(self, command: events.CommandName) -> None:
-        if (item := self.resources.selection) and item.stage:
-            self.start(command, stage=item.stage)
-        else:
-            self.flash("Select a stage first.")
-
-    @property
-    def _is_on_resource(self) -> bool:
-        return bool(self.resources.selection and self.resources.selection.address)
-
-    def do_apply(self) -> None:
-        self.start("apply")
-
-    def do_apply_stage(self) -> None:
-        self._on_stage("apply")
-
-    def do_plan(self) -> None:
-        self.start("plan")
-
-    def do_retry(self) -> None:
-        (self._on_resource if self._is_on_resource else self.start)("retry")
-
-    def do_taint(self) -> None:
-        self._on_resource("retry", taint=True)
-
-    def do_untaint(self) -> None:
-        self._on_resource("untaint")
-
-    def do_roll_back(self) -> None:
-        (self._on_resource if self._is_on_resource else self._on_stage)("rollback")
-
-    def do_roll_back_run(self) -> None:
-        self.start("rollback", whole_run=True)
-
-    def do_destroy(self) -> None:
-        self._on_stage("destroy")
-
-    def do_recover(self) -> None:
-        self.start("recover", reset=any(trouble.kind == "state lost" for trouble in self.board.troubles))
-
-    def do_cancel(self) -> None:
-        self._cancel_once_started = self.starting
-        if job := self._operator.store.live_job():
-            job.cancel()
-        elif not self.starting:
-            self.flash("No run is live.")
-
-    def do_force(self) -> None:
-        job = self.feed.job
-        if not (job and self.is_live and self.board.cancelling):
-            self.flash("Forcing is for a cancel that does not finish. Cancel with x first.")
-            return
-
-        def answer(wanted: bool) -> None:
-            if wanted:
-                job.cancel(force=True)
-
-        lines = [[Line(FORCE_WARNING, "warning")]]
-        self.app.push_screen(Question("Force the engine to stop?", lines, self.header, answer, verb="force"))
-
     def _show_state(self, title: str, query: Query, lines: Callable[[Findings | Line], Iterable[Parts]]) -> None:
         page = Pager(title, lines(_READING), self.header)
         self.app.push_screen(page)
@@ -326,6 +202,7 @@ class Console(RunScreen):
         )
 
     def do_details(self) -> None:
+        """Open the selection's details, with a resource's attributes and dependencies read from the state."""
         item = self.resources.selection
         if item and item.kind == "resource":
             lines = partial(details, self.resources, self.board, item)
@@ -334,6 +211,8 @@ class Console(RunScreen):
             super().do_details()
 
     def do_outputs(self) -> None:
+        """Open the outputs, read from the state."""
+
         def lines(found: Findings | Line) -> list[Parts]:
             if isinstance(found, Line):
                 return [[found]]
@@ -342,6 +221,7 @@ class Console(RunScreen):
         self._show_state("Outputs", Query("outputs"), lines)
 
     def do_history(self) -> None:
+        """Open the list of earlier runs."""
         store = self._operator.store
 
         def read() -> list[tuple[list[JobFolder], str]]:
@@ -359,4 +239,5 @@ class Console(RunScreen):
         self.in_background(read, offer)
 
     def do_leave(self) -> None:
-        self.stage_app.leave()
+        """Exit the app. A running job goes on."""
+        self.host.leave()
