@@ -34,8 +34,8 @@ def one_stack(make_stack):
 
 @pytest.fixture(scope="session")
 def providers(tmp_path_factory):
-    """Environment in which the local and random providers install from disk."""
-    return {"TF_CLI_CONFIG_FILE": str(provider_mirror(tmp_path_factory.mktemp("mirror"), "local", "random"))}
+    """Environment in which the local, random and tls providers install from disk."""
+    return {"TF_CLI_CONFIG_FILE": str(provider_mirror(tmp_path_factory.mktemp("mirror"), "local", "random", "tls"))}
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +53,7 @@ def http_backend():
 def pytest_addoption(parser):
     parser.addoption("--matrix", action="store_true", help="run every test on both engines, instead of in turns")
     parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
-    parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the seeded rollback and fault tests")
+    parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the random tests on real engines")
 
 
 def pytest_generate_tests(metafunc):

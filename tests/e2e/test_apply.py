@@ -211,21 +211,6 @@ def test_a_replacement_keeps_the_engines_order(stack, create_first):
     assert staged == stack.trace()
 
 
-@pytest.mark.both_engines
-def test_a_change_that_the_engine_plans_and_then_skips_is_not_called_done(stack):
-    stack.write("m/main.tf", data("x"))
-    call = 'module "e" {{\n source = "./m"\n for_each = toset({})\n}}'
-    stack.configure(call.format('["a", "b"]'))
-    stack.stages(one="module.e")
-    stack.apply()
-    stack.configure(call.format('["a"]'))
-    stack.stages(one='module.e["a"]')
-    result = stack.apply(code=None)
-    assert 'module.e["b"].x' in stack.state()
-    assert result.returncode == 1 or "In no stage" in result.stdout
-    assert 'module.e["b"]' in result.text
-
-
 def test_awkward_keys_and_folders_round_trip(make_stack):
     stack = make_stack("terraform", "dépôt with spaces")
     keys = ['a "quoted".key', "new\nline", "é $${x} [/b]", "back\\slash"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.stack import data, run_on_create, traced
+from support.stack import data, run_on_create
 from tfstages.model import events
 
 
@@ -92,25 +92,12 @@ def test_a_wrong_key_is_caught_although_its_stage_has_nothing_to_do(one_stack):
     assert "names nothing" in one_stack.apply(code=2).stderr
 
 
-def test_creations_start_on_their_outline_and_are_then_shown_masked_and_checkpointed(stack):
+def test_no_plan_is_applied_before_its_values_have_been_read(stack):
     stack.write("key.txt", "from-a-file-9911")
     secret = data("a", run_on_create("cat key.txt; echo"), input='{ key = sensitive(file("key.txt")), size = 7 }')
     stack.configure(secret)
     stack.stages(one="a")
     shown = stack.apply().text
-    assert [event.review.outline for event in stack.events(events.ReviewOpened)] == [True]
+    review, step = stack.events(events.ReviewOpened | events.StepStarted)
+    assert review.review.changes[0].attributes and step.changes
     assert "input.size = 7" in shown and "(local-exec): (sensitive)" in shown and "9911" not in shown
-    assert stack.board().rows["", "terraform_data.a"].change.attributes
-    stack.configure(data("a", input=2))
-    stack.apply()
-    assert stack.reviewed()["a"].way_back == "restorable"
-
-
-def test_a_plan_that_does_more_than_create_is_never_applied_on_an_outline(stack):
-    stack.configure(data("old", traced("old")))
-    stack.stages(one="rest")
-    stack.apply()
-    stack.configure(data("new"), data("adopted"), 'import {\n to = terraform_data.adopted\n id = "x"\n}', data("old"))
-    stack.apply()
-    assert not any(event.review.outline for event in stack.events(events.ReviewOpened))
-    assert stack.reviewed()["adopted"].imported

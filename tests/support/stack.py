@@ -18,6 +18,20 @@ from tfstages.store.layout import Store
 
 TFSTAGES = str(Path(sysconfig.get_path("scripts")) / "tfstages")
 PATIENCE = 120
+ENCRYPTION = """
+terraform {
+  encryption {
+    key_provider "pbkdf2" "key" {
+      passphrase    = "correct horse battery staple"
+      iterations    = 200000
+      hash_function = "sha256"
+    }
+    method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+    state { method = method.aes_gcm.method }
+    plan { method = method.aes_gcm.method }
+  }
+}
+"""
 
 
 def wait_until(condition, what="the condition", patience=PATIENCE):
@@ -225,9 +239,7 @@ class Stack:
 
     def reviewed(self):
         """Every change that the latest job showed, by short address."""
-        shown = self.events(events.ReviewOpened | events.ReviewDetailed | events.Previewed)
-        detailed = {event.review.id for event in shown if isinstance(event, events.ReviewDetailed)}
-        reviews = [event.review for event in shown if not (event.review.outline and event.review.id in detailed)]
+        reviews = [event.review for event in self.events(events.ReviewOpened | events.Previewed)]
         return {short(change.address): change for review in reversed(reviews) for change in review.changes}
 
     def next_review(self):

@@ -1,0 +1,7 @@
+from support.differential import run_case
+
+CASES = 24
+
+
+def test_a_staged_apply_ends_where_one_plain_apply_does(seed, make_stack, record_property):
+    record_property("staged beside plain", dict(run_case(seed, make_stack)))

@@ -1,0 +1,144 @@
+"""One random change, applied in stages and by one plain apply, and what must be the same afterwards."""
+
+import json
+import random
+import re
+import shutil
+import time
+from collections import Counter
+
+from support import random_configurations as configurations
+from support.stack import wait_until
+from tfstages.model import address as addresses
+from tfstages.model import events
+
+# Provisioners do not run for an update, or for a block that is gone, so the engine's own account is kept too.
+RECORDING_ENGINE = """#!/bin/bash
+if [[ " $1 $2 " != *" apply "* ]]; then exec "{engine}" "$@"; fi
+set -o pipefail
+"{engine}" "$@" | tee -a "$SIGNALS/stream"
+"""
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}Z"
+
+
+def operations(stream):
+    """What the engine completed, in order, as (action, address)."""
+    hooks = [record["hook"] for record in map(json.loads, stream.splitlines()) if record["type"] == "apply_complete"]
+    return [(hook["action"], hook["resource"]["addr"]) for hook in hooks if hook["action"] not in ("read", "noop")]
+
+
+def idle_updates(stream):
+    planned = [
+        record["change"] for record in map(json.loads, stream.splitlines()) if record["type"] == "planned_change"
+    ]
+    updates = {change["resource"]["addr"] for change in planned if change["action"] == "update"}
+    return updates - {address for _, address in operations(stream)}
+
+
+def instances(state):
+    for resource in state.get("resources") or ():
+        parts = (resource.get("module"), "data" * (resource["mode"] == "data"), resource["type"], resource["name"])
+        for instance in resource["instances"]:
+            key = f"[{json.dumps(instance['index_key'])}]" if "index_key" in instance else ""
+            yield ".".join(filter(None, parts)) + key, instance | {"provider": resource["provider"]}
+
+
+def comparable(state, before, idle):
+    """The state's objects and outputs, with each random value replaced by what it stands for."""
+    names = {}
+    for age, known in (("new", state), ("old", before)):
+        names |= {
+            item["attributes"].get("id"): f"{age} {address}".replace('"', "") for address, item in instances(known)
+        }
+    found = {f"{address} {'deposed' * ('deposed' in item)}": item for address, item in instances(state)}
+    # The engine leaves former dependencies on a resource whose planned update turned out to change nothing.
+    former = {f"{address} ": item.get("dependencies", ()) for address, item in instances(before) if address in idle}
+    for name, item in found.items():
+        item["dependencies"] = sorted(set(item.get("dependencies", ())) - set(former.get(name, ())))
+    text = json.dumps(found | {"outputs": state.get("outputs")})
+    return json.loads(re.sub(TIME, "a time", re.sub(UUID, lambda match: names.get(match[0], "random"), text)))
+
+
+def ordered_pairs(plain, before):
+    """The pairs of operations, one of them a deletion, whose order the engine guarantees."""
+    used_to_need = {address: item.get("dependencies", ()) for address, item in instances(before)}
+    for index, first in enumerate(plain):
+        for second in plain[index + 1 :]:
+            (action, address), (later_action, other) = first, second
+            is_own = address == other and "delete" in (action, later_action)
+            uses = later_action == "delete" and addresses.depends_on(address, used_to_need.get(address, ()), other)
+            if is_own or (uses and (action == "delete" or ("create", other) in plain[:index])):
+                yield first, second
+
+
+def apply_in_stages(stack, may_fail):
+    """Returns why any change was labelled as out of scope, and whether the run failed and was resumed."""
+    reasons = []
+    stack.signal("broken")
+    for attempt in range(2):
+        result = stack.apply("--allow-wider", code=None if may_fail and not attempt else 0)
+        reasons += [reason for event in stack.events(events.ReviewOpened) for reason in event.review.wider]
+        if result.returncode == 0:
+            assert "left alone" not in result.text, result.text
+            return reasons, bool(attempt)
+        assert result.returncode == 1 and "provisioner error" in result.text, result.text
+        stack.clear("broken")
+    raise AssertionError("unreachable")
+
+
+def run_case(seed, make_stack):
+    """Returns counts by outcome."""
+    rng = random.Random(seed)
+    engine = ("terraform", "tofu")[seed % 2]
+    plain, staged = make_stack(engine, "plain"), make_stack(engine, "staged")
+    old = configurations.generate(rng)
+    new = configurations.changed(rng, old)
+    if rng.random() < 0.1:
+        old, new = configurations.Configuration(), old
+    else:
+        configurations.write(plain, old)
+        plain.engine("init")
+        plain.engine("apply", "-auto-approve")
+        plain.trace()
+    before, second = plain.raw_state(), int(time.time())
+    failing = rng.choice(list(new.blocks.values())) if rng.random() < 0.4 else None
+    if failing:
+        failing.fails = True
+    configurations.write(plain, new)
+    shutil.copytree(plain.root, staged.root, dirs_exist_ok=True)
+    plain.engine("get")
+    if any(block.always_different == "plantimestamp" for block in old.blocks.values()):
+        wait_until(lambda: int(time.time()) > second, "plantimestamp() to move on")
+
+    oracle = plain.engine("apply", "-auto-approve", "-json", code=None)
+    if oracle.returncode:
+        return Counter({"one plain apply fails too": 1})
+    wrapper = staged.folder / "engine"
+    wrapper.write_text(RECORDING_ENGINE.format(engine=staged.engine_path))
+    wrapper.chmod(0o755)
+    (staged.signals / "stream").touch()
+    staged.stages({"binary": str(wrapper)}, **configurations.cut_into_stages(rng, old, new))
+    reasons, resumed = apply_in_stages(staged, may_fail=failing is not None)
+
+    if any("a second time" in reason for reason in reasons):
+        assert resumed, reasons
+        return Counter({"a repeat could not be avoided, and the review said so": 1})
+    assert all("skips the gate" in reason for reason in reasons), reasons
+    assert Counter(staged.trace()) == Counter(plain.trace())
+    wanted, done = operations(oracle.stdout), operations((staged.signals / "stream").read_text())
+    if resumed:  # What failed was left tainted, and had to be destroyed before it could be made again.
+        wanted, done = ([op for op in ops if not _deletes(op, failing)] for ops in (wanted, done))
+    assert Counter(done) == Counter(wanted)
+    after = plain.raw_state()
+    for first, later in ordered_pairs(wanted, before):
+        assert done.index(first) < done.index(later), f"{later} came before {first}"
+    idle = idle_updates(oracle.stdout)
+    assert comparable(staged.raw_state(), before, idle) == comparable(after, before, idle)
+    return Counter({"the same, after a failure and a resume" if resumed else "the same": 1}) + Counter(
+        f"operations: {action}" for action, _ in done
+    )
+
+
+def _deletes(operation, block):
+    return operation[0] == "delete" and addresses.covers(block.address, operation[1])
