@@ -137,3 +137,15 @@ def test_escape_sequences_from_a_provisioner_do_not_reach_the_terminal(stack):
     shown = stack.apply().text + stack.run("logs", "--json").stdout
     assert "(local-exec): ab c" in shown
     assert "\x1b" not in shown and "u001b" not in shown
+
+
+def test_a_sensitive_variable_in_a_tofu_json_file_is_masked(one_stack):
+    stack = one_stack
+    stack.write("variables.tofu.json", '[{"variable": {"password": [{"sensitive": true}]}, "variable": {"b": {}}}]')
+    stack.env |= {"TF_VAR_password": SECRET, "TF_VAR_b": "b"}
+    check = 'precondition {\n condition = var.password == ""\n error_message = "bad: ${nonsensitive(var.password)}"\n}'
+    stack.configure(data("a", lifecycle(check)))
+    stack.stages(one="a")
+    shown = stack.apply(code=1).text + stack.store.latest_job().journal.read_text()
+    assert "bad: (sensitive)" in shown
+    assert CORE not in shown

@@ -69,6 +69,7 @@ class HttpBackend(ThreadingHTTPServer):
         self.lock = None
         self.refuses_writes = False
         self.is_down = False
+        self.lock_failure = None  # an HTTP status
 
     def block(self):
         address = f"http://127.0.0.1:{self.server_port}/state"
@@ -100,6 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
             backend.state = body
         elif self.command == "UNLOCK":
             backend.lock = None
+        elif backend.lock_failure:
+            status = backend.lock_failure
         elif backend.lock:
             status, answer = 423, backend.lock
         else:

@@ -14,11 +14,21 @@ _FIND_STAGES = "`tfstages suggest` proposes stages, and `tfstages check` tests y
 _HELM = r"(?:^|\.)helm_release\."
 _CLUSTER_OBJECT = r"(?:^|\.)(?:kubernetes|kubectl|helm)_"
 _NO_ANSWER = r"connection refused|no such host|i/o timeout|no route to host|TLS handshake timeout"
+# The engine has one summary for every failure to lock, and can print "Lock Info" when nobody holds the lock.
+# So this goes by each backend's own words for a lock that is taken.
+HELD_LOCK = (
+    r"^Error acquiring the state lock(?:(?!Lock Info:).)*?(?:"
+    r"(?:message:|\*)\s+resource\s+temporarily\s+unavailable"  # local
+    r"|[Aa]lready\s+locked"  # http, pg, azurerm, kubernetes, HCP Terraform
+    r"|PreconditionFailed|ConditionalRequestConflict|ConditionalCheckFailed"  # s3: lock file, and DynamoDB
+    r"|conditionNotMet|LeaseAlreadyPresent|OTSConditionCheckFail|IfNoneMatchFailed"  # gcs, azurerm, oss, oci
+    r"|lock\s+file\s+\S+\s+exists|message:\s+Lock Info:)"  # cos, consul
+)
 
 # The first rule that fits wins, so a cause comes before the error that wraps it.
 _RULES = (
     _Rule(
-        r"^Error acquiring the state lock",
+        HELD_LOCK,
         "Another run holds the state's lock, or died holding it. Wait for it and run `tfstages retry`; "
         "if it was a tfstages run that died, use `tfstages recover`. Never force-unlock a live run.",
     ),

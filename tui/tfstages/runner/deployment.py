@@ -1,7 +1,6 @@
 """One root module on one backend and workspace: its state, its graph and who owns what."""
 
 import contextlib
-import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property
@@ -18,13 +17,11 @@ from tfstages.model.text import clean, did_you_mean
 from tfstages.runner.context import Context
 from tfstages.runner.workdir import Workdir, short_digest
 from tfstages.store.checkpoints import DeploymentFiles
+from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.state import parse_state
 
 T = TypeVar("T")
-_MALFORMED = re.compile(
-    r"Unsupported state file format|Invalid .* in state|be parsed as JSON|Decoding state|invalid syntax"
-)
 
 
 class Deployment:
@@ -72,11 +69,13 @@ class Deployment:
 
     @property
     def is_malformed(self) -> bool:
-        errors = self.unreadable.errors if self.unreadable else []
-        return any(_MALFORMED.search(error.summary + error.detail) for error in errors)
+        """Whether what the backend gave is not JSON. A state that needs a key or a newer engine is not malformed."""
+        return self.unreadable is not None and diagnostics.state_is_not_json(self.unreadable.errors)
 
     def _check_workspace(self) -> None:
         wanted = self.engine.workspace
+        if self.workdir.hosted:  # checked with the backend
+            return
         if wanted != "default" and wanted not in (known := self._with_init(self.engine.workspaces)):
             raise BadInput(
                 f"The workspace {wanted} does not exist in {self.workdir.shown_as}, and tfstages does not create "

@@ -1,45 +1,24 @@
 """Waiting for the backend's state lock."""
 
-import re
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 from tfstages.model import events
 from tfstages.model.errors import Refused
 from tfstages.model.text import duration
 from tfstages.runner.deployment import Deployment
 from tfstages.runner.job import Job
-from tfstages.terraform.stream import Diagnostic, Transcript
+from tfstages.terraform.diagnostics import lock_holder
+from tfstages.terraform.stream import Transcript
 
-LOCK_ERROR = "Error acquiring the state lock"
 _LONGEST_PAUSE = 5.0
 
 
-class Holder(NamedTuple):
-    id: str | None
-    description: str
-
-
-def holder_of(error: Diagnostic, deployment: Deployment) -> Holder:
-    backend, binary = deployment.workdir.backend.type, deployment.engine.binary
-    if backend == "pg":  # Its "Lock Info" describes the caller.
-        return Holder(None, "a database session that pg does not name; the lock goes when that session ends")
-    fields = dict(re.findall(r"(?m)^\s*(ID|Operation|Who|Created):\s+(\S.*)$", error.detail))
-    if backend == "http" and binary.name == "Terraform" and binary.version < (1, 6):
-        match = re.search(r"ID=(\S+)", error.detail)
-        return Holder(match[1] if match else None, "a holder that this engine does not name")
-    if "ID" not in fields:
-        return Holder(None, f"an unknown holder ({' '.join(error.detail.split())[:200]})")
-    operation = fields.get("Operation", "").removeprefix("OperationType").lower()
-    since = fields.get("Created", "?").partition(".")[0]
-    return Holder(fields["ID"], f"{fields.get('Who', '?')} ({operation}) since {since} UTC, lock {fields['ID']}")
-
-
 def waiting_for_lock(job: Job, deployment: Deployment, attempt: Callable[[], Transcript]) -> Transcript:
+    """Tries again while someone holds the lock. Any other failure to take it is returned at once."""
     deadline, pause = None, 0.5
-    while error := (transcript := attempt()).says(LOCK_ERROR):
-        text = f"The state is locked by {holder_of(error, deployment).description}."
+    while holder := lock_holder(transcript := attempt(), deployment.workdir.backend.type):
+        text = f"The state is locked by {holder.description}."
         if deadline is None:
             deadline = time.monotonic() + job.stages.lock_timeout
             job.show_wait(text, job.stages.lock_timeout)

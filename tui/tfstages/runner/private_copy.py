@@ -17,6 +17,7 @@ from tfstages.runner.planner import Planner
 from tfstages.runner.sources import LOCK_FILE, OPERATORS_FILES, module_folders
 from tfstages.store.files import private_dir, write_private
 from tfstages.store.snapshots import File, Snapshot
+from tfstages.terraform import diagnostics
 from tfstages.terraform.backend import Backend
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.stream import Transcript
@@ -44,6 +45,8 @@ class PrivateCopy:
             data_dir=private_dir(self.home / "data"),
             var_files=(*deployment.engine.var_files, str(values)),
         )
+        if backend:
+            self.engine = dataclasses.replace(self.engine, workspace="default", init_workspace="default")
         self._overrides: list[Path] = []
         self._write_files()
         self._own_backend = backend is not None
@@ -107,7 +110,7 @@ class PrivateCopy:
             self._require(self.engine.get(quiet, modules), "its modules cannot be installed")
         providers = self._planner.deployment.workdir.shared / "providers"
         transcript = self.engine.init(quiet, plugin_dir=str(providers))
-        if transcript.says("provider"):
+        if diagnostics.lacks_provider(transcript):
             self._require(transcript, "it needs a provider, or a provider version, that is not installed today")
         self._require(transcript, "it cannot be initialised")
         if self._own_backend:
@@ -122,6 +125,8 @@ class PrivateCopy:
     def _require(self, transcript: Transcript, cause: str) -> None:
         self._planner.job.check_cancel()
         if not transcript.ok:
+            if reason := diagnostics.why_unreadable(transcript.failures()):
+                raise Refused(f"it cannot read the state: {reason}")
             error = transcript.failures()[0]
             raise Refused(f"{cause} ({' '.join(f'{error.summary}: {error.detail}'.split())[:300]})")
 

@@ -1,6 +1,6 @@
 """`recover`: the guided way out of each fault, in the order in which they hide each other."""
 
-import dataclasses
+import json
 import shlex
 import shutil
 import time
@@ -18,14 +18,14 @@ from tfstages.runner.context import quiet
 from tfstages.runner.deployment import Deployment
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
-from tfstages.runner.locks import LOCK_ERROR, holder_of
 from tfstages.runner.planner import NOTHING, Planner
 from tfstages.runner.private_copy import PrivateCopy
 from tfstages.store import checkpoints, history
 from tfstages.store.checkpoints import Unrecorded
 from tfstages.store.files import private_dir, write_private
+from tfstages.terraform import diagnostics
 from tfstages.terraform.backend import Backend
-from tfstages.terraform.engine import EngineError
+from tfstages.terraform.engine import EngineError, StateNotForThisEngine
 from tfstages.terraform.state import parse_state
 
 _BACKUPS_LISTED = 8
@@ -55,10 +55,12 @@ def recover(job: Job, fleet: Fleet) -> str:
         troubles.rescue_unsaved_state(deployment, deployment.workdir.directory)
         if deployment.files.unsaved_states():
             troubles.announce(job, "unsaved state", troubles.describe_unsaved(deployment), deployment.label)
+        if isinstance(deployment.unreadable, StateNotForThisEngine):
+            raise deployment.unreadable
         if deployment.unreadable and not deployment.is_malformed:
             job.report(deployment.unreadable.errors, deployment.label)
             raise Failed(
-                "The backend cannot be read yet. Nothing is lost; run `tfstages recover` again once it is back."
+                "The state cannot be read yet, and is left as it is. Run `tfstages recover` again once it can be."
             )
         _resolve_lock(planner, done, unresolved)
         done += _push_unsaved(planner)
@@ -75,11 +77,14 @@ def recover(job: Job, fleet: Fleet) -> str:
 
 def _resolve_lock(planner: Planner, done: list[str], unresolved: list[str]) -> None:
     job, deployment = planner.job, planner.deployment
-    error = deployment.engine.plan(NOTHING, job.scratch / "lock-probe.tfplan", quiet).says(LOCK_ERROR)
+    transcript = deployment.engine.plan(NOTHING, job.scratch / "lock-probe.tfplan", quiet)
     job.check_cancel()
-    if error is None:
+    holder = diagnostics.lock_holder(transcript, deployment.workdir.backend.type)
+    if holder is None:
+        # OpenTofu cannot lock a malformed local state, and that is dealt with as a loss.
+        if (error := diagnostics.lock_failure(transcript)) and not deployment.is_malformed:
+            raise EngineError("Locking the state", [error])
         return
-    holder = holder_of(error, deployment)
     text = job.secrets.scrub(f"The state is locked by {holder.description}.")
     troubles.announce(job, "locked", text, deployment.label)
     if holder.id is None or deployment.workdir.backend.type == "local":
@@ -129,19 +134,33 @@ def _push_unsaved(planner: Planner) -> list[str]:
 
 
 def _readable(planner: Planner, file: Path) -> State:
-    """OpenTofu encrypts it like any state, and only reads it back as a local state under the same configuration."""
+    """Reads an unsaved state. Only one that is not JSON is called broken."""
     raw = file.read_bytes()
-    if b'"encrypted_data"' in raw and (today := planner.capture()):
-        shutil.copyfile(file, local := planner.job.scratch / "encrypted.tfstate")
-        copy = PrivateCopy(planner, today, Backend("local", {"path": str(local)}))
-        copy.initialise()
-        return dataclasses.replace(copy.engine, workspace="default").pull()
     try:
-        state = parse_state(raw)
-    except (ValueError, KeyError):
+        document = dict(json.loads(raw))
+    except (ValueError, TypeError):
         raise Failed(f"{file} is not a whole state. Mend it, or move it away to go on without it.") from None
+    try:
+        if "encrypted_data" in document:
+            state = _decrypted(planner, file)
+        elif document.get("version") == 4:
+            state = parse_state(raw)
+        else:
+            raise Refused(diagnostics.NEWER_FORMAT)
+    except (Refused, EngineError, KeyError) as error:
+        raise Failed(f"The unsaved state is kept in {file}, and cannot be pushed yet: {error}") from None
     planner.job.secrets.learn(list(state.secrets))
     return state
+
+
+def _decrypted(planner: Planner, file: Path) -> State:
+    """OpenTofu encrypts it like any state, and only reads it back as a local state under the same configuration."""
+    if (today := planner.capture()) is None:
+        raise Refused("it is encrypted, and the configuration that holds its key is too large to copy.")
+    shutil.copyfile(file, local := planner.job.scratch / "encrypted.tfstate")
+    copy = PrivateCopy(planner, today, Backend("local", {"path": str(local)}))
+    copy.initialise()
+    return copy.engine.pull()
 
 
 def _report_unrecorded(job: Job, deployment: Deployment) -> list[str]:
@@ -166,15 +185,26 @@ def _resolve_loss(job: Job, deployment: Deployment, done: list[str], unresolved:
     text = job.secrets.scrub("\n".join([loss, *_backups(job, deployment)]))
     if deployment.is_malformed or not job.request.reset:
         troubles.announce(job, "state lost", text, deployment.label)
-        way_out = "remove it and" if deployment.is_malformed else "if this is meant,"
-        unresolved.append(
-            f"Restore the state from a backup; or, {way_out} accept that with `tfstages recover --reset`."
-        )
+        unresolved.append(_way_out(deployment))
         return
     warning = "Whatever the old state held is forgotten, not destroyed, and the next apply makes it again."
     decide(job, Review("Accept the state as it is now", warnings=[warning], notes=[text], confirm="reset"))
     troubles.remember_state(job, deployment)
     done.append("The state is accepted as it is.")
+
+
+def _way_out(deployment: Deployment) -> str:
+    """What to do about a lost state. Giving it up is offered only if it is seen to be gone or broken."""
+    reset = "accept that with `tfstages recover --reset`."
+    if not deployment.is_malformed:
+        return f"Restore the state from a backup; or, if this is meant, {reset}"
+    file = deployment.workdir.backend.state_file(deployment.root.dir, deployment.engine.workspace)
+    if file and file.is_file() and file.read_bytes().startswith((b"{", b"\0\0")):
+        return f"Restore the state from a backup; or move it aside, keep it, and {reset}"
+    return (
+        "The stored state may still be whole: a proxy, a broken download or a tool that encrypts files looks the same. "
+        "Look at what is stored, and restore a backup only if that is damaged."
+    )
 
 
 def _backups(job: Job, deployment: Deployment) -> list[str]:

@@ -9,22 +9,25 @@ import dataclasses
 import fcntl
 import json
 import os
-import re
 import shutil
+import tempfile
 from pathlib import Path
 
-from tfstages.model.errors import BadInput
+from tfstages.model.errors import BadInput, Refused
 from tfstages.model.stages import Root
 from tfstages.runner.context import Context, quiet
 from tfstages.store.files import open_private, private_dir, write_private
 from tfstages.store.snapshots import digest_of
-from tfstages.terraform import binary, environment, variables
+from tfstages.terraform import binary, diagnostics, environment, hosted, syntax, variables
 from tfstages.terraform.argv import FLAG
 from tfstages.terraform.backend import Backend, as_assignment, locating_variables, read_backend
-from tfstages.terraform.engine import Engine, EngineError
+from tfstages.terraform.engine import Engine, failure
 from tfstages.terraform.stream import Diagnostic, Message, Transcript
 
-_ASKS_FOR_INIT = re.compile(r"(terraform|tofu)\s+init|initialization required|plugins are not installed", re.IGNORECASE)
+_NEVER_MOVES = (
+    "tfstages never moves a state. If it has to move, run the engine's own `%s` first. "
+    "Once the state is where the backend now points, run `tfstages init --reconfigure`."
+)
 
 
 def short_digest(*parts: object) -> str:
@@ -42,6 +45,7 @@ class Workdir:
         self.shared = self.directory / (self.variables.get("TF_DATA_DIR") or ".terraform")
         self._backend_config = [*self._environment.option("init", "backend-config"), *(root.backend_config or ())]
         self._initialised = False
+        self._checked: Backend | None = None
         context.secrets.learn_credentials(self.variables)
         context.secrets.learn_credentials(dict(entry.split("=", 1) for entry in self._backend_config if "=" in entry))
         if self._environment.ignored:
@@ -53,11 +57,15 @@ class Workdir:
         ]
         name = short_digest(self.shown_as, places, locating_variables(self.variables))
         parallelism = self._environment.option("plan", "parallelism") + self._environment.option("apply", "parallelism")
+        program = binary.find(context.stages.binary, self.variables, root.dir)
+        self.hosted = hosted.declared_in(self.directory, program.name, self._backend_files())
+        workspace = self._workspace()
         self.engine = Engine(
-            binary=binary.find(context.stages.binary, self.variables, root.dir),
+            binary=program,
             directory=root.dir,
             data_dir=private_dir(context.store.home / "data" / name),
-            workspace=root.workspace or self.variables.get("TF_WORKSPACE") or self._selected_workspace(),
+            workspace=workspace,
+            init_workspace=workspace if self.hosted else "default",
             environment=self.variables,
             var_files=self._var_files(name),
             scratch=context.scratch,
@@ -73,9 +81,26 @@ class Workdir:
     def backend(self) -> Backend:
         return read_backend(self.engine.data_dir) or Backend("local", {})
 
-    def _selected_workspace(self) -> str:
+    def _backend_files(self) -> list[Path]:
+        return [self.directory / entry for entry in self._backend_config if "=" not in entry]
+
+    def _workspace(self) -> str:
+        """The workspace that is asked for, or else named by a `cloud` block, or else selected by hand."""
+        cloud = self.hosted if self.hosted and self.hosted.type == "cloud" else None
         selection = self.shared / "environment"
-        return (selection.is_file() and selection.read_text().strip()) or "default"
+        workspace = (
+            self._root.workspace
+            or self.variables.get("TF_WORKSPACE")
+            or (cloud and cloud.name)
+            or (selection.is_file() and selection.read_text().strip())
+            or "default"
+        )
+        if workspace == "default" and self.hosted and (cloud or self.hosted.has_prefix):
+            raise BadInput(
+                f"{self._context.stages.shown_as}: {self.shown_as} does not spell out which remote workspace it uses. "
+                "Set `workspace` to one that exists."
+            )
+        return workspace
 
     def _var_files(self, name: str) -> tuple[str, ...]:
         """Values go through private files: a command line is visible to every user of the machine."""
@@ -109,22 +134,29 @@ class Workdir:
         stamp = self.engine.data_dir / "initialised"
         if not stamp.exists() or stamp.read_text() != self._stamp():
             self.init()
+        self._check_hosted(self.engine)
+
+    def _check_hosted(self, engine: Engine) -> None:
+        """Checks an HCP Terraform workspace, unless it has just been checked."""
+        if (backend := read_backend(engine.data_dir)) != self._checked:
+            hosted.check_workspace(engine)
+            self._checked = backend
 
     def init_if_asked(self, errors: list[Diagnostic]) -> bool:
         """Whether these errors asked for an `init`, which has now been run."""
-        if self._initialised or not any(_ASKS_FOR_INIT.search(error.summary + error.detail) for error in errors):
+        if self._initialised or not diagnostics.asks_for_init(errors):
             return False
         self.init()
         return True
 
     def _stamp(self) -> str:
-        files = [self.directory / entry for entry in self._backend_config if "=" not in entry]
+        files = self._backend_files()
         return short_digest(self.engine.binary[1:], [digest_of(file.read_bytes()) for file in files if file.is_file()])
 
     def init(self, *, upgrade: bool = False, reconfigure: bool = False) -> None:
         self._initialised = True
         self._context.say(f"Running init in {self.shown_as}")
-        options = {
+        options: dict[str, object] = {
             "backend_config": [
                 self._scratch_file(f"{number}.tfbackend", as_assignment(entry))
                 if "=" in entry
@@ -138,12 +170,49 @@ class Workdir:
         }
         with open(open_private(self._context.store.base / "init.lock"), "wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            self._forestall_cloud_migration(options)
+            if self.hosted and self.hosted.type == "remote":
+                self._check_before_init(self.hosted, options)
             self._require(self.engine.get(self._log_downloads, self.shared, upgrade=upgrade))
             transcript = self.engine.init(quiet, **options)
-            if transcript.says("migration") and self._adopt_local_backend(options):
+            if diagnostics.wants_migration(transcript) and self._adopt_local_backend(options):
                 transcript = self.engine.init(quiet, **options)
             self._require(transcript)
             write_private(self.engine.data_dir / "initialised", self._stamp().encode(), durable=False)
+        self._check_hosted(self.engine)
+
+    def _forestall_cloud_migration(self, options: dict[str, object]) -> None:
+        """Refuses an `init` that would move a state into or out of a `cloud` block, which it can do unasked."""
+        bound = read_backend(self.engine.data_dir)
+        was_cloud, is_cloud = bool(bound and bound.type == "cloud"), bool(self.hosted and self.hosted.type == "cloud")
+        if (was_cloud or is_cloud) and options.pop("reconfigure"):  # A `cloud` block does not take that option.
+            (self.engine.data_dir / "terraform.tfstate").unlink(missing_ok=True)
+            bound = None
+        if bound and was_cloud != is_cloud:
+            raise Refused(f"The backend of {self.shown_as} has changed. {_NEVER_MOVES % 'init'}")
+        if is_cloud and not bound:
+            for file in (
+                *self.directory.glob("terraform.tfstate"),
+                *self.directory.glob("terraform.tfstate.d/*/*state"),
+            ):
+                if file.stat().st_size:
+                    raise Refused(f"`init` would upload the local state {file}. {_NEVER_MOVES % 'init'}")
+
+    def _check_before_init(self, remote: hosted.Hosted, options: dict[str, object]) -> None:
+        """Checks the workspace of a `remote` backend, whose `init` would create a missing one."""
+        data = Path(tempfile.mkdtemp(dir=self._context.scratch))
+        engine = dataclasses.replace(self._bare(), data_dir=data, init_workspace=remote.unusable_workspace)
+        transcript = engine.init(quiet, **options)
+        if not read_backend(data):
+            self._require(transcript)
+        self._check_hosted(engine)
+
+    def _bare(self) -> Engine:
+        """The engine in a folder that has the root's configuration, but no local state."""
+        bare = Path(tempfile.mkdtemp(dir=self._context.scratch))
+        for file in (*syntax.configuration_files(self.directory), *variables.automatic_files(self.directory)):
+            (bare / file.name).symlink_to(file)
+        return dataclasses.replace(self.engine, directory=str(bare))
 
     def _log_downloads(self, message: Message) -> None:
         """Nothing else: an error here is plain text that quotes the offending line of a variable file."""
@@ -154,24 +223,19 @@ class Workdir:
         self._context.check_cancel()
         if transcript.ok:
             return
+        if self.hosted:
+            hosted.require_workspace(transcript)
         errors = transcript.failures()
-        if transcript.says("Backend configuration changed", "migration"):
-            advice = (
-                "tfstages never moves a state. If it has to move, run the engine's own `init -migrate-state` first. "
-                "Once the state is where the backend now points, run `tfstages init --reconfigure`."
-            )
+        if diagnostics.backend_changed(transcript):
+            advice = _NEVER_MOVES % "init -migrate-state"
             errors = [errors[0]._replace(detail=f"{errors[0].detail}\n{advice}")]
-        raise EngineError("init", errors)
+        raise failure("init", errors)
 
     def _adopt_local_backend(self, options: dict[str, object]) -> bool:
         """A first `init` offers to migrate any local state it sees, even onto itself. Shown none, it just binds."""
         if read_backend(self.engine.data_dir):
             return False
-        bare = private_dir(self._context.scratch / f"bare-{self.engine.data_dir.name}")
-        for file in self.directory.iterdir():
-            if file.name.endswith((".tf", ".tf.json", ".tofu")) and not (bare / file.name).exists():
-                (bare / file.name).symlink_to(file)
-        dataclasses.replace(self.engine, directory=str(bare)).init(quiet, **options)
+        self._bare().init(quiet, **options)
         found = read_backend(self.engine.data_dir)
         if found and found.type == "local":
             state = self.directory / found.settings.get("path", "terraform.tfstate")

@@ -27,6 +27,11 @@ class Backend(NamedTuple):
     type: str
     settings: dict[str, Any]
 
+    @property
+    def is_hosted(self) -> bool:
+        """Whether this is HCP Terraform, or a service like it, which can run the engine itself."""
+        return self.type in ("cloud", "remote")
+
     def location(self, environment: Mapping[str, str]) -> dict[str, Any]:
         found = {name: self.settings[name] for name in _LOCATING if name in self.settings}
         found |= {name: environment[name] for name in _LOCATING_VARIABLES.get(self.type, ()) if environment.get(name)}
@@ -74,12 +79,12 @@ def read_backend(data_dir: Path) -> Backend | None:
     return Backend(record["type"], _given(record["config"] or {})) if record else None
 
 
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _given(value) if isinstance(value, dict) else value
-        for name, value in settings.items()
-        if value is not None
-    }
+def _given(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"value", "type"} and isinstance(value["type"], list):  # `tags`, stored with their type
+        return value["value"]
+    return {name: _given(item) for name, item in value.items() if item is not None}
 
 
 def as_assignment(setting: str, *, complex_allowed: bool = True) -> str:

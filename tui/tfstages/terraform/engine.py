@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfstages.model.errors import Failed
+from tfstages.model.errors import Failed, Refused
 from tfstages.model.graph import Graph
 from tfstages.model.resources import State
-from tfstages.terraform import process, stream
+from tfstages.terraform import diagnostics, process, stream
 from tfstages.terraform.argv import FLAG, command_line
+from tfstages.terraform.backend import read_backend
 from tfstages.terraform.binary import Binary
 from tfstages.terraform.plan import Plan, parse_document, parse_graph, state_resources
 from tfstages.terraform.state import parse_state
@@ -25,6 +26,20 @@ class EngineError(Failed):
     def __init__(self, doing: str, errors: list[Diagnostic]) -> None:
         super().__init__(f"{doing} failed: {errors[0].summary}")
         self.errors = errors
+
+
+class StateNotForThisEngine(EngineError):
+    """The state may well be whole, but needs a key or another engine."""
+
+    def __init__(self, cause: str, errors: list[Diagnostic]) -> None:
+        own_words = "\n".join(f"{error.summary}\n{error.detail}".strip() for error in errors)
+        super().__init__("Reading the state", [Diagnostic(cause, own_words)])
+
+
+def failure(doing: str, errors: list[Diagnostic]) -> EngineError:
+    """The error to raise for a failed command, led by the cause if the engine's words would mislead."""
+    cause = diagnostics.why_unreadable(errors)
+    return StateNotForThisEngine(cause, errors) if cause else EngineError(doing, errors)
 
 
 class PlanRequest(NamedTuple):
@@ -47,16 +62,16 @@ class Engine:
     supervisor: process.Supervisor
     parallelism: int | None = None
     started_in: str | None = None  # for a copy: the real root, which `path.cwd` should still name
+    init_workspace: str = "default"  # Given a workspace that does not exist, `init` would create it.
 
     def get(self, listener: Listener, modules_home: Path, *, upgrade: bool = False) -> Transcript:
         argv = self._argv("get", no_color=FLAG, update=FLAG if upgrade else None)
         relative = modules_home.relative_to(self.directory) if modules_home.is_relative_to(self.directory) else None
-        return self._stream(argv, listener, self._environment("default", relative or modules_home))
+        return self._stream(argv, listener, self._environment(self.init_workspace, relative or modules_home))
 
     def init(self, listener: Listener, **options: Any) -> Transcript:
-        # Given a workspace that does not exist, `init` would create it.
         argv = self._argv("init", input=False, no_color=FLAG, get=False, **options)
-        return self._stream(argv, listener, self._environment("default"))
+        return self._stream(argv, listener, self._environment(self.init_workspace))
 
     def workspaces(self) -> list[str]:
         listed = self._capture("workspace list", workspace="default").decode(errors="replace")
@@ -75,23 +90,34 @@ class Engine:
     def graph(self) -> Graph:
         return parse_graph(self._capture("graph", type="plan").decode(errors="replace"))
 
-    def plan(self, request: PlanRequest, file: Path, listener: Listener) -> Transcript:
+    def plan(self, request: PlanRequest, file: Path, listener: Listener, *, lock: bool = True) -> Transcript:
+        """Plans to a file. Raises Refused, with no run started, if the workspace would execute remotely."""
         if request.targets is not None and not request.targets:
             raise ValueError("a targeted plan needs a target: with none, the engine takes everything")
         process.create_private(file).close()  # The engine keeps the mode of a file that exists.
+        parallelism, backend = self.parallelism, read_backend(self.data_dir)
+        if backend and backend.is_hosted and parallelism in (None, 10):
+            parallelism = 9  # The engine starts a remote run only with its default of 10.
         argv = self._argv(
             "plan",
             json=FLAG,
             input=False,
             out=str(file),
-            parallelism=self.parallelism,
+            parallelism=parallelism,
+            lock=None if lock else False,
             destroy=FLAG if request.destroy else None,
             refresh_only=FLAG if request.refresh_only else None,
             refresh=None if request.refresh else False,
             target=list(request.targets or ()),
             replace=list(request.replace),
         )
-        return self._stream(argv, listener)
+        transcript = self._stream(argv, listener)
+        if diagnostics.runs_remotely(transcript):
+            raise Refused(
+                "This workspace uses remote execution, where tfstages cannot check a saved plan before it is applied. "
+                "No remote run was started. Set the workspace's execution mode to local, and run again."
+            )
+        return transcript
 
     def show(self, file: Path) -> Plan:
         return Plan(parse_document(self._capture("show", str(file), json=FLAG)))
@@ -155,5 +181,5 @@ class Engine:
         )
         if answer.returncode:
             text = (answer.stderr or answer.stdout).decode(errors="replace")
-            raise EngineError(f"`{command}`", [stream.plain_error(text, answer.returncode)])
+            raise failure(f"`{command}`", [stream.plain_error(text, answer.returncode)])
         return answer.stdout

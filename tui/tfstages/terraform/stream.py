@@ -138,7 +138,7 @@ def plain_error(text: str, code: int) -> Diagnostic:
     """For commands with no JSON output."""
     text = re.sub(r"(?m)^[│╷╵] ?", "", re.sub(r"\x1b\[[\d;]*m", "", text))
     # The engine quotes the offending line, which in a variable or backend file may hold a secret.
-    text = re.sub(r"(?m)^(\s+on (?!\S+\.tf ).*? line \d+.*:\n)(?:\s+\d+:.*\n?)+", r"\1", text)
+    text = re.sub(r"(?m)^(\s+on (?!\S+\.(?:tf|tofu) ).*? line \d+.*:\n)(?:\s+\d+:.*\n?)+", r"\1", text)
     if match := re.search(r"(?m)^(?:Error: |(?=Error |Failed to ))(.+)", text):
         return Diagnostic(match[1].strip(), text[match.end() :].strip())
     ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"

@@ -7,29 +7,41 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tfstages.terraform import syntax
+
 _MARKS = ("sensitive", "ephemeral")
 
 
 class Declared(NamedTuple):
-    secret: dict[str, Any]  # sensitive or ephemeral, with their defaults
+    secret: dict[str, list[Any]]  # sensitive or ephemeral, with every default that a file gives them
     ephemeral: set[str]
 
 
 def declared_in(directory: Path) -> Declared:
+    """Finds the secret variables. One file can mark a variable, and an override file give its default."""
+    texts = {path: syntax.text_of(path) for path in syntax.configuration_files(directory)}
     found = Declared({}, set())
-    for path in sorted(path for pattern in ("*.tf", "*.tofu", "*.tf.json") for path in directory.glob(pattern)):
-        text = _text(path)
-        if "variable" not in text or not any(mark in text for mark in _MARKS):
-            continue
-        blocks = _parse(text, path.suffix == ".json").get("variable", [])
-        for block in blocks if isinstance(blocks, list) else [blocks]:
-            for name, body in block.items():
-                marks = {mark for mark in _MARKS if isinstance(body, dict) and body.get(mark) in (True, "true")}
-                if marks:
-                    found.secret[name.strip('"')] = _plain(body.get("default"))
-                if "ephemeral" in marks:
-                    found.ephemeral.add(name.strip('"'))
+    for path, text in texts.items():
+        if path.suffix == ".json" or any(mark in text for mark in _MARKS):
+            for name, key, value in _arguments(path, text):
+                if key in _MARKS and str(value).strip('"').lower() not in ("false", "0", "none", "null"):
+                    found.secret[name] = []
+                    if key == "ephemeral":
+                        found.ephemeral.add(name)
+    for path, text in texts.items():
+        if any(name in text for name in found.secret):
+            for name, key, value in _arguments(path, text):
+                if key == "default" and name in found.secret:
+                    found.secret[name].append(value if path.suffix == ".json" else _plain(value))
     return found
+
+
+def _arguments(path: Path, text: str) -> Iterator[tuple[str, str, Any]]:
+    """Each argument of each variable block in a file, as variable, name and value."""
+    if re.search(r'(?m)^\s*variable\s|"variable"|\*/\s*variable\s', text):
+        for name, body in syntax.entries(syntax.parse(text, path.suffix == ".json"), "variable"):
+            for key, value in syntax.entries(body):
+                yield name, key, value
 
 
 def automatic_files(directory: Path) -> list[Path]:
@@ -46,32 +58,12 @@ def secret_values(declared: Declared, files: Iterable[Path], environment: Mappin
         if value := environment.get(f"TF_VAR_{name}"):
             yield value
             if value.startswith(("[", "{")):
-                yield _plain(_parse(f"value = {value}\n", is_json=False))
+                yield _plain(syntax.parse(f"value = {value}\n", is_json=False))
     for path in files:
-        if any(name in (text := _text(path)) for name in declared.secret):
-            assigned = _parse(text, path.suffix == ".json")
+        if any(name in (text := syntax.text_of(path)) for name in declared.secret):
+            assigned = dict(syntax.entries(syntax.parse(text, path.suffix == ".json")))
             given = [assigned.get(name) for name in declared.secret]
             yield given if path.suffix == ".json" else _plain(given)
-
-
-def _text(path: Path) -> str:
-    with contextlib.suppress(OSError):
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    return ""
-
-
-def _parse(text: str, is_json: bool) -> dict[str, Any]:
-    """Nothing for a broken file: the engine reports that better."""
-    try:
-        if is_json:
-            document = json.loads(text)
-        else:
-            import hcl2  # slow to import, and most roots never need it
-
-            document = hcl2.loads(text + "\n")
-    except Exception:
-        return {}
-    return document if isinstance(document, dict) else {}
 
 
 def _plain(value: Any) -> Any:
