@@ -6,25 +6,10 @@ from pathlib import Path
 import pytest
 
 from support.backends import use_backend
-from support.stack import TFSTAGES, data, held_until, run_on_create, traced, wait_until
+from support.stack import ENCRYPTION, TFSTAGES, data, held_until, run_on_create, traced, wait_until
 from support.terminal import Terminal
 from support.tools import unavailable
 from tfstages.model import events
-
-ENCRYPTION = """
-terraform {
-  encryption {
-    key_provider "pbkdf2" "key" {
-      passphrase    = "correct horse battery staple"
-      iterations    = 200000
-      hash_function = "sha256"
-    }
-    method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
-    state { method = method.aes_gcm.method }
-    plan { method = method.aes_gcm.method }
-  }
-}
-"""
 
 
 def start_and_hold(stack):

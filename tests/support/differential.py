@@ -78,7 +78,7 @@ def apply_in_stages(stack, may_fail):
     stack.signal("broken")
     for attempt in range(2):
         result = stack.apply("--allow-wider", code=None if may_fail and not attempt else 0)
-        reasons += [reason for event in stack.events(events.ReviewOpened) for reason in event.review.wider]
+        reasons += [reason for event in stack.events(events.ReviewOpened) for reason in event.review.out_of_scope]
         if result.returncode == 0:
             assert "left alone" not in result.text, result.text
             return reasons, bool(attempt)

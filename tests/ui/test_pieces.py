@@ -1,10 +1,10 @@
 import pytest
 
 from tfstages.model import events
-from tfstages.model.board import Board, Row
-from tfstages.model.estimates import Estimates
 from tfstages.model.review import Review
-from tfstages.model.timeline import timeline
+from tfstages.render.board import Board, Row
+from tfstages.render.estimates import Estimates
+from tfstages.render.timeline import timeline
 from tfstages.ui.spans import fit, shorten, width_of, wrap
 
 TEXTS = ["short", "  indented words " * 9, "x" * 200, "漢字 " * 40, "漢" * 61, "e\u0301" * 50, "a " + "b" * 70 + " c"]

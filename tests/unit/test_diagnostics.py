@@ -2,9 +2,7 @@
 
 import pytest
 
-from tfstages.model.explain import explain
-from tfstages.terraform.diagnostics import lock_holder
-from tfstages.terraform.stream import Diagnostic, Transcript
+from tfstages.terraform.diagnostics import Diagnostic, explain, lock_holder
 
 INFO = "\nLock Info:\n  ID: 1234\n  Operation: OperationTypeApply\n  Who: ops@host\n  Info: already locked"
 S3 = "operation error S3: PutObject, https response error StatusCode: "
@@ -29,6 +27,6 @@ DYNAMO = "operation error DynamoDB: PutItem, https response error StatusCode: 40
 )
 def test_only_a_held_lock_has_a_holder(backend, cause, holder):
     error = Diagnostic("Error acquiring the state lock", f"Error message: {cause}")
-    found = lock_holder(Transcript(1, [error]), backend)
+    found = lock_holder([error], backend)
     assert holder in found.description if holder else found is None
     assert ("holds the state's lock" in (explain(error.summary, error.detail, None) or "")) == bool(holder)

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tfstages.terraform.stream import Diagnostic, Transcript, parse, plain_error
+from tfstages.terraform.diagnostics import Diagnostic, plain_error
+from tfstages.terraform.stream import Transcript, parse
 
 
 def line(kind, message="", **more):

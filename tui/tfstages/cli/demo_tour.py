@@ -18,8 +18,8 @@ from tfstages.cli.output import output
 from tfstages.cli.screen import Operator, wants_ascii
 from tfstages.demo import script
 from tfstages.demo.example import Example
-from tfstages.model import summary
 from tfstages.model.errors import Exit, Failed
+from tfstages.render import summary
 from tfstages.store import history
 from tfstages.store.layout import Store
 from tfstages.terraform import binary, conda

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import click
 import msgspec
 
-from tfstages.model.present import Line
 from tfstages.model.text import clean
+from tfstages.render.present import Line
 
 _COLOURS = {
     "create": "green", "good": "green", "import": "cyan", "move": "cyan", "update": "yellow", "untaint": "yellow",

@@ -38,7 +38,7 @@ def jobs_of(store: "Store", run: int | None) -> list["JobFolder"]:
 def status(settings: Settings) -> None:
     """Show where the live run, or the last one, stands."""
     from tfstages.cli.output import output
-    from tfstages.model import summary
+    from tfstages.render import summary
     from tfstages.store import history
 
     store = settings.store()
@@ -87,7 +87,7 @@ def cancel(settings: Settings, force: bool) -> None:
 
     from tfstages.cli.output import output
     from tfstages.model.errors import Refused
-    from tfstages.model.present import FORCE_WARNING
+    from tfstages.render.present import FORCE_WARNING
     from tfstages.store import history
 
     job = _store(settings).live_job()
@@ -116,7 +116,7 @@ def history(settings: Settings, last: int) -> None:
     from itertools import islice
 
     from tfstages.cli.output import output
-    from tfstages.model import summary
+    from tfstages.render import summary
     from tfstages.store import history as records
 
     runs = [(jobs[-1].is_alive(), records.fold(jobs)) for jobs in islice(records.runs(_store(settings)), last)]
@@ -135,9 +135,10 @@ def history(settings: Settings, last: int) -> None:
 def report(settings: Settings, run: int | None) -> None:
     """Print the last run, or RUN, as Markdown for a ticket."""
     from tfstages.cli.output import output
-    from tfstages.model import events, summary
-    from tfstages.model.board import Board
+    from tfstages.model import events
     from tfstages.model.errors import Failed
+    from tfstages.render import summary
+    from tfstages.render.board import Board
 
     jobs = [job for job in jobs_of(_store(settings), run) if job.joined()]
     if not jobs:

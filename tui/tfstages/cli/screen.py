@@ -97,7 +97,7 @@ class Operator:
         """For a root module that has no stages file yet."""
         folder = Path(self._settings.file).parent
         if os.path.lexists(self._settings.file) or not any(
-            any(folder.glob(kind)) for kind in ("*.tf", "*.tf.json", "*.tofu")
+            any(folder.glob(kind)) for kind in ("*.tf", "*.tf.json", "*.tofu", "*.tofu.json")
         ):
             return None
         from tfstages.analysis.suggest import suggest

@@ -10,13 +10,14 @@ import time
 import click
 
 from tfstages.cli.output import output
-from tfstages.model import events, present
-from tfstages.model.board import Board
+from tfstages.model import events
 from tfstages.model.errors import Exit
-from tfstages.model.present import Line
 from tfstages.model.review import Review
-from tfstages.model.summary import INTERRUPTED, where
 from tfstages.model.text import duration
+from tfstages.render import present
+from tfstages.render.board import Board
+from tfstages.render.present import Line
+from tfstages.render.summary import INTERRUPTED, where
 from tfstages.store.jobs import JobFolder
 from tfstages.store.journal import Tail
 

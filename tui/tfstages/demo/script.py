@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from tfstages.demo.example import Example
-from tfstages.model.outline import Item
+from tfstages.render.outline import Item
 
 Outcome = Literal["review", "done", "failed", "gate"]
 

@@ -5,8 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from tfstages.model.resources import DESTRUCTIVE, Action
+from tfstages.model.text import Identifier
 
-WayBack = Literal["removable", "restorable", "new_identity", "kept", "none"]
+Reversibility = Literal["removable", "restorable", "new_identity", "kept", "none"]
 
 
 class Attribute(Struct, frozen=True):
@@ -17,18 +18,18 @@ class Attribute(Struct, frozen=True):
 
 
 class Change(Struct):
-    address: str
+    address: Identifier
     action: Action
-    root: str = ""
-    stage: str | None = None  # the stage it belongs to
-    previous: str | None = None
-    deposed: str | None = None
+    root: Identifier = ""
+    stage: Identifier | None = None  # the stage it belongs to
+    previous: Identifier | None = None
+    deposed: Identifier | None = None
     imported: bool = False
     create_first: bool = False
     reason: str = ""
     reach: str = ""  # why it is in this plan, when it was not asked for
     wider: bool = False  # --yes alone does not approve it
-    way_back: WayBack | None = None
+    way_back: Reversibility | None = None
     warning: str = ""
     attributes: list[Attribute] = []
     drift: list[Attribute] = []
@@ -43,13 +44,13 @@ class Change(Struct):
 class Review(Struct):
     title: str
     id: int = 0
-    stage: str | None = None
+    stage: Identifier | None = None
     changes: list[Change] = []
     outputs: list[Attribute] = []
     notes: list[str] = []
     warnings: list[str] = []
     concerns: list[str] = []  # wider reach that is not one of the changes
-    confirm: str = ""  # a word to type instead of `y`
+    confirm: Identifier = ""  # a word to type instead of `y`
     needs_person: bool = False  # --yes never approves it
     outline: bool = False  # only in format-1 journals: its attributes follow in a ReviewDetailed event
     waits_for: str = ""  # in a preview: what has to be applied before this can be planned
@@ -63,5 +64,6 @@ class Review(Struct):
         return acts and bool(self.changes or self.outputs or self.waits_for)
 
     @property
-    def wider(self) -> list[str]:
+    def out_of_scope(self) -> list[str]:
+        """What --yes alone does not approve, each with its reason."""
         return [f"{change.address} ({change.reach})" for change in self.changes if change.wider] + self.concerns

@@ -3,6 +3,10 @@
 import difflib
 import re
 from collections.abc import Iterable
+from typing import Annotated
+
+# An address, a name or an ID, which code looks things up by. Every other string in an event is masked.
+Identifier = Annotated[str, "identifier"]
 
 _ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])"
 _CONTROL_OR_BIDI = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -41,3 +45,8 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours}h{minutes:02}m"
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def labelled(root: str, address: str) -> str:
+    """Returns an address, led by its root's label if that root has one."""
+    return f"{root}: {address}" if root else address

@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from tfstages.model import events
-from tfstages.model.board import Board
 from tfstages.model.errors import Exit, Refused
 from tfstages.model.run import Run
+from tfstages.render.board import Board
 from tfstages.runner import effects
 from tfstages.runner.job import Job
 from tfstages.runner.planner import Planner

@@ -10,10 +10,10 @@ from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import count, duration, listing
 from tfstages.runner import hooks, moves, overview, preflight, staging, state_metadata
 from tfstages.runner.approval import Approved
-from tfstages.runner.describe import describe, describe_outputs
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
 from tfstages.runner.path import ApplyFailed, Proposal, carry_out, record_baselines
+from tfstages.runner.pipeline.review import describe, describe_outputs
 from tfstages.runner.planner import EVERYTHING, Planned, Planner
 from tfstages.runner.repeats import RunPlan
 from tfstages.runner.rollback.command import roll_back_unattended

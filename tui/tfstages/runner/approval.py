@@ -36,10 +36,8 @@ def _unapprovable(job: Job, review: Review) -> str | None:
         return "This needs a person at a terminal; --yes never approves it."
     if job.request.approval == "nobody":
         return "There is no terminal to ask on. Pass --yes to approve."
-    if review.wider and not job.request.allow_wider:
-        return (
-            f"The plan reaches wider than was asked: {listing(review.wider)}. Pass --allow-wider to approve that too."
-        )
+    if review.out_of_scope and not job.request.allow_wider:
+        return f"Out of scope: {listing(review.out_of_scope)}. Pass --allow-wider to approve that too."
     return None
 
 

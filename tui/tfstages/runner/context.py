@@ -5,12 +5,12 @@ from pathlib import Path
 
 from tfstages.model import events
 from tfstages.model.errors import Cancelled
-from tfstages.model.explain import explain
 from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
 from tfstages.store.layout import Store
+from tfstages.terraform.diagnostics import Diagnostic, explain
 from tfstages.terraform.engine import Listener
-from tfstages.terraform.stream import Diagnostic, Message
+from tfstages.terraform.stream import Message
 
 _PROGRESS: dict[str, events.ProgressStatus] = {
     "apply_start": "running",

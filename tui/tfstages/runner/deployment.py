@@ -47,18 +47,20 @@ class Deployment:
                 self._early_graph.append(ThreadPoolExecutor(1).submit(self.engine.graph))
             self.state = self._with_init(self.engine.pull)
         except EngineError as error:
-            if not (self.engine.data_dir / "initialised").exists():
+            if not (self.engine.settings.data_dir / "initialised").exists():
                 raise
             self.unreadable = error
-        backend, binary, variables = self.workdir.backend, self.engine.binary, self.workdir.variables
-        self.key = short_digest(self.workdir.shown_as, backend.type, backend.location(variables), self.engine.workspace)
+        backend, binary, variables = self.workdir.backend, self.engine.settings.binary, self.workdir.variables
+        self.key = short_digest(
+            self.workdir.shown_as, backend.type, backend.location(variables), self.engine.settings.workspace
+        )
         self.files = DeploymentFiles(self._context.store.deployment(self.key))
         self._context.emit(
             events.Connected(
                 self.label,
                 clean(self.workdir.shown_as),
                 self._context.secrets.scrub(backend.describe(variables)),
-                clean(self.engine.workspace),
+                clean(self.engine.settings.workspace),
                 binary.name,
                 binary.version_text,
                 self.key,
@@ -73,7 +75,7 @@ class Deployment:
         return self.unreadable is not None and diagnostics.state_is_not_json(self.unreadable.errors)
 
     def _check_workspace(self) -> None:
-        wanted = self.engine.workspace
+        wanted = self.engine.settings.workspace
         if self.workdir.hosted:  # checked with the backend
             return
         if wanted != "default" and wanted not in (known := self._with_init(self.engine.workspaces)):
@@ -95,7 +97,7 @@ class Deployment:
 
     def pull(self) -> State:
         """A plain local state is read without starting the engine. One that is empty, cut or encrypted is not."""
-        if file := self.workdir.backend.state_file(self.root.dir, self.engine.workspace):
+        if file := self.workdir.backend.state_file(self.root.dir, self.engine.settings.workspace):
             with contextlib.suppress(OSError, ValueError, KeyError):
                 if (state := parse_state(file.read_bytes())).objects:
                     return state

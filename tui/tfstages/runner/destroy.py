@@ -12,10 +12,10 @@ from tfstages.model.stages import Stage
 from tfstages.model.text import count, listing
 from tfstages.runner import moves
 from tfstages.runner.approval import Approved, decide
-from tfstages.runner.describe import describe, describe_outputs
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
 from tfstages.runner.path import Proposal, carry_out
+from tfstages.runner.pipeline.review import describe, describe_outputs
 from tfstages.runner.planner import Planner
 from tfstages.runner.rollback.removals import prevented
 from tfstages.terraform.engine import EngineError, PlanRequest

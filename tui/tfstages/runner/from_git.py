@@ -71,7 +71,7 @@ class Commit:
 
     def copy(self, today: Snapshot) -> PrivateCopy:
         copy = PrivateCopy(self._planner, self._snapshot(today))
-        copy.engine = dataclasses.replace(copy.engine, var_files=self._var_files(copy))
+        copy.engine = copy.engine.using(dataclasses.replace(copy.engine.settings, var_files=self._var_files(copy)))
         copy.initialise(fetch_modules=True)
         return copy
 
@@ -114,7 +114,7 @@ class Commit:
         then = variables_in(stages_file, deployment.stages[0].name) if stages_file else None
         names, values = then or (deployment.root.var_files, deployment.root.vars)
         given = len(deployment.root.var_files) + bool(deployment.root.vars)
-        files = list(deployment.engine.var_files[: len(deployment.engine.var_files) - given])
+        files = list(deployment.engine.settings.var_files[: len(deployment.engine.settings.var_files) - given])
         for number, name in enumerate(names):
             path = self._root / os.path.expanduser(name)
             if (content := self._read(path)) is not None:

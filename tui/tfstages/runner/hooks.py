@@ -10,7 +10,7 @@ from tfstages.model.stages import Command, Stage
 from tfstages.model.text import duration
 from tfstages.runner.planner import Planner
 from tfstages.terraform import process
-from tfstages.terraform.stream import Diagnostic
+from tfstages.terraform.diagnostics import Diagnostic
 
 _GRACE_SECONDS = 5.0
 _AT_ONCE_SECONDS = 2.0
@@ -112,9 +112,9 @@ def _environment(planner: Planner, stage: Stage) -> dict[str, str]:
     engine = planner.deployment.engine
     variables = {
         "TFSTAGES_STAGE": stage.name,
-        "TF_DATA_DIR": str(engine.data_dir),
-        "TF_WORKSPACE": engine.workspace,
-        "PWD": engine.directory,
+        "TF_DATA_DIR": str(engine.settings.data_dir),
+        "TF_WORKSPACE": engine.settings.workspace,
+        "PWD": engine.settings.directory,
     }
     for name, value in planner.deployment.state.outputs.items():
         text = value if isinstance(value, str) else json.dumps(value)
@@ -122,4 +122,4 @@ def _environment(planner: Planner, stage: Stage) -> dict[str, str]:
             planner.job.say(f"The output {name} does not fit in an environment variable, and is left out.", "warning")
         else:
             variables[f"TF_OUTPUT_{re.sub(r'[^A-Za-z0-9_]', '_', name)}"] = text
-    return engine.environment | variables
+    return engine.settings.environment | variables

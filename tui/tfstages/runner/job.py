@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 from tfstages.model import events
-from tfstages.model.board import Board
 from tfstages.model.run import Run
 from tfstages.model.stages import StagesFile
+from tfstages.render.board import Board
 from tfstages.runner.context import Context
 from tfstages.store import history, journal
 from tfstages.store.files import private_dir, write_private

@@ -17,7 +17,7 @@ _LONGEST_PAUSE = 5.0
 def waiting_for_lock(job: Job, deployment: Deployment, attempt: Callable[[], Transcript]) -> Transcript:
     """Tries again while someone holds the lock. Any other failure to take it is returned at once."""
     deadline, pause = None, 0.5
-    while holder := lock_holder(transcript := attempt(), deployment.workdir.backend.type):
+    while holder := lock_holder((transcript := attempt()).failures(), deployment.workdir.backend.type):
         text = f"The state is locked by {holder.description}."
         if deadline is None:
             deadline = time.monotonic() + job.stages.lock_timeout

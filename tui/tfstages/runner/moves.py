@@ -3,11 +3,11 @@
 from tfstages.model.review import Review
 from tfstages.runner import preflight, way_back
 from tfstages.runner.approval import Approved
-from tfstages.runner.describe import describe
 from tfstages.runner.path import Proposal, carry_out
+from tfstages.runner.pipeline.review import describe
 from tfstages.runner.planner import NOTHING, Planner
+from tfstages.terraform.diagnostics import excluded_moves
 from tfstages.terraform.engine import EngineError, PlanRequest
-from tfstages.terraform.plan import moved_addresses
 
 _EXCLUDED = "Moved resource instances excluded by targeting"
 
@@ -18,8 +18,7 @@ def pending(planner: Planner) -> tuple[str, ...]:
         return ()
     transcript, file = planner.run(NOTHING, planner.deployment.engine, trial=True)
     file.unlink()
-    error = transcript.says(_EXCLUDED)
-    return tuple(moved_addresses(error.detail)) if error else ()
+    return tuple(excluded_moves(transcript.failures()))
 
 
 def propose(planner: Planner, targets: tuple[str, ...], *, check_targets: bool = True) -> Proposal:

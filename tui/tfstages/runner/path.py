@@ -14,13 +14,14 @@ from tfstages.model.text import duration, listing
 from tfstages.runner import effects, repeats, state_metadata, troubles
 from tfstages.runner.approval import Approved, decide
 from tfstages.runner.baselines import proves
-from tfstages.runner.describe import describe_invocation
 from tfstages.runner.job import Job
 from tfstages.runner.locks import waiting_for_lock
+from tfstages.runner.pipeline.review import describe_invocation
 from tfstages.runner.planner import Planned, Planner
 from tfstages.runner.sources import OPERATORS_FILES
 from tfstages.store.checkpoints import Checkpoint, OwedReplacement, StepFiles
 from tfstages.store.files import write_private
+from tfstages.terraform.diagnostics import plan_is_stale
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.stream import Message, Transcript
 
@@ -173,7 +174,7 @@ def _take_step(job: Job, proposal: Proposal) -> None:
         raise
     finally:
         job.forget_plans()
-    if transcript.says(*_STALE) and not transcript.started:
+    if plan_is_stale(transcript.failures()) and not transcript.started:
         job.emit(events.StepEnded(step.step, False))
         raise _Stale
 
@@ -181,7 +182,7 @@ def _take_step(job: Job, proposal: Proposal) -> None:
     # Errors can quote secrets that this apply made, and only the state can say which values those are.
     if not transcript.ok and not planned.plan.makes_secrets:
         job.report(transcript.failures(), planner.label)
-    unsaved = troubles.rescue_unsaved_state(deployment, Path(planned.engine.directory), transcript.state_dump)
+    unsaved = troubles.rescue_unsaved_state(deployment, Path(planned.engine.settings.directory), transcript.state_dump)
     after = None if unsaved else _state_if_readable(job, planner)
     if not transcript.ok and planned.plan.makes_secrets:
         job.report(transcript.failures(), planner.label)

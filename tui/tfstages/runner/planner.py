@@ -18,9 +18,10 @@ from tfstages.runner.job import Job
 from tfstages.runner.locks import waiting_for_lock
 from tfstages.runner.sources import Listing, Sources, TooLarge, module_folders
 from tfstages.store.snapshots import Snapshot, Snapshots
+from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import Engine, EngineError, PlanRequest
-from tfstages.terraform.plan import Plan, state_in_plan_file
-from tfstages.terraform.stream import Diagnostic, Transcript
+from tfstages.terraform.plan import Plan
+from tfstages.terraform.stream import Transcript
 
 # Matches nothing, so the plan only loads the configuration and takes the lock.
 NOTHING = PlanRequest(("terraform_data.tfstages_matches_nothing",), refresh=False)
@@ -71,7 +72,7 @@ class Planner:
         )
 
     def fresh(self, request: PlanRequest, engine: Engine | None = None) -> Planned | None:
-        planned = self._fresh.get(((engine or self.deployment.engine).directory, request))
+        planned = self._fresh.get(((engine or self.deployment.engine).settings.directory, request))
         return planned if planned and not self.is_old(planned) else None
 
     @property
@@ -100,13 +101,13 @@ class Planner:
         with ThreadPoolExecutor(1) as background:
             shown = background.submit(engine.show, file)
             self.deployment.read_state()
-        plan = Plan(shown.result().document, state_in_plan_file(file))
+        plan = shown.result()
         self.job.secrets.learn(list(plan.secrets()))
         if troubles.describe_loss(self.deployment):
             troubles.refuse_if_any(self.job, self.deployment)
         snapshot = self.keep(files, plan) if files else None
         planned = Planned(engine, request, file, plan, self.deployment.state, snapshot, made_at)
-        self._fresh[engine.directory, request] = planned
+        self._fresh[engine.settings.directory, request] = planned
         return planned
 
     def partial(self, failure: EngineError) -> Plan | None:

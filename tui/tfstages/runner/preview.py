@@ -8,9 +8,9 @@ from tfstages.model.text import count
 from tfstages.runner import moves, overview, preflight, staging
 from tfstages.runner.apply import leftovers, select
 from tfstages.runner.approval import forbidden
-from tfstages.runner.describe import describe_outputs
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
+from tfstages.runner.pipeline.review import describe_outputs
 from tfstages.runner.planner import EVERYTHING, Planner
 from tfstages.terraform.engine import EngineError
 

@@ -38,15 +38,19 @@ class PrivateCopy:
         self.root = self.home / "tree" / self._real.relative_to(self._real.anchor)
         values = self.home / "kept.tfvars.json"
         write_private(values, json.dumps(snapshot.variables).encode(), durable=False)
-        self.engine = dataclasses.replace(
-            deployment.engine,
-            directory=str(self.root),
-            started_in=str(self._real),
-            data_dir=private_dir(self.home / "data"),
-            var_files=(*deployment.engine.var_files, str(values)),
+        self.engine = deployment.engine.using(
+            dataclasses.replace(
+                deployment.engine.settings,
+                directory=str(self.root),
+                started_in=str(self._real),
+                data_dir=private_dir(self.home / "data"),
+                var_files=(*deployment.engine.settings.var_files, str(values)),
+            )
         )
         if backend:
-            self.engine = dataclasses.replace(self.engine, workspace="default", init_workspace="default")
+            self.engine = self.engine.using(
+                dataclasses.replace(self.engine.settings, workspace="default", init_workspace="default")
+            )
         self._overrides: list[Path] = []
         self._write_files()
         self._own_backend = backend is not None
@@ -105,12 +109,12 @@ class PrivateCopy:
     def initialise(self, *, fetch_modules: bool = False) -> None:
         """Offline, from the providers that are installed today. Raises Refused with the cause."""
         modules = self._path(self._sources.modules)
-        (self.engine.data_dir / "modules").symlink_to(modules)
+        (self.engine.settings.data_dir / "modules").symlink_to(modules)
         if fetch_modules:
             self._require(self.engine.get(quiet, modules), "its modules cannot be installed")
         providers = self._planner.deployment.workdir.shared / "providers"
         transcript = self.engine.init(quiet, plugin_dir=str(providers))
-        if diagnostics.lacks_provider(transcript):
+        if diagnostics.lacks_provider(transcript.failures()):
             self._require(transcript, "it needs a provider, or a provider version, that is not installed today")
         self._require(transcript, "it cannot be initialised")
         if self._own_backend:

@@ -79,10 +79,10 @@ def _resolve_lock(planner: Planner, done: list[str], unresolved: list[str]) -> N
     job, deployment = planner.job, planner.deployment
     transcript = deployment.engine.plan(NOTHING, job.scratch / "lock-probe.tfplan", quiet)
     job.check_cancel()
-    holder = diagnostics.lock_holder(transcript, deployment.workdir.backend.type)
+    holder = diagnostics.lock_holder(transcript.failures(), deployment.workdir.backend.type)
     if holder is None:
         # OpenTofu cannot lock a malformed local state, and that is dealt with as a loss.
-        if (error := diagnostics.lock_failure(transcript)) and not deployment.is_malformed:
+        if (error := diagnostics.lock_failure(transcript.failures())) and not deployment.is_malformed:
             raise EngineError("Locking the state", [error])
         return
     text = job.secrets.scrub(f"The state is locked by {holder.description}.")
@@ -198,7 +198,7 @@ def _way_out(deployment: Deployment) -> str:
     reset = "accept that with `tfstages recover --reset`."
     if not deployment.is_malformed:
         return f"Restore the state from a backup; or, if this is meant, {reset}"
-    file = deployment.workdir.backend.state_file(deployment.root.dir, deployment.engine.workspace)
+    file = deployment.workdir.backend.state_file(deployment.root.dir, deployment.engine.settings.workspace)
     if file and file.is_file() and file.read_bytes().startswith((b"{", b"\0\0")):
         return f"Restore the state from a backup; or move it aside, keep it, and {reset}"
     return (
@@ -211,7 +211,7 @@ def _backups(job: Job, deployment: Deployment) -> list[str]:
     root = deployment.workdir.directory
     candidates = [
         *root.glob("*.tfstate.backup"),
-        *root.glob(f"terraform.tfstate.d/{deployment.engine.workspace}/*.backup"),
+        *root.glob(f"terraform.tfstate.d/{deployment.engine.settings.workspace}/*.backup"),
     ]
     candidates += [file for folder in job.store.jobs() for file in folder.checkpoints.glob("*.tfstate")]
     known = checkpoints.load(deployment.files.known_state, checkpoints.KnownState)
@@ -227,10 +227,11 @@ def _backups(job: Job, deployment: Deployment) -> list[str]:
     if not found:
         return ["No backup was found here. The backend may keep versions of its own."]
     engine = deployment.engine
-    variables = f"TF_DATA_DIR={shlex.quote(str(engine.data_dir))} TF_WORKSPACE={shlex.quote(engine.workspace)}"
+    settings = engine.settings
+    variables = f"TF_DATA_DIR={shlex.quote(str(settings.data_dir))} TF_WORKSPACE={shlex.quote(settings.workspace)}"
     return [
         "Backups, newest first:",
         *(found[serial] for serial in sorted(found, reverse=True)[:_BACKUPS_LISTED]),
         "tfstages never pushes an old state. To restore one yourself, in the root module's folder:",
-        f"  {variables} {Path(engine.binary.path).name} state push FILE",
+        f"  {variables} {Path(engine.settings.binary.path).name} state push FILE",
     ]

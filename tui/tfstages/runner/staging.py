@@ -9,8 +9,8 @@ from tfstages.model.stages import Stage
 from tfstages.model.text import listing
 from tfstages.runner import owed, preflight, repeats, state_metadata, way_back, widening
 from tfstages.runner.approval import is_protected
-from tfstages.runner.describe import describe, describe_outputs
 from tfstages.runner.path import Proposal
+from tfstages.runner.pipeline.review import describe, describe_outputs
 from tfstages.runner.planner import Planner
 from tfstages.runner.repeats import RunPlan
 from tfstages.store.checkpoints import OwedReplacement

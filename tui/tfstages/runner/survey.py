@@ -18,7 +18,7 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.stages import StagesFile
 from tfstages.runner.context import Context
 from tfstages.runner.deployment import Deployment
-from tfstages.runner.describe import attributes
+from tfstages.runner.pipeline.review import attributes
 from tfstages.store.layout import Store
 from tfstages.terraform.engine import EngineError
 

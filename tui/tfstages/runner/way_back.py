@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.resources import ResourceChange
-from tfstages.model.review import Review, WayBack
+from tfstages.model.review import Reversibility, Review
 from tfstages.model.text import count
 from tfstages.runner import from_git, git
 from tfstages.runner.approval import is_protected
@@ -43,7 +43,7 @@ def mark(planner: Planner, planned: Planned, review: Review) -> None:
         )
 
 
-def _way_back(planner: Planner, planned: Planned, change: ResourceChange) -> WayBack:
+def _way_back(planner: Planner, planned: Planned, change: ResourceChange) -> Reversibility:
     job, name = planner.job, change.previous or change.address
     touch = job.run.standing((planner.label, name)) if job.board.joined else None
     earlier = touch.net if touch else None

@@ -21,8 +21,10 @@ from tfstages.store.snapshots import digest_of
 from tfstages.terraform import binary, diagnostics, environment, hosted, syntax, variables
 from tfstages.terraform.argv import FLAG
 from tfstages.terraform.backend import Backend, as_assignment, locating_variables, read_backend
-from tfstages.terraform.engine import Engine, failure
-from tfstages.terraform.stream import Diagnostic, Message, Transcript
+from tfstages.terraform.cli_engine import CliEngine
+from tfstages.terraform.diagnostics import Diagnostic
+from tfstages.terraform.engine import Engine, EngineSettings, failure
+from tfstages.terraform.stream import Message, Transcript
 
 _NEVER_MOVES = (
     "tfstages never moves a state. If it has to move, run the engine's own `%s` first. "
@@ -60,26 +62,28 @@ class Workdir:
         program = binary.find(context.stages.binary, self.variables, root.dir)
         self.hosted = hosted.declared_in(self.directory, program.name, self._backend_files())
         workspace = self._workspace()
-        self.engine = Engine(
-            binary=program,
-            directory=root.dir,
-            data_dir=private_dir(context.store.home / "data" / name),
-            workspace=workspace,
-            init_workspace=workspace if self.hosted else "default",
-            environment=self.variables,
-            var_files=self._var_files(name),
-            scratch=context.scratch,
-            supervisor=context,
-            parallelism=context.stages.parallelism or next((int(n) for n in parallelism if n.isdigit()), None),
+        self.engine: Engine = CliEngine(
+            EngineSettings(
+                binary=program,
+                directory=root.dir,
+                data_dir=private_dir(context.store.home / "data" / name),
+                workspace=workspace,
+                init_workspace=workspace if self.hosted else "default",
+                environment=self.variables,
+                var_files=self._var_files(name),
+                scratch=context.scratch,
+                supervisor=context,
+                parallelism=context.stages.parallelism or next((int(n) for n in parallelism if n.isdigit()), None),
+            )
         )
         self._link_shared()
         self.declared = variables.declared_in(self.directory)
-        files = [*variables.automatic_files(self.directory), *map(Path, self.engine.var_files)]
+        files = [*variables.automatic_files(self.directory), *map(Path, self.engine.settings.var_files)]
         context.secrets.learn(list(variables.secret_values(self.declared, files, self.variables)))
 
     @property
     def backend(self) -> Backend:
-        return read_backend(self.engine.data_dir) or Backend("local", {})
+        return read_backend(self.engine.settings.data_dir) or Backend("local", {})
 
     def _backend_files(self) -> list[Path]:
         return [self.directory / entry for entry in self._backend_config if "=" not in entry]
@@ -122,7 +126,7 @@ class Workdir:
     def _link_shared(self) -> None:
         for name in ("modules", "providers"):
             (self.shared / name).mkdir(parents=True, exist_ok=True)
-            link = self.engine.data_dir / name
+            link = self.engine.settings.data_dir / name
             if link.resolve() != (self.shared / name).resolve():
                 if link.is_dir() and not link.is_symlink():  # an archive followed the link
                     shutil.rmtree(link)
@@ -131,14 +135,14 @@ class Workdir:
                     link.symlink_to(self.shared / name)
 
     def ensure_initialised(self) -> None:
-        stamp = self.engine.data_dir / "initialised"
+        stamp = self.engine.settings.data_dir / "initialised"
         if not stamp.exists() or stamp.read_text() != self._stamp():
             self.init()
         self._check_hosted(self.engine)
 
     def _check_hosted(self, engine: Engine) -> None:
         """Checks an HCP Terraform workspace, unless it has just been checked."""
-        if (backend := read_backend(engine.data_dir)) != self._checked:
+        if (backend := read_backend(engine.settings.data_dir)) != self._checked:
             hosted.check_workspace(engine)
             self._checked = backend
 
@@ -151,7 +155,9 @@ class Workdir:
 
     def _stamp(self) -> str:
         files = self._backend_files()
-        return short_digest(self.engine.binary[1:], [digest_of(file.read_bytes()) for file in files if file.is_file()])
+        return short_digest(
+            self.engine.settings.binary[1:], [digest_of(file.read_bytes()) for file in files if file.is_file()]
+        )
 
     def init(self, *, upgrade: bool = False, reconfigure: bool = False) -> None:
         self._initialised = True
@@ -175,18 +181,18 @@ class Workdir:
                 self._check_before_init(self.hosted, options)
             self._require(self.engine.get(self._log_downloads, self.shared, upgrade=upgrade))
             transcript = self.engine.init(quiet, **options)
-            if diagnostics.wants_migration(transcript) and self._adopt_local_backend(options):
+            if diagnostics.wants_migration(transcript.failures()) and self._adopt_local_backend(options):
                 transcript = self.engine.init(quiet, **options)
             self._require(transcript)
-            write_private(self.engine.data_dir / "initialised", self._stamp().encode(), durable=False)
+            write_private(self.engine.settings.data_dir / "initialised", self._stamp().encode(), durable=False)
         self._check_hosted(self.engine)
 
     def _forestall_cloud_migration(self, options: dict[str, object]) -> None:
         """Refuses an `init` that would move a state into or out of a `cloud` block, which it can do unasked."""
-        bound = read_backend(self.engine.data_dir)
+        bound = read_backend(self.engine.settings.data_dir)
         was_cloud, is_cloud = bool(bound and bound.type == "cloud"), bool(self.hosted and self.hosted.type == "cloud")
         if (was_cloud or is_cloud) and options.pop("reconfigure"):  # A `cloud` block does not take that option.
-            (self.engine.data_dir / "terraform.tfstate").unlink(missing_ok=True)
+            (self.engine.settings.data_dir / "terraform.tfstate").unlink(missing_ok=True)
             bound = None
         if bound and was_cloud != is_cloud:
             raise Refused(f"The backend of {self.shown_as} has changed. {_NEVER_MOVES % 'init'}")
@@ -201,7 +207,9 @@ class Workdir:
     def _check_before_init(self, remote: hosted.Hosted, options: dict[str, object]) -> None:
         """Checks the workspace of a `remote` backend, whose `init` would create a missing one."""
         data = Path(tempfile.mkdtemp(dir=self._context.scratch))
-        engine = dataclasses.replace(self._bare(), data_dir=data, init_workspace=remote.unusable_workspace)
+        engine = self.engine.using(
+            dataclasses.replace(self._bare().settings, data_dir=data, init_workspace=remote.unusable_workspace)
+        )
         transcript = engine.init(quiet, **options)
         if not read_backend(data):
             self._require(transcript)
@@ -212,7 +220,7 @@ class Workdir:
         bare = Path(tempfile.mkdtemp(dir=self._context.scratch))
         for file in (*syntax.configuration_files(self.directory), *variables.automatic_files(self.directory)):
             (bare / file.name).symlink_to(file)
-        return dataclasses.replace(self.engine, directory=str(bare))
+        return self.engine.using(dataclasses.replace(self.engine.settings, directory=str(bare)))
 
     def _log_downloads(self, message: Message) -> None:
         """Nothing else: an error here is plain text that quotes the offending line of a variable file."""
@@ -226,22 +234,22 @@ class Workdir:
         if self.hosted:
             hosted.require_workspace(transcript)
         errors = transcript.failures()
-        if diagnostics.backend_changed(transcript):
+        if diagnostics.backend_changed(transcript.failures()):
             advice = _NEVER_MOVES % "init -migrate-state"
             errors = [errors[0]._replace(detail=f"{errors[0].detail}\n{advice}")]
         raise failure("init", errors)
 
     def _adopt_local_backend(self, options: dict[str, object]) -> bool:
         """A first `init` offers to migrate any local state it sees, even onto itself. Shown none, it just binds."""
-        if read_backend(self.engine.data_dir):
+        if read_backend(self.engine.settings.data_dir):
             return False
         self._bare().init(quiet, **options)
-        found = read_backend(self.engine.data_dir)
+        found = read_backend(self.engine.settings.data_dir)
         if found and found.type == "local":
             state = self.directory / found.settings.get("path", "terraform.tfstate")
             if self._backend_config or state.exists() or not (self.directory / "terraform.tfstate").exists():
                 return True
-        (self.engine.data_dir / "terraform.tfstate").unlink(missing_ok=True)
+        (self.engine.settings.data_dir / "terraform.tfstate").unlink(missing_ok=True)
         return False
 
     def check_backend_is_meant(self) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from tfstages.model.board import Board
 from tfstages.model.events import StepEnded, StepStarted
+from tfstages.render.board import Board
 from tfstages.store.jobs import JobFolder
 from tfstages.store.layout import Store
 

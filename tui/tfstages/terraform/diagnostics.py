@@ -1,11 +1,8 @@
-"""Tells the engine's errors apart by their wording, which is all that it gives."""
+"""Tells the engine's errors apart by their wording, which is all that it gives. No other module matches it."""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
-
-from tfstages.model.explain import HELD_LOCK
-from tfstages.terraform.stream import Diagnostic, Transcript
 
 KEY_MISSING = (
     "the state's encryption key is missing or wrong. Give OpenTofu the key that it was written with: "
@@ -17,6 +14,22 @@ _NEEDS_OPENTOFU = (
     "If so, set `binary: tofu` in the stages file."
 )
 _UNNAMED = "a holder that the engine does not name"
+_PREVENTED = ("Instance cannot be destroyed", "Resource instance cannot be destroyed")
+_MISTAKES = (
+    "Unsupported argument", "Unsupported block", "Missing required argument", "Reference to undeclared",
+    "Invalid reference", "Call to unknown function", "No value for required variable", "Invalid value for", *_PREVENTED,
+)  # fmt: skip
+
+
+class Diagnostic(NamedTuple):
+    """One error, as the engine reported it."""
+
+    summary: str
+    detail: str = ""
+    address: str | None = None
+    file: str = ""
+    line: int = 0
+    source: str = ""
 
 
 class Holder(NamedTuple):
@@ -31,15 +44,30 @@ def _mention(errors: Iterable[Diagnostic], pattern: str) -> bool:
     return any(re.search(pattern, " ".join(f"{error.summary}: {error.detail}".split())) for error in errors)
 
 
-def lock_failure(transcript: Transcript) -> Diagnostic | None:
-    """The error of a command that did not get the state lock, for whatever reason."""
-    return transcript.says("Error acquiring the state lock")
+def plain_error(text: str, code: int) -> Diagnostic:
+    """Returns the error in the output of a command that prints no JSON."""
+    text = re.sub(r"(?m)^[│╷╵] ?", "", re.sub(r"\x1b\[[\d;]*m", "", text))
+    # The engine quotes the offending line, which in a variable or backend file may hold a secret.
+    text = re.sub(r"(?m)^(\s+on (?!\S+\.(?:tf|tofu) ).*? line \d+.*:\n)(?:\s+\d+:.*\n?)+", r"\1", text)
+    if match := re.search(r"(?m)^(?:Error: |(?=Error |Failed to ))(.+)", text):
+        return Diagnostic(match[1].strip(), text[match.end() :].strip())
+    ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+    return Diagnostic(f"The engine {ending}", text.strip()[-2000:])
 
 
-def lock_holder(transcript: Transcript, backend: str) -> Holder | None:
-    """Who kept a command from getting the state lock. None if it got it, or failed for another reason."""
-    error = lock_failure(transcript)
-    if error is None or not re.search(HELD_LOCK, f"{error.summary}: {error.detail}", re.DOTALL):
+def _with_summary(errors: Iterable[Diagnostic], *phrases: str) -> Diagnostic | None:
+    return next((error for error in errors if any(phrase in error.summary for phrase in phrases)), None)
+
+
+def lock_failure(errors: list[Diagnostic]) -> Diagnostic | None:
+    """Returns the error of a command that did not get the state lock, for whatever reason."""
+    return _with_summary(errors, "Error acquiring the state lock")
+
+
+def lock_holder(errors: list[Diagnostic], backend: str) -> Holder | None:
+    """Returns who kept a command from getting the state lock. None if it got it, or failed for another reason."""
+    error = lock_failure(errors)
+    if error is None or not re.search(_HELD_LOCK, f"{error.summary}: {error.detail}", re.DOTALL):
         return None
     # "Lock Info" describes the caller on pg and HCP Terraform, and on http with an old engine or an odd answer.
     if backend == "pg":
@@ -64,7 +92,7 @@ def state_is_not_json(errors: list[Diagnostic]) -> bool:
 
 
 def why_unreadable(errors: list[Diagnostic]) -> str | None:
-    """The cause and the way out, if the state may be whole but this engine, as it is set up, cannot read it."""
+    """Returns the cause and the way out, if the state may be whole but this engine, as it is set up, cannot read it."""
     if state_is_not_json(errors):
         return None
     if _mention(errors, r'does not have a "version" attribute|Blocks of type "encryption" are not expected'):
@@ -79,33 +107,222 @@ def asks_for_init(errors: list[Diagnostic]) -> bool:
     return _mention(errors, r"(?i)(terraform|tofu) init|initialization required|plugins are not installed")
 
 
-def wants_migration(transcript: Transcript) -> bool:
+def wants_migration(errors: list[Diagnostic]) -> bool:
     """Whether `init` stopped because it would have to move a state."""
-    return bool(transcript.says("migration"))
+    return bool(_with_summary(errors, "migration"))
 
 
-def backend_changed(transcript: Transcript) -> bool:
+def backend_changed(errors: list[Diagnostic]) -> bool:
     """Whether `init` stopped because the state is not where the backend now points."""
-    return wants_migration(transcript) or bool(transcript.says("Backend configuration changed"))
+    return wants_migration(errors) or bool(_with_summary(errors, "Backend configuration changed"))
 
 
-def lacks_provider(transcript: Transcript) -> bool:
+def lacks_provider(errors: list[Diagnostic]) -> bool:
     """Whether `init` could not install a provider."""
-    return bool(transcript.says("provider"))
+    return bool(_with_summary(errors, "provider"))
 
 
-def lacks_workspace(transcript: Transcript) -> bool:
+def lacks_workspace(errors: list[Diagnostic]) -> bool:
     """Whether HCP Terraform knows no such workspace."""
-    return not transcript.ok and _mention(transcript.failures(), r"failed to find workspace|workspace \S+ not found")
+    return _mention(errors, r"failed to find workspace|workspace \S+ not found")
 
 
-def runs_remotely(transcript: Transcript) -> bool:
+def runs_remotely(errors: list[Diagnostic]) -> bool:
     """Whether a plan stopped at one of the checks that come before a remote run, and only before that."""
     return bool(
-        transcript.says(
+        _with_summary(
+            errors,
             "Custom parallelism values are currently not supported",
             "Saving a generated plan is currently not supported",
             "Saved plans not allowed for workspaces with a VCS connection",
             "Insufficient rights to generate a plan",
         )
     )
+
+
+def is_targeting_notice(summary: str) -> bool:
+    """Whether this is one of the warnings that every targeted plan and apply prints."""
+    return summary in ("Resource targeting is in effect", "Applied changes may be incomplete")
+
+
+def is_state_dump(message: str) -> bool:
+    """Whether a log record holds a state that could be written neither to the backend nor to a file."""
+    return message.startswith("Emergency state dump")
+
+
+def plan_is_stale(errors: list[Diagnostic]) -> bool:
+    """Whether an apply refused its saved plan because the state or the variables have changed since."""
+    phrases = (
+        "Saved plan is stale",
+        "Saved plan does not match",
+        "Can't change variable",
+        "Mismatch between input and plan",
+    )
+    return bool(_with_summary(errors, *phrases))
+
+
+def excluded_moves(errors: list[Diagnostic]) -> list[str]:
+    """Returns both addresses of each pending move that a targeted plan failed for leaving out."""
+    error = _with_summary(errors, "Moved resource instances excluded by targeting")
+    quoted = re.findall(r'(?m)^\s*-target="(.*)"$', error.detail) if error else []
+    return [re.sub(r"\\(.)", r"\1", address) for address in quoted]
+
+
+def prevents_destroy(errors: list[Diagnostic], address: str | None = None) -> bool:
+    """Whether `prevent_destroy` failed the plan, for this instance if one is given."""
+    return any(
+        error.summary in _PREVENTED and (address is None or f" {address} " in " ".join(error.detail.split()))
+        for error in errors
+    )
+
+
+def trigger_is_not_in_plan(errors: list[Diagnostic]) -> bool:
+    """Whether a plan failed because `replace_triggered_by` names a resource that has no instance in it."""
+    return bool(_with_summary(errors, "no change found for"))
+
+
+def is_about_instances(error: Diagnostic) -> bool:
+    """Whether the engine could not work out a block's `count` or `for_each`."""
+    return error.summary in ("Invalid count argument", "Invalid for_each argument")
+
+
+def is_mistake_in_configuration(errors: list[Diagnostic]) -> bool:
+    """Whether a plan failed for a reason that applying an earlier stage cannot mend."""
+    return any(error.summary.startswith(_MISTAKES) for error in errors)
+
+
+class _Rule(NamedTuple):
+    pattern: str  # searched for in "summary: detail"
+    advice: str
+    about: str = ""  # searched for in the address
+
+
+_FIND_STAGES = "`tfstages suggest` proposes stages, and `tfstages check` tests yours."
+_HELM = r"(?:^|\.)helm_release\."
+_CLUSTER_OBJECT = r"(?:^|\.)(?:kubernetes|kubectl|helm)_"
+_NO_ANSWER = r"connection refused|no such host|i/o timeout|no route to host|TLS handshake timeout"
+# The engine has one summary for every failure to lock, and can print "Lock Info" when nobody holds the lock.
+# So this goes by each backend's own words for a lock that is taken.
+_HELD_LOCK = (
+    r"^Error acquiring the state lock(?:(?!Lock Info:).)*?(?:"
+    r"(?:message:|\*)\s+resource\s+temporarily\s+unavailable"  # local
+    r"|[Aa]lready\s+locked"  # http, pg, azurerm, kubernetes, HCP Terraform
+    r"|PreconditionFailed|ConditionalRequestConflict|ConditionalCheckFailed"  # s3: lock file, and DynamoDB
+    r"|conditionNotMet|LeaseAlreadyPresent|OTSConditionCheckFail|IfNoneMatchFailed"  # gcs, azurerm, oss, oci
+    r"|lock\s+file\s+\S+\s+exists|message:\s+Lock Info:)"  # cos, consul
+)
+
+# The first rule that fits wins, so a cause comes before the error that wraps it.
+_RULES = (
+    _Rule(
+        _HELD_LOCK,
+        "Another run holds the state's lock, or died holding it. Wait for it and run `tfstages retry`; "
+        "if it was a tfstages run that died, use `tfstages recover`. Never force-unlock a live run.",
+    ),
+    _Rule(
+        r"^Error releasing the state lock",
+        "The state may still be locked, which would stop the next run. Run `tfstages recover`.",
+    ),
+    _Rule(
+        r"^Failed to (?:save state|persist state)",
+        "The backend did not take the new state, so a plan would create things twice. "
+        "Fix the backend, then run `tfstages recover` before anything else.",
+    ),
+    _Rule(
+        r"^Invalid (?:count|for_each) argument.*(?:until apply|known only after apply)",
+        "The number of instances depends on something that is not applied yet, which must go in an earlier stage. "
+        + _FIND_STAGES,
+    ),
+    _Rule(
+        r"Failed to construct REST client",
+        "A kubernetes_manifest needs its cluster even to be planned, so the cluster must be in an earlier stage. "
+        + _FIND_STAGES,
+    ),
+    _Rule(
+        r"API did not recognize GroupVersionKind|no matches for kind",
+        "The cluster does not know this kind: its CRD must be installed by an earlier stage, "
+        "unless apiVersion or kind is misspelt. " + _FIND_STAGES,
+    ),
+    _Rule(
+        r"(?i)ExpiredToken|RequestExpired|invalid_grant|AADSTS70043|AADSTS700082"
+        r"|\b(?:token|credentials?|session)\b[^.\n]{0,60}\b(?:has|have|is|are) expired|\btoken expired",
+        "The credentials have expired. Sign in again, then run `tfstages retry`, which plans afresh. "
+        "Taint cannot help, and rollback needs the same credentials.",
+    ),
+    _Rule(
+        r"\bUnauthorized\b|asked for the client to provide credentials",
+        "The cluster refused the credentials, which may have expired or belong to an earlier cluster. "
+        "Renew them and run `tfstages retry`, which plans afresh. Taint and rollback cannot help.",
+        about=_CLUSTER_OBJECT,
+    ),
+    _Rule(
+        rf'"http://localhost(?::8080|:80)?/(?:api|version).*(?:{_NO_ANSWER})',
+        "This data source is read while planning, before its cluster exists, so the provider fell back to localhost. "
+        "Put the cluster in an earlier stage. " + _FIND_STAGES,
+        about=r"(?:^|\.)data\.",
+    ),
+    _Rule(
+        rf'"http://localhost(?::8080|:80)?/(?:api|version).*(?:{_NO_ANSWER})',
+        "The provider had no cluster settings when it started, so it fell back to localhost. "
+        "The cluster, and whatever writes its kubeconfig, must be in an earlier stage. " + _FIND_STAGES,
+    ),
+    _Rule(
+        r"Kubernetes cluster unreachable.*(?:no configuration has been provided|no such file)",
+        "Helm had no cluster settings, so nothing was installed and there is nothing to taint or roll back. "
+        "The cluster and its kubeconfig must be in an earlier stage. " + _FIND_STAGES,
+    ),
+    _Rule(
+        r"Kubernetes cluster unreachable",
+        "Helm could not reach the cluster, so taint and rollback cannot help. "
+        "Once it answers, run `tfstages retry`; a `wait` gate on the cluster's stage prevents this.",
+    ),
+    _Rule(
+        _NO_ANSWER,
+        "The cluster did not answer. Once it does, run `tfstages retry`; a `wait` gate on its stage prevents this. "
+        "If the cluster was replaced, `tfstages apply` runs the stages again in order.",
+        about=_CLUSTER_OBJECT,
+    ),
+    _Rule(
+        r"cannot re-?use a name that is still in use",
+        "The release is in the cluster but not in the state, as after a failed install, so taint and rollback "
+        "cannot help. Set `upgrade_install = true` to adopt it, or `helm uninstall` it, then run `tfstages retry`.",
+    ),
+    _Rule(
+        r"^Provider produced inconsistent result after apply.*\bhelm_release\.",
+        "The helm provider reports this once after a failed upgrade is reverted, although the change was made. "
+        "Run `tfstages retry`.",
+    ),
+    _Rule(
+        r"another operation \(install/upgrade/rollback\) is in progress",
+        "Helm is still working on this release, or was interrupted. `tfstages rollback` cannot clear that: "
+        "wait, or use `helm rollback`, then run `tfstages retry`.",
+    ),
+    _Rule(
+        r"(?i)^Error upgrading chart|upgrade failed",
+        "The upgrade failed, and the release stays in the state, untainted. "
+        "Fix the chart or its values and run `tfstages retry`, or go back with `tfstages rollback`.",
+        about=_HELM,
+    ),
+    _Rule(
+        r"(?i)^(?:installation failed|Helm release error)",
+        "A failed install is not in the state, so taint and rollback cannot help, yet the release may remain in the "
+        "cluster. Fix the cause, set `upgrade_install = true` and run `tfstages retry`; `atomic = true` prevents this.",
+        about=_HELM,
+    ),
+    _Rule(
+        r"(?i)already ?exists|AlreadyOwnedByYou",
+        "The object exists but is not in the state, so taint and rollback cannot help. "
+        "Adopt it with an `import` block, or delete or rename it, then run `tfstages retry`.",
+    ),
+)
+
+
+def explain(summary: str, detail: str, address: str | None) -> str | None:
+    """Returns the likely cause of an error and the next step, to show beside the engine's own text."""
+    if summary.endswith("provisioner error"):
+        return None  # the detail is some command's output, and its resource is tainted, not missing from the state
+    text = f"{summary}: {detail}"
+    for rule in _RULES:
+        if re.search(rule.about, address or "") and re.search(rule.pattern, text, re.DOTALL):
+            return rule.advice
+    return None

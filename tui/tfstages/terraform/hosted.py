@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tfstages.model.errors import BadInput
 from tfstages.terraform import diagnostics, syntax
 from tfstages.terraform.backend import read_backend
-from tfstages.terraform.engine import Engine, PlanRequest
+from tfstages.terraform.engine import NOTHING, Engine, quiet
 from tfstages.terraform.stream import Transcript
 
 
@@ -53,7 +53,7 @@ def declared_in(directory: Path, engine: str, backend_files: list[Path]) -> Host
 
 def require_workspace(transcript: Transcript) -> None:
     """Raises BadInput if the command failed because the workspace is missing."""
-    if diagnostics.lacks_workspace(transcript):
+    if diagnostics.lacks_workspace(transcript.failures()):
         error = transcript.failures()[0]
         raise BadInput(
             "The workspace does not exist, or the token cannot see it, and tfstages does not create workspaces. "
@@ -66,15 +66,16 @@ def check_workspace(engine: Engine) -> None:
 
     The test is a plan of nothing but the backend block, so that no fault of the real configuration can hide the answer.
     """
-    backend = read_backend(engine.data_dir)
+    backend = read_backend(engine.settings.data_dir)
     if backend is None or not backend.is_hosted:
         return
-    with tempfile.TemporaryDirectory(dir=engine.scratch) as name:
+    with tempfile.TemporaryDirectory(dir=engine.settings.scratch) as name:
         folder = Path(name)
         (folder / "backend.tf.json").write_text(backend.as_override())
         (data := folder / "data").mkdir()
-        shutil.copyfile(engine.data_dir / "terraform.tfstate", data / "terraform.tfstate")
-        variables = {key: value for key, value in engine.environment.items() if key != "TF_ENCRYPTION"}
-        probe = dataclasses.replace(engine, directory=name, data_dir=data, environment=variables, var_files=())
-        request = PlanRequest(("terraform_data.tfstages_matches_nothing",), refresh=False)
-        require_workspace(probe.plan(request, folder / "probe.tfplan", lambda _: None, lock=False))
+        shutil.copyfile(engine.settings.data_dir / "terraform.tfstate", data / "terraform.tfstate")
+        variables = {key: value for key, value in engine.settings.environment.items() if key != "TF_ENCRYPTION"}
+        probe = engine.using(
+            dataclasses.replace(engine.settings, directory=name, data_dir=data, environment=variables, var_files=())
+        )
+        require_workspace(probe.plan(NOTHING, folder / "probe.tfplan", quiet, lock=False))

@@ -165,6 +165,26 @@ def state_in_plan_file(file: Path) -> State | None:
         return None
 
 
+def write_only_in_schemas(document: dict[str, Any]) -> dict[str, list[tuple[str, ...]]]:
+    """Returns each resource type's write-only attributes, from the output of `providers schema -json`."""
+
+    def inside(block: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+        for name, attribute in (block.get("attributes") or {}).items():
+            if attribute.get("write_only"):
+                yield (name,)
+            else:
+                yield from ((name, *path) for path in inside(attribute.get("nested_type") or {}))
+        for name, nested in (block.get("block_types") or {}).items():
+            yield from ((name, *path) for path in inside(nested["block"]))
+
+    return {
+        kind: paths
+        for provider in (document.get("provider_schemas") or {}).values()
+        for kind, schema in (provider.get("resource_schemas") or {}).items()
+        if (paths := list(inside(schema["block"])))
+    }
+
+
 def _trigger(invocation: dict[str, Any]) -> tuple[str, str] | None:
     if (trigger := invocation.get("lifecycle_action_trigger")) is None:
         return None
@@ -231,8 +251,3 @@ def parse_graph(dot: str) -> Graph:
 
     edges = re.findall(rf"{_GRAPH_NODE} -> {_GRAPH_NODE}", dot)
     return Graph(map(name, re.findall(_GRAPH_NODE, dot)), ((name(one), name(other)) for one, other in edges))
-
-
-def moved_addresses(detail: str) -> list[str]:
-    """The addresses that "Moved resource instances excluded by targeting" asks for."""
-    return [re.sub(r"\\(.)", r"\1", found) for found in re.findall(r'(?m)^\s*-target="(.*)"$', detail)]

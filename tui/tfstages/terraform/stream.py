@@ -6,21 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfstages.model.events import Level
+from tfstages.terraform import diagnostics
+from tfstages.terraform.diagnostics import Diagnostic
 
 _LEVELS: dict[str, Level] = {"error": "error", "warn": "warning"}
-_TARGETING_NOTICES = ("Resource targeting is in effect", "Applied changes may be incomplete")
 _SILENT = {"version", "outputs", "planned_change", "planned_action_invocation", "refresh_complete"}
 _ID_IN_MESSAGE = re.compile(r" \[(?:id|name)=.*\]$", re.DOTALL)
-_STATE_DUMP = "Emergency state dump"
-
-
-class Diagnostic(NamedTuple):
-    summary: str
-    detail: str = ""
-    address: str | None = None
-    file: str = ""
-    line: int = 0
-    source: str = ""
 
 
 class Message(NamedTuple):
@@ -46,7 +37,7 @@ def parse(line: str) -> Message:
 
 def _message(record: dict[str, Any]) -> Message:
     kind, text = record.get("type", "log"), str(record["@message"])
-    if text.startswith(_STATE_DUMP):
+    if diagnostics.is_state_dump(text):
         return Message(kind, state_dump=json.dumps(record["state"]).encode())
     if kind == "diagnostic":
         return _diagnostic(record["diagnostic"])
@@ -70,7 +61,7 @@ def _message(record: dict[str, Any]) -> Message:
 def _diagnostic(record: dict[str, Any]) -> Message:
     summary, detail, address = record["summary"], record.get("detail", ""), record.get("address")
     if record.get("severity") != "error":
-        text = "" if summary in _TARGETING_NOTICES else f"Warning: {summary}\n{detail}".strip()
+        text = "" if diagnostics.is_targeting_notice(summary) else f"Warning: {summary}\n{detail}".strip()
         return Message("diagnostic", text, "warning", address)
     place = record.get("range") or {}
     file = place.get("filename", "")
@@ -118,21 +109,7 @@ class Transcript:
         self.state_dump = message.state_dump or self.state_dump
 
     def failures(self) -> list[Diagnostic]:
-        return self.errors or [plain_error("\n".join(self.plain), self.code)]
-
-    def says(self, *phrases: str) -> Diagnostic | None:
-        """The first error that has one of these phrases in its summary."""
+        """Returns the errors of a command that failed, at least one. A command that succeeded has none."""
         if self.ok:
-            return None
-        return next((error for error in self.failures() if any(phrase in error.summary for phrase in phrases)), None)
-
-
-def plain_error(text: str, code: int) -> Diagnostic:
-    """For commands with no JSON output."""
-    text = re.sub(r"(?m)^[│╷╵] ?", "", re.sub(r"\x1b\[[\d;]*m", "", text))
-    # The engine quotes the offending line, which in a variable or backend file may hold a secret.
-    text = re.sub(r"(?m)^(\s+on (?!\S+\.(?:tf|tofu) ).*? line \d+.*:\n)(?:\s+\d+:.*\n?)+", r"\1", text)
-    if match := re.search(r"(?m)^(?:Error: |(?=Error |Failed to ))(.+)", text):
-        return Diagnostic(match[1].strip(), text[match.end() :].strip())
-    ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-    return Diagnostic(f"The engine {ending}", text.strip()[-2000:])
+            return []
+        return self.errors or [diagnostics.plain_error("\n".join(self.plain), self.code)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from time import time
 
 from tfstages.model import events
-from tfstages.model.board import Board
+from tfstages.render.board import Board
 from tfstages.store import history, journal
 from tfstages.store.jobs import JobFolder
 from tfstages.store.layout import Store

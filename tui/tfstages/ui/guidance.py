@@ -1,11 +1,11 @@
 """Chooses what the bottom of the screen says: the run's status, and the keys that apply."""
 
-from tfstages.model.board import Board, Row
 from tfstages.model.errors import Exit
-from tfstages.model.outline import Item
-from tfstages.model.present import Line
-from tfstages.model.summary import INTERRUPTED
 from tfstages.model.text import duration
+from tfstages.render.board import Board, Row
+from tfstages.render.outline import Item
+from tfstages.render.present import Line
+from tfstages.render.summary import INTERRUPTED
 from tfstages.ui.keys import Hint
 
 _ENDINGS: dict[int, str] = {Exit.DONE: "good", Exit.FAILED: "error"}

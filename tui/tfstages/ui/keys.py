@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tfstages.model.present import Line, Parts
+from tfstages.render.present import Line, Parts
 
 Hint = tuple[str, str]  # a key, and a word or two on what it does
 

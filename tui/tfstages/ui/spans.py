@@ -8,8 +8,8 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
-from tfstages.model.present import Line
 from tfstages.model.text import clean
+from tfstages.render.present import Line
 from tfstages.ui.style import TONES
 
 Spans = list[tuple[str, str]]

@@ -7,22 +7,23 @@ import msgspec
 from tfstages.model import address as addresses
 from tfstages.model import events
 from tfstages.model.errors import BadInput, Cancelled, Failed, Refused, Stop
-from tfstages.model.present import NEXT_APPLY_NOTE, labelled
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Review
 from tfstages.model.run import Run, Touch
 from tfstages.model.stages import Stage
-from tfstages.model.text import did_you_mean, listing
+from tfstages.model.text import did_you_mean, labelled, listing
 from tfstages.runner import git, moves, way_back
 from tfstages.runner.approval import Approved, decide
-from tfstages.runner.describe import describe, describe_invocation
 from tfstages.runner.fleet import Fleet
 from tfstages.runner.job import Job
+from tfstages.runner.pipeline.review import describe, describe_invocation
 from tfstages.runner.planner import NOTHING, Planner
 from tfstages.runner.rollback.entries import Ledger
 from tfstages.runner.rollback.execute import Execution
 from tfstages.runner.rollback.prepare import Preparation
 from tfstages.terraform.engine import EngineError
+
+NEXT_APPLY_NOTE = "Your files are unchanged, so the next apply will bring these changes back."
 
 
 def rollback(job: Job, fleet: Fleet) -> str:

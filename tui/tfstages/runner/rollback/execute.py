@@ -10,8 +10,8 @@ from tfstages.model.review import Review
 from tfstages.model.text import listing
 from tfstages.runner import moves
 from tfstages.runner.approval import Approved
-from tfstages.runner.describe import describe
 from tfstages.runner.path import Proposal, carry_out
+from tfstages.runner.pipeline.review import describe
 from tfstages.runner.planner import Planned
 from tfstages.runner.rollback import compare, removals
 from tfstages.runner.rollback.entries import Entry

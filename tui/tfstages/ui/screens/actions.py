@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from tfstages.model import events
 from tfstages.model.errors import Stop
 from tfstages.model.findings import Findings, Query
-from tfstages.model.present import FORCE_WARNING, Line
+from tfstages.render.present import FORCE_WARNING, Line
 from tfstages.store.jobs import JobFolder
 from tfstages.store.layout import Store
 from tfstages.ui.feed import CurrentFeed, News

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widget import Widget
 
-from tfstages.model.present import Line
+from tfstages.render.present import Line
 from tfstages.ui.keys import Hint
 from tfstages.ui.spans import Spans, joined, paragraph
 from tfstages.ui.widgets.canvas import Bar, Canvas

@@ -5,11 +5,11 @@ from concurrent.futures import Future
 from functools import partial
 from itertools import islice
 
-from tfstages.model import present, summary
 from tfstages.model.errors import Stop
-from tfstages.model.estimates import Estimates
 from tfstages.model.findings import Findings, Query
-from tfstages.model.present import Line, Parts
+from tfstages.render import present, summary
+from tfstages.render.estimates import Estimates
+from tfstages.render.present import Line, Parts
 from tfstages.store import history
 from tfstages.store.jobs import JobFolder
 from tfstages.ui import guidance
@@ -170,7 +170,7 @@ class Console(ActionScreen):
                 present.review_parts(review),
                 self.header,
                 partial(self._answer, job, review.id),
-                verb="approve, with out-of-scope changes" if review.wider else "approve",
+                verb="approve, with out-of-scope changes" if review.out_of_scope else "approve",
                 confirm=review.confirm,
             )
             self.app.push_screen(self._question)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from tfstages.model.present import Parts
+from tfstages.render.present import Parts
 from tfstages.ui.keys import Hint
 from tfstages.ui.screens.base import View
 from tfstages.ui.spans import Spans

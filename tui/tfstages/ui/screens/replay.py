@@ -1,8 +1,9 @@
 """The screen of `tfstages replay`, which plays a recorded run. It only reads journals."""
 
-from tfstages.model import events, present
-from tfstages.model.present import Line
-from tfstages.model.summary import clock
+from tfstages.model import events
+from tfstages.render import present
+from tfstages.render.present import Line
+from tfstages.render.summary import clock
 from tfstages.store.jobs import JobFolder
 from tfstages.ui import guidance
 from tfstages.ui.feed import News

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from textual import _time
 from textual.strip import Strip
 
-from tfstages.model.present import Line, Parts
+from tfstages.render.present import Line, Parts
 from tfstages.ui.keys import Hint
 from tfstages.ui.screens.pager import Header, Pager
 from tfstages.ui.widgets.document import Document

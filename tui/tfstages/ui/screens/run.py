@@ -7,10 +7,10 @@ from textual.containers import Container
 from textual.widget import Widget
 
 from tfstages.model import events
-from tfstages.model.board import Board
-from tfstages.model.outline import Item
-from tfstages.model.present import Line
 from tfstages.model.run import BROKEN
+from tfstages.render.board import Board
+from tfstages.render.outline import Item
+from tfstages.render.present import Line
 from tfstages.ui import guidance
 from tfstages.ui.feed import Feed, News
 from tfstages.ui.keys import LOOKING, Hint, Key, help_parts

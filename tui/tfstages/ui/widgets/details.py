@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 
 from textual.geometry import Size
 
-from tfstages.model import present
-from tfstages.model.board import Board, Row
 from tfstages.model.events import Problem
 from tfstages.model.findings import Findings
-from tfstages.model.outline import Item
-from tfstages.model.present import Line, Parts
 from tfstages.model.review import Attribute
+from tfstages.model.text import labelled
+from tfstages.render import present
+from tfstages.render.board import Board, Row
+from tfstages.render.outline import Item
+from tfstages.render.present import Line, Parts
 from tfstages.ui.spans import Spans, paragraph, toned, wrap
 from tfstages.ui.widgets.pane import WIDE, Pane, is_roomy
 from tfstages.ui.widgets.resource_list import NO_STAGE, ResourceList
@@ -21,7 +22,7 @@ _MOST_LETTERS_IN_BRIEF = 2000
 
 def title_of(item: Item) -> str:
     """Return the title of a resource, module or stage."""
-    return present.labelled(item.root, item.address) or (f"Stage {item.stage}" if item.stage else NO_STAGE.capitalize())
+    return labelled(item.root, item.address) or (f"Stage {item.stage}" if item.stage else NO_STAGE.capitalize())
 
 
 def problems_of(board: Board, item: Item | None) -> list[Problem]:
@@ -155,7 +156,7 @@ class DetailPane(Pane):
             return [("Needs recovery", "bold red")]
         problems = problems_of(board, item)
         if problems and problems[0].address:
-            return [(present.labelled(problems[0].root, problems[0].address), "bold red")]
+            return [(labelled(problems[0].root, problems[0].address), "bold red")]
         return [(title_of(item) if item else "Details", "bold red" if problems else "")]
 
     def remark(self) -> Spans:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
 
-from tfstages.model.present import SIGNS, Line, Parts
+from tfstages.render.present import SIGNS, Line, Parts
 from tfstages.ui.spans import Spans, highlighted, shorten, toned, wrap
 from tfstages.ui.widgets.pane import Pane
 

@@ -2,9 +2,9 @@
 
 import os
 
-from tfstages.model.board import BUSY, Board, StageRow
-from tfstages.model.summary import elapsed
 from tfstages.model.text import duration
+from tfstages.render.board import BUSY, Board, StageRow
+from tfstages.render.summary import elapsed
 from tfstages.ui.spans import Spans, apart, fit, joined, shorten, width_of
 from tfstages.ui.style import look
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from tfstages.model.events import Log
-from tfstages.model.outline import Item
+from tfstages.render.outline import Item
 from tfstages.store.log_index import LogIndex
 from tfstages.ui.spans import Spans, safe, wrap
 from tfstages.ui.style import TONES

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 
-from tfstages.model.board import Board, Row, StageRow
-from tfstages.model.estimates import Estimates
-from tfstages.model.outline import Item, Outline, module_of
-from tfstages.model.summary import elapsed
 from tfstages.model.text import count, duration
+from tfstages.render.board import Board, Row, StageRow
+from tfstages.render.estimates import Estimates
+from tfstages.render.outline import Item, Outline, module_of
+from tfstages.render.summary import elapsed
 from tfstages.ui.spans import Spans, fit, highlighted, joined, shorten
 from tfstages.ui.style import TONES, look
 from tfstages.ui.widgets.pane import Chooser

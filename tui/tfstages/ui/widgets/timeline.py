@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from heapq import nlargest
 
-from tfstages.model.board import Board
 from tfstages.model.text import duration
-from tfstages.model.timeline import Period, timeline
+from tfstages.render.board import Board
+from tfstages.render.timeline import Period, timeline
 from tfstages.ui.spans import Spans, fit, shorten
 from tfstages.ui.style import look
 from tfstages.ui.widgets.pane import Pane

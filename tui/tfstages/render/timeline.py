@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tfstages.model.board import Row
+from tfstages.render.board import Row
 
 
 class Period(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfstages.model.address import sort_key
 from tfstages.model.events import Problem, Result
 from tfstages.model.review import Attribute, Change, Review
-from tfstages.model.text import count
+from tfstages.model.text import count, labelled
 
 SIGNS = {
     "delete": "-", "replace": "-/+", "forget": ".", "update": "~",
@@ -27,7 +27,6 @@ FORCE_WARNING = (
     "Forcing kills the engine at once. What is in flight, and what finished in the last 20 seconds, may not be "
     "recorded, and the state may stay locked. The state is copied first; run `tfstages recover` afterwards."
 )
-NEXT_APPLY_NOTE = "Your files are unchanged, so the next apply will bring these changes back."
 
 
 class Line(NamedTuple):
@@ -43,10 +42,6 @@ def tally(changes: Iterable[Change]) -> str:
     return ", ".join(f"{counts[action]} to {action}" for action in _ORDER if counts[action]) or "no resource changes"
 
 
-def labelled(root: str, address: str) -> str:
-    return f"{root}: {address}" if root else address
-
-
 def review_lines(review: Review) -> Iterator[Line]:
     return (Line("".join(part.text for part in parts), parts[0].tone) for parts in review_parts(review))
 
@@ -54,8 +49,8 @@ def review_lines(review: Review) -> Iterator[Line]:
 def review_parts(review: Review) -> Iterator[Parts]:
     for warning in review.warnings:
         yield from ([Line(f"! {text}", "warning")] for text in warning.splitlines())
-    if wider := review.wider:
-        yield [Line("! This reaches wider than what was asked for:", "warning")]
+    if wider := review.out_of_scope:
+        yield [Line("! Out of scope, beyond what was asked for:", "warning")]
         yield from ([Line(f"!   {text}", "warning")] for text in wider)
     if review.warnings or wider:
         yield [Line("")]

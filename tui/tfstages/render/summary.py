@@ -8,10 +8,10 @@ import msgspec
 
 from tfstages.model import events
 from tfstages.model.address import sort_key
-from tfstages.model.board import Board, Row, StageRow
 from tfstages.model.errors import Exit
-from tfstages.model.present import Line, headline, labelled, problem_lines, result_lines
-from tfstages.model.text import count, duration
+from tfstages.model.text import count, duration, labelled
+from tfstages.render.board import Board, Row, StageRow
+from tfstages.render.present import Line, headline, problem_lines, result_lines
 
 _ENDINGS: dict[int, str] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
 INTERRUPTED = "The runner is gone without having finished. Run `tfstages recover`."

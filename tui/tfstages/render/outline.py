@@ -5,7 +5,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from tfstages.model import address as addresses
-from tfstages.model.board import Board, Row
+from tfstages.render.board import Board, Row
 
 
 class Item(NamedTuple):
