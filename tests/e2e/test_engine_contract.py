@@ -1,0 +1,23 @@
+"""The engine contract, on Terraform and OpenTofu."""
+
+import fcntl
+
+import pytest
+
+from support.engine_contract import Bench, EngineContract
+from tfstages.terraform.cli_engine import CliEngines
+
+pytestmark = pytest.mark.both_engines
+
+
+@pytest.fixture
+def bench(stack):
+    engines = CliEngines()
+    return Bench(engines, engines.find(stack.engine_path, stack.env, str(stack.root)), stack)
+
+
+class TestRealEngines(EngineContract):
+    def hold_lock(self, bench):
+        held = (bench.stack.root / "terraform.tfstate").open("a")
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        return held

@@ -1,0 +1,9 @@
+"""An engine that runs in this process, for tests of the runner that take milliseconds.
+
+It reads real configuration files and writes a real state file, but knows only `terraform_data` in the root module.
+Whatever it does not know raises NotImplementedError. `support/engine_contract.py` holds it to the real engines.
+"""
+
+from support.fake_engine.engine import FakeEngine, FakeEngines
+
+__all__ = ["FakeEngine", "FakeEngines"]
