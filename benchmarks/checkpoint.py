@@ -17,8 +17,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.stack import Stack, data
 from tfstages.config.load import load
-from tfstages.runner.sources import Sources
-from tfstages.store.snapshots import Snapshots
+from tfstages.records.blobs.folder import FolderBlobs
+from tfstages.records.snapshots import Snapshots
+from tfstages.runner.roots.config_files import ConfigFiles
 
 FILES, FILE_BYTES = 2000, 4000
 
@@ -39,9 +40,9 @@ def make_stack(folder: Path, files: int) -> Stack:
 
 
 def checkpoint(stack: Stack) -> None:
-    snapshots = Snapshots(stack.folder / "store")
+    snapshots = Snapshots(FolderBlobs(stack.folder / "store"), "deployment")
     stages, modules = load(str(stack.root / "stages.yaml")), stack.root / ".terraform" / "modules"
-    snapshots.save(Sources(stages, stack.root, modules, snapshots, stack.folder / "written.json").capture())
+    snapshots.save(ConfigFiles(stages, stack.root, modules, snapshots, stack.folder / "written.json").capture())
 
 
 def one_round(folder: Path) -> dict[str, float]:

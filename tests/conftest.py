@@ -3,7 +3,8 @@ from collections import Counter
 
 import pytest
 
-from support import backends, matrix
+from support import backends
+from support.engines import ENGINES, engine_for
 from support.stack import Stack
 from support.tools import provider_mirror
 
@@ -21,9 +22,14 @@ def make_stack(tmp_path):
         stack.close()
 
 
-@pytest.fixture(params=["terraform", "tofu"])
-def stack(request, make_stack):
-    return make_stack(request.param)
+@pytest.fixture
+def engine_name(request):
+    return engine_for(request.node)
+
+
+@pytest.fixture
+def stack(engine_name, make_stack):
+    return make_stack(engine_name)
 
 
 @pytest.fixture
@@ -51,21 +57,20 @@ def http_backend():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--matrix", action="store_true", help="run every test on both engines, instead of in turns")
+    parser.addoption("--engine", choices=ENGINES, help="run the end-to-end tests on this engine, instead of in turns")
     parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
     parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the random tests on real engines")
 
 
 def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_engines") and "engine_name" in metafunc.fixturenames:
+        metafunc.parametrize("engine_name", ENGINES)
     if "seed" in metafunc.fixturenames:
         first, _, end = (metafunc.config.getoption("cases") or str(metafunc.module.CASES)).rpartition(":")
         metafunc.parametrize("seed", range(int(first or 0), int(end)))
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = [] if config.getoption("matrix") else matrix.off_turn(items)
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = [item for item in items if item not in left_out]
     items.sort(key=lambda item: "lab" not in item.fixturenames)  # The longest must not be the last to start.
 
 

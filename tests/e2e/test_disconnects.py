@@ -1,4 +1,5 @@
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -95,7 +96,7 @@ def test_a_review_is_answered_once(one_stack):
     slow_first_stage(stack := one_stack)
     stack.run("apply", "--detach")
     review = stack.answer(False)
-    assert not stack.store.latest_job().answer(review.id, True)
+    assert not stack.store.latest_job().control.answer(review.id, True)
     assert stack.wait_for_end().code == 3
 
 
@@ -157,6 +158,6 @@ def test_forcing_is_explained_and_copies_the_state_first(stubborn):
     assert "kills the engine" in stubborn.run("cancel", "--force", code=3).stderr
     assert not stubborn.events(events.Cancelling)
     stubborn.run("cancel", "--force", "--yes")
-    copy = stubborn.store.latest_job().checkpoints / "before-force.tfstate"
+    copy = Path(str(stubborn.store.latest_job().state_copy("before-force")))
     assert stubborn.state()["a"]["id"] in copy.read_text()
     assert (stubborn.board().end.code, stubborn.processes()) == (130, [])

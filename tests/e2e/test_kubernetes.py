@@ -7,9 +7,9 @@ import pytest
 from support.kubernetes import kubernetes_lab
 
 
-@pytest.fixture(params=["terraform", "tofu"])
-def lab(request, tmp_path):
-    with kubernetes_lab(tmp_path, request.param) as lab:
+@pytest.fixture
+def lab(engine_name, tmp_path):
+    with kubernetes_lab(tmp_path, engine_name) as lab:
         lab.env |= {"GOGC": "off", "GOMEMLIMIT": "1GiB"}  # The providers start anew for each plan.
         yield lab
 

@@ -105,11 +105,10 @@ def test_an_engine_killed_under_a_live_runner_blocks_changes_until_acknowledged(
     stack.apply()
 
 
-@pytest.mark.parametrize(
-    "variant", ["plain", "emergency dump", pytest.param("encrypted", marks=pytest.mark.both_engines)]
-)
-def test_a_state_that_could_not_be_written_is_kept_and_pushed_later(stack, http_backend, variant):
-    encrypted = variant == "encrypted" and stack.engine_name == "tofu"
+@pytest.mark.parametrize("variant", ["plain", "emergency dump", "encrypted"])
+def test_a_state_that_could_not_be_written_is_kept_and_pushed_later(make_stack, engine_name, http_backend, variant):
+    encrypted = variant == "encrypted"
+    stack = make_stack("tofu" if encrypted else engine_name)
     use_backend(stack, http_backend.block() + ENCRYPTION * encrypted)
     if variant == "emergency dump":
         (stack.root / "errored.tfstate").mkdir()

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from support.stack import data
-from tfstages.runner.prune import RUNS_KEPT
+from tfstages.store.retention import RUNS_KEPT
 
 USES_VARIABLE = ('variable "v" { type = string }', data("a", input="var.v"))
 
@@ -187,7 +187,7 @@ def test_files_that_a_provisioner_writes_reach_the_real_folder_and_an_edit_is_no
     stack.apply()
     stack.write("made.log", "edited by hand\n")
     stack.roll_back()
-    assert [file.read_text() for file in stack.store.home.glob("displaced/*/made.log")] == ["edited by hand\n"]
+    assert [file.read_text() for file in stack.store.local.home.glob("displaced/*/made.log")] == ["edited by hand\n"]
 
 
 def test_a_folder_past_the_limit_is_reported_before_the_apply(one_stack):
@@ -208,8 +208,10 @@ def test_checkpoints_are_private_and_pruned_without_losing_a_needed_baseline(one
         stack.apply(*(["--stage", "busy"] if version else []))
     kept = [path for path in stack.store.base.rglob("*") if not path.is_symlink() and "data" not in path.parts]
     assert {stat.S_IMODE(os.stat(path).st_mode) for path in kept} == {0o600, 0o700}
-    assert sum(job.checkpoints.exists() for job in stack.store.jobs()) == RUNS_KEPT
-    assert not any(b"version-1" in blob.read_bytes() for blob in (stack.store.home / "blobs").iterdir())
+    assert sum(job.has_checkpoints() for job in stack.store.jobs()) == RUNS_KEPT
+    assert not any(
+        b"version-1" in blob.read_bytes() for blob in stack.store.base.glob("records/deployments/*/contents/*")
+    )
 
     stack.configure(data("a", input='"new"'), data("b"))
     stack.apply("--stage", "early")

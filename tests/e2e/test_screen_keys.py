@@ -23,7 +23,7 @@ def test_a_and_y_go_through_the_stages_and_d_takes_them_down(stack):
         terminal.wait_for(READY, "backend local", "workspace default")
         terminal.press("ay", "Stage one: 1 to create", "y approve")
         terminal.press("\r", "Enter never approves")
-        assert not stack.store.latest_job().answer_to(stack.next_review().id)
+        assert not stack.store.latest_job().control.answer_to(stack.next_review().id)
         assert terminal.received.count(b"\a") == 1
         terminal.press("y", "Stage two: 2 to create")
         assert stack.state().keys() == {"a"}

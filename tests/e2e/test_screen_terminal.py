@@ -121,7 +121,7 @@ def test_a_y_typed_before_the_screen_opened_answers_nothing(one_stack, live):
     with Terminal.of(one_stack) as terminal:
         terminal.press("y\ry", "y approve")
         terminal.press("\r", "Enter never approves")
-        assert live.job.answer_to(review.id) is None
+        assert live.job.control.answer_to(review.id) is None
         live.add(events.ReviewClosed(review.id, "timed out"))
         terminal.wait_for("Resources", without=["y approve"])
 

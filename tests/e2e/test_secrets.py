@@ -104,7 +104,11 @@ def test_no_value_is_on_a_command_line_and_raw_files_are_private_and_then_gone(s
     process = stack.start("apply", "--yes", umask=0o027)
     stack.wait_for_signal("go-reached")
     assert not any(CORE in word for running in stack.processes() for word in command_line(running))
-    raw = [path for path in stack.store.latest_job().scratch.iterdir() if path.suffix in (".tfplan", ".out", ".json")]
+    raw = [
+        path
+        for path in stack.store.latest_job().control.scratch.iterdir()
+        if path.suffix in (".tfplan", ".out", ".json")
+    ]
     assert {path.suffix for path in raw} == {".tfplan", ".out", ".json"}
     assert {stat.S_IMODE(path.stat().st_mode) for path in raw} == {0o600}
     stack.signal("go")

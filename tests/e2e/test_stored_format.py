@@ -31,7 +31,7 @@ def test_a_run_that_an_earlier_release_stored_is_shown_and_rolled_back(one_stack
 def test_a_newer_format_is_refused_and_left_alone(one_stack):
     one_stack.configure(data("a"))
     one_stack.stages(one="a")
-    one_stack.write(".tfstages/format", "2\n")
+    one_stack.write(".tfstages/format", "3\n")
     assert "Upgrade tfstages" in one_stack.apply(code=3).stderr
     assert [path.name for path in (one_stack.root / ".tfstages").iterdir()] == ["format"]
 

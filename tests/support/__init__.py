@@ -1,3 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite("support.differential", "support.random_rollbacks", "support.random_faults")
+pytest.register_assert_rewrite(
+    "support.differential", "support.engine_contract", "support.random_rollbacks", "support.random_faults"
+)

@@ -5,9 +5,10 @@ import time
 
 import msgspec
 
+from tfstages.local.files import private_dir, try_lock
 from tfstages.model import events
 from tfstages.model.review import Change, Review
-from tfstages.store.files import private_dir, try_lock
+from tfstages.records.jobs import new_id
 
 
 class Recorder:
@@ -16,17 +17,19 @@ class Recorder:
     def __init__(self, store, stages, *, command="apply", run=1, first=True, start=None):
         """With `start`, the clock stands still but for `wait`."""
         store.create()
-        number = max(store.job_numbers(), default=0) + 1
-        self.job, self._clock, self._steps = store.job(number), start, 0
-        private_dir(self.job.path)
-        self.job.prepare_requests()
-        self._alive = try_lock(self.job.alive_lock)
+        latest = store.latest_job()
+        number = latest.number + 1 if latest else 1
+        self.job, self._clock, self._steps = store.job(new_id(number)), start, 0
+        private_dir(self.job.journal.parent)
+        self.job.control.create()
+        self._alive = try_lock(self.job.control.alive_lock)
         infos = [events.StageInfo(name, description) for name, description in stages.items()]
         self.add(
-            events.JobStarted(number, events.Request(command), "operator", "bastion", infos),
+            events.JobStarted(number, {"command": command}, "operator", "bastion", infos, self.job.id),
             events.Connected("", "infra", "local", "default", "OpenTofu", "1.11.0", "deployment"),
-            events.RunJoined(run, first, list(stages)),
+            events.RunJoined(run, first, list(stages), id=f"run-{run}"),
         )
+        store.add_job(self.job)
 
     def wait(self, seconds):
         self._clock += seconds

@@ -31,7 +31,7 @@ class Desk:
         self.requests.append(request)
         raise Refused(f"noted {len(self.requests)}")
 
-    def survey(self, query):
+    def query(self, query):
         answer = Future()
         answer.set_result(self.findings)
         return answer

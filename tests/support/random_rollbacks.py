@@ -124,7 +124,7 @@ def run_case(seed, make_stack, postgres):
     if not changed:
         return Counter({"case: the run changed nothing": 1})
 
-    stages = sorted({touch.stage for touch in stack.board().run.touches.values()})
+    stages = sorted({touch.stage for touch in stack.board().run.changes.values()})
     named = rng.choice(changed)
     scope = rng.choice([[], ["--run"], ["--run"], ["--stage", rng.choice(stages)], [full(named)]])
     wider = rng.random() < 0.7

@@ -13,8 +13,8 @@ import yaml
 
 from support.tools import engine_path
 from tfstages.model import events
-from tfstages.store import history
-from tfstages.store.layout import Store
+from tfstages.render.board import Board
+from tfstages.store.layout import Store, events_of
 
 TFSTAGES = str(Path(sysconfig.get_path("scripts")) / "tfstages")
 PATIENCE = 120
@@ -231,7 +231,7 @@ class Stack:
         return Store(self.root / "stages.yaml")
 
     def board(self):
-        return history.fold(history.current_jobs(self.store))
+        return Board(events_of(self.store.current_jobs()))
 
     def events(self, kind):
         """Of the latest job."""
@@ -247,15 +247,15 @@ class Stack:
 
         def waiting():
             job = self.store.latest_job()
-            board = history.fold([job]) if job else None
+            board = Board(events_of([job])) if job else None
             assert not (board and board.end), f"no review came: {board.end}"
-            return board and board.review and not job.answer_to(board.review.id) and board.review
+            return board and board.review and not job.control.answer_to(board.review.id) and board.review
 
         return wait_until(waiting, "a review")
 
     def answer(self, approve=True):
         review = self.next_review()
-        assert self.store.latest_job().answer(review.id, approve)
+        assert self.store.latest_job().control.answer(review.id, approve)
         return review
 
     def wait_for_end(self):

@@ -1,7 +1,6 @@
 import pytest
 
-from tfstages.model import events
-from tfstages.model.events import Request
+from tfstages.model import commands, events
 
 WEB = "module.shop.helm_release.web[10]"
 
@@ -42,15 +41,15 @@ async def test_a_filter_typed_quickly_starts_nothing(failed_run, screen, desk):
 @pytest.mark.parametrize(
     ("keys", "wanted"),
     [
-        ("t", Request("retry", addresses=(WEB,), root="", taint=True)),
-        ("r", Request("retry", addresses=(WEB,), root="")),
-        ("u", Request("untaint", addresses=(WEB,), root="")),
-        ("z", Request("rollback", addresses=(WEB,), root="")),
-        ("kkz", Request("rollback", addresses=("module.shop",), root="")),
-        ("gz", Request("rollback", stage="cluster")),
-        ("Z", Request("rollback", whole_run=True)),
-        ("s", Request("apply", stage="apps")),
-        ("gD", Request("destroy", stage="cluster")),
+        ("t", commands.Retry(addresses=(WEB,), root="", taint=True)),
+        ("r", commands.Retry(addresses=(WEB,), root="")),
+        ("u", commands.Untaint(addresses=(WEB,), root="")),
+        ("z", commands.Rollback(addresses=(WEB,), root="")),
+        ("kkz", commands.Rollback(addresses=("module.shop",), root="")),
+        ("gz", commands.Rollback(stage="cluster")),
+        ("Z", commands.Rollback(whole_run=True)),
+        ("s", commands.Apply(stage="apps")),
+        ("gD", commands.Destroy(stage="cluster")),
     ],
 )
 async def test_a_key_asks_for_the_selection_and_never_approves(failed_run, screen, desk, keys, wanted):
@@ -80,7 +79,7 @@ async def test_help_and_the_palette_list_every_key(failed_run, screen, desk):
         await ui.shows("untaint the selected", without=["cancel gracefully"])
         await ui.pilot.press("enter")
         await ui.shows("noted 1")
-    assert desk.requests[0].command == "untaint"
+    assert desk.requests[0].name == "untaint"
 
 
 async def test_the_mouse_selects_opens_and_presses_hints(failed_run, screen):
@@ -160,12 +159,12 @@ async def test_a_lock_is_counted_down_and_recovery_is_offered(record, screen, de
         run.add(waiting := events.Waiting("The state is locked by ci.", until=ui.app.main.feed.now() + 1000))
         first = (await ui.shows("16m", "left. The state is locked by ci.")).split("\n")[-2]
         await ui.shows(waiting.reason, without=[first])
-        run.add(events.Trouble("locked", "Still locked by ci."))
+        run.add(events.StateFault("locked", "Still locked by ci."))
         run.end(3, "Refused.")
         await ui.shows("Needs recovery", "Still locked by ci.", "R recover", without=["a apply"])
         await ui.press("R")
         await ui.shows("noted 1")
-    assert desk.requests == [Request("recover")]
+    assert desk.requests == [commands.Recover()]
 
 
 async def test_many_stages_and_tiny_terminals_keep_the_active_stage_in_sight(record, screen):

@@ -47,5 +47,5 @@ async def test_its_keys_steer_the_playing_and_nothing_else(lunch):
         await ui.shows("Replay ended", "1m40s")
         await ui.press("0")
         await ui.shows("+ create a.b", "Playing")
-    assert lunch.job.answer_to(1) is None
+    assert lunch.job.control.answer_to(1) is None
     assert not lunch.job.cancel_requested

@@ -24,7 +24,7 @@ def run(record):
 
 
 def verdict(run, review):
-    return (run.job.answer_to(review.id) or [None])[0]
+    return (run.job.control.answer_to(review.id) or [None])[0]
 
 
 async def test_it_says_what_forces_a_replacement_and_what_drifted_and_folds(run, screen):

@@ -7,7 +7,7 @@ from textwrap import dedent
 import pytest
 
 from tfstages.config.load import load, variables_in
-from tfstages.model.stages import Command, Retry, Root
+from tfstages.model.stages import Retry, Root, ShellCommand
 
 REST = "stages: [{name: all, targets: rest}]\n"
 
@@ -99,9 +99,9 @@ def test_every_key_of_a_stage(read):
     assert (first.name, first.line, first.description) == ("cluster", 2, "Network and control plane")
     assert texts(first.targets) == ["module.eks"]
     assert (first.rollback_on_failure, second.rollback_on_failure) == (True, False)
-    assert first.before == (Command("./login", 1800),)
-    assert first.after == (Command("one", 1800), Command("two", 60))
-    assert first.wait == (Command("ready", 300, 2), Command("steady", 10, 0.5))
+    assert first.before == (ShellCommand("./login", 1800),)
+    assert first.after == (ShellCommand("one", 1800), ShellCommand("two", 60))
+    assert first.wait == (ShellCommand("ready", 300, 2), ShellCommand("steady", 10, 0.5))
     assert (first.retry, second.retry) == (Retry(5, 1, ("refused",)), Retry(3, 10, ()))
 
 

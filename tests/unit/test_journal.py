@@ -4,7 +4,8 @@ import os
 import pytest
 
 from tfstages.model.events import JobEnded, Log
-from tfstages.store import journal
+from tfstages.records import journal
+from tfstages.records.journal_writer import JournalWriter
 
 FIRST, SECOND, END = Log("één\n集", at=1), Log("two", at=2), JobEnded(0, "done", at=3)
 
@@ -15,7 +16,7 @@ def path(tmp_path):
 
 
 def append(path, *events):
-    writer = journal.Writer(path)
+    writer = JournalWriter(path)
     for event in events:
         writer.append(event)
     writer.close()
@@ -52,7 +53,7 @@ def test_a_follower_gets_each_line_once_and_only_when_it_is_whole(path):
 def test_on_a_full_disk_logs_give_way_and_the_reserve_is_spent_on_the_ending(path, monkeypatch):
     reserve = path.with_name("reserve")
     reserve.touch()
-    writer, write = journal.Writer(path, reserve), os.write
+    writer, write = JournalWriter(path, reserve), os.write
 
     def write_unless_full(descriptor, content):
         if reserve.exists():

@@ -1,7 +1,7 @@
 import pytest
 
 from support.modules import write
-from tfstages.runner import logout
+from tfstages.runner.job import logout
 
 MAIN, VENDOR = "etc/systemd/logind.conf", "usr/lib/systemd/logind.conf"
 KILLS, SPARES = "[Login]\nKillUserProcesses = yes\n", "KillUserProcesses=no\n"

@@ -38,16 +38,6 @@ def relative_dir(directory: str, file: str) -> str | None:
     return None if relative == "." else relative
 
 
-def write_new(file: str, text: str) -> None:
-    from tfstages.model.errors import Refused
-
-    try:
-        with open(file, "x", encoding="utf-8") as stages_file:
-            stages_file.write(text)
-    except FileExistsError:
-        raise Refused(f"{file} exists, and is never overwritten. Name another file with -f.") from None
-
-
 @click.command()
 @click.argument("directory", metavar="[DIR]", default=".", type=click.Path(exists=True, file_okay=False))
 @click.option("--write", is_flag=True, help="Save it as the stages file, unless that exists.")
@@ -56,6 +46,7 @@ def suggest(settings: Settings, directory: str, write: bool) -> None:
     """Propose a stages file for a root module. Changes nothing."""
     from tfstages.analysis.suggest import suggest as propose
     from tfstages.cli.output import output
+    from tfstages.client import write_new
 
     suggestion = propose(Path(directory), relative_dir(directory, settings.file))
     if write:

@@ -9,7 +9,8 @@ from tfstages.cli import options
 from tfstages.cli.options import Settings
 
 if TYPE_CHECKING:
-    from tfstages.model.events import CommandName
+    from tfstages.cli.watch import Watch
+    from tfstages.model.commands import Command
 
 
 def _addresses(typed: tuple[str, ...]) -> tuple[str, ...]:
@@ -27,19 +28,20 @@ def _only_one_of(**given: object) -> None:
         raise click.UsageError(f"{' and '.join(named)} cannot be used together.")
 
 
-def start(settings: Settings, command: "CommandName", *, detach: bool = False, **asked: Any) -> int:
+def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **asked: Any) -> int:
+    """Starts a command with the `asked` fields, follows it to its end unless `detach`, and returns its exit code."""
+    from tfstages import client
     from tfstages.cli.output import output
     from tfstages.cli.watch import Interrupts, Watch
     from tfstages.model.errors import Exit
-    from tfstages.model.events import Request
-    from tfstages.store.launch import launch
 
     for name in ("stage", "start", "until", "to"):
         if asked.get(name) == "":  # as an unset shell variable gives
             raise click.UsageError("An option was given an empty value.")
     _only_one_of(**{"--stage": asked.get("stage"), "--from or --until": asked.get("start") or asked.get("until")})
     detailed = asked.pop("detailed_exitcode", False)
-    asked["addresses"] = _addresses(asked.get("addresses", ()))
+    if "addresses" in asked:
+        asked["addresses"] = _addresses(asked["addresses"])
     if asked.get("root") == ".":
         asked["root"] = ""
     stages = settings.stages()
@@ -47,9 +49,9 @@ def start(settings: Settings, command: "CommandName", *, detach: bool = False, *
         if asked.get(name):
             stages.position(asked[name])
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
-    request = Request(command, "yes" if settings.yes else "ask" if at_terminal or detach else "nobody", **asked)
+    command = kind(approval="yes" if settings.yes else "ask" if at_terminal or detach else "nobody", **asked)
     interrupts = Interrupts()
-    job = launch(stages, request)
+    job = client.start(stages, command)
     if detach:
         if settings.json:
             output.json(job.started)
@@ -57,15 +59,21 @@ def start(settings: Settings, command: "CommandName", *, detach: bool = False, *
             review = "" if settings.yes else " Its reviews wait for you there."
             output.result(f"Started. Watch it with `tfstages` or `tfstages logs --follow`.{review}")
         return Exit.DONE
-    watch = Watch(job, stream=settings.json and command != "plan", results=not settings.json)
+    is_plan = command.name == "plan"
+    watch = Watch(job, stream=settings.json and not is_plan, results=not settings.json)
     code = watch.run(interrupts, answers=at_terminal)
-    if command != "plan":
-        return code
+    return _end_plan(settings, watch, code, detailed=detailed) if is_plan else code
+
+
+def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool) -> int:
+    from tfstages.cli.output import output
+    from tfstages.model.errors import Exit
+
     pending = any(review.is_pending for review in watch.board.previews)
     if settings.json:
         board = watch.board
         message = board.end.message if board.end else None
-        errors = [*board.troubles, *board.problems]
+        errors = [*board.faults, *board.problems]
         output.json(
             {"exit_code": code, "message": message, "pending": pending, "steps": board.previews, "errors": errors},
             indent=2,
@@ -81,7 +89,9 @@ def start(settings: Settings, command: "CommandName", *, detach: bool = False, *
 @options.common
 def plan(settings: Settings, **asked: Any) -> int:
     """Show what each stage would do."""
-    return start(settings, "plan", **asked)
+    from tfstages.model.commands import Plan
+
+    return start(settings, Plan, **asked)
 
 
 @click.command()
@@ -89,7 +99,9 @@ def plan(settings: Settings, **asked: Any) -> int:
 @options.changing
 def apply(settings: Settings, **asked: Any) -> int:
     """Run the stages in order. Run again, it resumes."""
-    return start(settings, "apply", **asked)
+    from tfstages.model.commands import Apply
+
+    return start(settings, Apply, **asked)
 
 
 @click.command()
@@ -99,9 +111,11 @@ def apply(settings: Settings, **asked: Any) -> int:
 @options.changing
 def retry(settings: Settings, **asked: Any) -> int:
     """Plan and apply the failed stage, or these resources, afresh."""
+    from tfstages.model.commands import Retry
+
     if asked["taint"] and not asked["addresses"]:
         raise click.UsageError("--taint needs at least one address.")
-    return start(settings, "retry", **asked)
+    return start(settings, Retry, **asked)
 
 
 @click.command()
@@ -110,7 +124,9 @@ def retry(settings: Settings, **asked: Any) -> int:
 @options.changing
 def untaint(settings: Settings, **asked: Any) -> int:
     """Keep tainted resources as they are."""
-    return start(settings, "untaint", **asked)
+    from tfstages.model.commands import Untaint
+
+    return start(settings, Untaint, **asked)
 
 
 @click.command()
@@ -125,16 +141,20 @@ def rollback(settings: Settings, **asked: Any) -> int:
 
     By default its failed stage, or else the last stage in which it changed something.
     """
+    from tfstages.model.commands import Rollback
+
     _only_one_of(**{"addresses": asked["addresses"], "--stage": asked["stage"], "--run": asked["whole_run"]})
-    return start(settings, "rollback", **asked)
+    return start(settings, Rollback, **asked)
 
 
 @click.command()
-@options.stage_option("--stage", help="This stage, and what stands on it.")
+@options.stage_option("--stage", help="This stage, and what depends on it.")
 @options.changing
 def destroy(settings: Settings, **asked: Any) -> int:
     """Tear down, last stage first."""
-    return start(settings, "destroy", **asked)
+    from tfstages.model.commands import Destroy
+
+    return start(settings, Destroy, **asked)
 
 
 @click.command()
@@ -143,7 +163,9 @@ def destroy(settings: Settings, **asked: Any) -> int:
 @options.common
 def recover(settings: Settings, **asked: Any) -> int:
     """Deal with a killed run, an unsaved or lost state, or a lock."""
-    return start(settings, "recover", **asked)
+    from tfstages.model.commands import Recover
+
+    return start(settings, Recover, **asked)
 
 
 @click.command()
@@ -152,7 +174,9 @@ def recover(settings: Settings, **asked: Any) -> int:
 @options.common
 def init(settings: Settings, **asked: Any) -> int:
     """Run the engine's init. Only needed with one of its flags."""
-    return start(settings, "init", **asked)
+    from tfstages.model.commands import Init
+
+    return start(settings, Init, **asked)
 
 
 COMMANDS = (plan, apply, retry, untaint, rollback, destroy, recover, init)

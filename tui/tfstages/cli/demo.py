@@ -20,6 +20,7 @@ def demo(settings: Settings, auto: bool, speed: float) -> int:
     from tfstages.cli.changes import start
     from tfstages.cli.demo_tour import Tour
     from tfstages.cli.screen import has_terminal
+    from tfstages.model.commands import Apply
 
     if speed != speed:
         raise click.UsageError("--speed needs a number.")
@@ -27,4 +28,4 @@ def demo(settings: Settings, auto: bool, speed: float) -> int:
         if has_terminal() and not (settings.yes or settings.json):
             return tour.give(auto=auto)
         settings.yes, settings.file = True, str(tour.example.stages_file)
-        return start(settings, "apply")
+        return start(settings, Apply)

@@ -15,13 +15,14 @@ from typing import Self
 
 from tfstages.cli.options import Settings
 from tfstages.cli.output import output
-from tfstages.cli.screen import Operator, wants_ascii
+from tfstages.cli.screen import wants_ascii
+from tfstages.client import Client
 from tfstages.demo import script
 from tfstages.demo.example import Example
 from tfstages.model.errors import Exit, Failed
 from tfstages.render import summary
-from tfstages.store import history
-from tfstages.store.layout import Store
+from tfstages.render.board import Board
+from tfstages.store.layout import Store, events_of
 from tfstages.terraform import binary, conda
 
 _OPENTOFU = "opentofu>=1.6"
@@ -44,7 +45,7 @@ def _engine() -> str:
 class Tour:
     def __init__(self, settings: Settings, speed: float) -> None:
         self._ascii, self._speed = wants_ascii(settings), speed
-        self._operators: list[Operator] = []
+        self._operators: list[Client] = []
 
     def __enter__(self) -> Self:
         engine = _engine()
@@ -66,8 +67,8 @@ class Tour:
             operator.finish()
         for file in (self.example.one_shot_file, self.example.stages_file):
             if job := Store(file).live_job():
-                job.cancel()
-                while job.is_alive():
+                job.control.cancel()
+                while job.control.is_alive():
                     time.sleep(0.02)
         shutil.rmtree(self._folder, ignore_errors=True)
         if self._made_by_engine:
@@ -87,7 +88,7 @@ class Tour:
         from tfstages.ui.screens.live import Console
         from tfstages.ui.tour import TourApp
 
-        self._operators.append(operator := Operator(Settings(str(file))))
+        self._operators.append(operator := Client(str(file)))
         speed = self._speed if auto else None
         app = TourApp(lambda: Console(operator), steps, self.example, speed=speed, ascii_only=self._ascii)
         app.show(on_hang_up=self.__exit__)
@@ -96,9 +97,9 @@ class Tour:
         return app.finished
 
     def _stay_away(self, auto: bool) -> None:
-        jobs = history.current_jobs(Store(self.example.stages_file))
+        jobs = Store(self.example.stages_file).current_jobs()
         output.result(f"{script.AWAY}\n\n$ tfstages status", "heading")
-        output.lines(summary.status_lines(history.fold(jobs), jobs[-1].is_alive()))
+        output.lines(summary.status_lines(Board(events_of(jobs)), jobs[-1].control.is_alive()))
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         output.result("\nPress Enter to open tfstages again.", "heading")
         select.select([sys.stdin], [], [], _SECONDS_AWAY / self._speed if auto else None)

@@ -63,10 +63,11 @@ def _complete_stage(context: click.Context, parameter: click.Parameter, typed: s
 
 def complete_address(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     from tfstages.model.errors import Stop
-    from tfstages.store import history
+    from tfstages.render.board import Board
+    from tfstages.store.layout import events_of
 
     try:
-        board = history.fold(history.current_jobs(context.ensure_object(Settings).store()))
+        board = Board(events_of(context.ensure_object(Settings).store().current_jobs()))
     except Stop:
         return []
     return sorted(row.address for row in board.rows.values() if row.address.startswith(typed))
@@ -85,7 +86,7 @@ yes = _setting("-y", "--yes", is_flag=True, help="Approve what was named, and no
 ascii_only = _setting("--ascii", is_flag=True, help="Draw the screen with ASCII only.")
 changing = combined(
     yes,
-    click.option("--allow-wider", is_flag=True, help="With --yes, also approve reach beyond what was named."),
+    click.option("--allow-wider", is_flag=True, help="With --yes, also approve out-of-scope changes."),
     click.option("--no-destroy", is_flag=True, help="Refuse any plan that deletes or replaces."),
     click.option("--detach", is_flag=True, help="Start, and leave it running."),
     common,

@@ -9,25 +9,23 @@ from tfstages.cli import options
 from tfstages.cli.options import Settings
 
 if TYPE_CHECKING:
-    from tfstages.store.jobs import JobFolder
-    from tfstages.store.layout import Store
+    from tfstages.store.layout import Store, StoredJob
 
 
 def _store(settings: Settings) -> "Store":
     """With no records to go by, a missing or wrong stages file is worth saying."""
     store = settings.store()
-    if not store.job_numbers():
+    if not store.job_ids():
         settings.stages()
     return store
 
 
-def jobs_of(store: "Store", run: int | None) -> list["JobFolder"]:
+def jobs_of(store: "Store", run: int | None) -> list["StoredJob"]:
     from tfstages.model.errors import BadInput
-    from tfstages.store import history
 
     if run is None:
-        return history.current_jobs(store)
-    for jobs in history.runs(store):
+        return store.current_jobs()
+    for jobs in store.runs():
         if (joined := jobs[0].joined()) and joined.run == run:
             return jobs
     raise BadInput(f"There is no run {run}. `tfstages history` lists them.")
@@ -39,14 +37,15 @@ def status(settings: Settings) -> None:
     """Show where the live run, or the last one, stands."""
     from tfstages.cli.output import output
     from tfstages.render import summary
-    from tfstages.store import history
+    from tfstages.render.board import Board
+    from tfstages.store.layout import events_of
 
     store = settings.store()
-    jobs = history.current_jobs(store)
-    live = bool(jobs) and jobs[-1].is_alive()
-    board = history.fold(jobs)
+    jobs = store.current_jobs()
+    live = bool(jobs) and jobs[-1].control.is_alive()
+    board = Board(events_of(jobs))
     if not jobs:
-        from tfstages.store.launch import stage_infos
+        from tfstages.store.new_job import stage_infos
 
         board.list_stages(stage_infos(settings.stages()))
     if settings.json:
@@ -63,7 +62,7 @@ def logs(settings: Settings, run: int | None, follow: bool) -> int:
     """Print the log of the live run, the last one, or RUN."""
     from tfstages.cli.output import output
     from tfstages.cli.watch import Watch
-    from tfstages.model.events import Log
+    from tfstages.model.events import Log, Unknown
 
     jobs = jobs_of(_store(settings), run)
     for job in jobs[:-1] if follow else jobs:
@@ -72,6 +71,8 @@ def logs(settings: Settings, run: int | None, follow: bool) -> int:
                 output.json(event)
             elif isinstance(event, Log):
                 output.result(event.text, "plain" if event.level == "info" else event.level)
+            elif isinstance(event, Unknown):
+                output.result(f"(a record that this release does not know: {event.kind})", "quiet")
     if not jobs:
         output.note("Nothing has been run yet.")
     return Watch(jobs[-1], stream=settings.json, logs_are_results=True).run() if follow and jobs else 0
@@ -87,8 +88,9 @@ def cancel(settings: Settings, force: bool) -> None:
 
     from tfstages.cli.output import output
     from tfstages.model.errors import Refused
+    from tfstages.render.board import Board
     from tfstages.render.present import FORCE_WARNING
-    from tfstages.store import history
+    from tfstages.store.layout import events_of
 
     job = _store(settings).live_job()
     if job and force:
@@ -96,11 +98,11 @@ def cancel(settings: Settings, force: bool) -> None:
         if not settings.yes and not (sys.stdin.isatty() and click.confirm("Force it?", err=True)):
             raise Refused("Not forced. Without a terminal, pass --yes.")
     if job:
-        job.cancel(force=force)
+        job.control.cancel(force=force)
         output.note("Waiting for the run to stop.")
-        while job.is_alive():
+        while job.control.is_alive():
             time.sleep(0.05)
-    end = history.fold([job]).end if job else None
+    end = Board(events_of([job])).end if job else None
     message = end.message if end else "The runner is gone. Run `tfstages recover`." if job else "No run is live."
     if settings.json:
         output.json({"was_live": job is not None, "exit_code": end.code if end else None, "message": message})
@@ -117,9 +119,10 @@ def history(settings: Settings, last: int) -> None:
 
     from tfstages.cli.output import output
     from tfstages.render import summary
-    from tfstages.store import history as records
+    from tfstages.render.board import Board
+    from tfstages.store.layout import events_of
 
-    runs = [(jobs[-1].is_alive(), records.fold(jobs)) for jobs in islice(records.runs(_store(settings)), last)]
+    runs = [(jobs[-1].control.is_alive(), Board(events_of(jobs))) for jobs in islice(_store(settings).runs(), last)]
     if settings.json:
         output.json([summary.heading(board, live) for live, board in runs], indent=2)
         return
@@ -143,7 +146,7 @@ def report(settings: Settings, run: int | None) -> None:
     jobs = [job for job in jobs_of(_store(settings), run) if job.joined()]
     if not jobs:
         raise Failed("There is no run to report on yet.")
-    live = jobs[-1].is_alive()
+    live = jobs[-1].control.is_alive()
     journal = [event for job in jobs for event in job.events()]
     if not settings.json:
         output.result(summary.markdown(journal, live).rstrip())

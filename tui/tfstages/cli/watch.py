@@ -14,12 +14,12 @@ from tfstages.model import events
 from tfstages.model.errors import Exit
 from tfstages.model.review import Review
 from tfstages.model.text import duration
+from tfstages.records.journal import Tail
 from tfstages.render import present
 from tfstages.render.board import Board
 from tfstages.render.present import Line
 from tfstages.render.summary import INTERRUPTED, where
-from tfstages.store.jobs import JobFolder
-from tfstages.store.journal import Tail
+from tfstages.store.layout import StoredJob
 
 _POLL_SECONDS = 0.02
 _SETTLED = {"done": "good", "destroyed": "good", "rolled back": "good", "failed": "error"}
@@ -39,7 +39,7 @@ class Interrupts:
 
 class Watch:
     def __init__(
-        self, job: JobFolder, *, stream: bool = False, results: bool = True, logs_are_results: bool = False
+        self, job: StoredJob, *, stream: bool = False, results: bool = True, logs_are_results: bool = False
     ) -> None:
         self.board = Board()
         self._job = job
@@ -51,14 +51,14 @@ class Watch:
     def run(self, interrupts: Interrupts | None = None, *, answers: bool = False) -> int:
         tail, seen = Tail(self._job.journal), 0
         while True:
-            alive = self._job.is_alive()
+            alive = self._job.control.is_alive()
             for event in tail.events():
                 self.board.fold(event)
                 self._show(event)
             if not alive:
                 break
             if interrupts and interrupts.count > seen:
-                self._job.cancel()
+                self._job.control.cancel()
                 if seen:
                     output.note("Still waiting for the engine. To force it, see `tfstages cancel --force`.", "warning")
                 seen = interrupts.count
@@ -102,7 +102,7 @@ class Watch:
                 output.note("\nThe review is still open: answer it in `tfstages`, or run `tfstages cancel`.")
                 raise SystemExit(Exit.REFUSED)
             word = answer.decode(errors="replace").strip().lower()
-            self._job.answer(review.id, word == review.confirm if review.needs_person else word in ("y", "yes"))
+            self._job.control.answer(review.id, word == review.confirm if review.needs_person else word in ("y", "yes"))
 
     def _show(self, event: events.Event) -> None:
         if self._stream:
@@ -122,15 +122,17 @@ class Watch:
                 self._show_review(event.review)
             case events.ReviewDetailed() if as_result:
                 self._show_review(event.review)
-            case events.ReviewClosed() if event.review == self._asking and not self._job.answer_to(event.review):
+            case events.ReviewClosed() if event.review == self._asking and not self._job.control.answer_to(
+                event.review
+            ):
                 click.echo(err=True)
             case events.StageChanged() if as_result and event.status in _SETTLED and not self._is_plan:
                 note = f" ({event.note})" if event.note else ""
                 output.result(f"Stage {event.stage}: {event.status}{note}", _SETTLED[event.status])
             case events.Undone() if as_result:
                 output.lines(present.result_lines(event.results))
-            case events.Trouble() if not self._stream:
-                is_report = as_result and self.board.job is not None and self.board.job.request.command == "recover"
+            case events.StateFault() if not self._stream:
+                is_report = as_result and self.board.job is not None and self.board.job.command == "recover"
                 output.lines([Line(event.text, "error")], err=not is_report)
             case events.Waiting() if event.reason and not self._stream:
                 limit = f" (for up to {duration(event.until - event.at + 0.5)})" if event.until > event.at + 0.5 else ""
@@ -142,7 +144,7 @@ class Watch:
 
     @property
     def _is_plan(self) -> bool:
-        return self.board.job is not None and self.board.job.request.command == "plan"
+        return self.board.job is not None and self.board.job.command == "plan"
 
     def _show_review(self, review: Review) -> None:
         lines = [Line(""), Line(present.headline(review), "heading"), *present.review_lines(review), Line("")]

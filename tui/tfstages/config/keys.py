@@ -11,7 +11,7 @@ from yaml import MappingNode, Node, SequenceNode
 from tfstages.config import nodes
 from tfstages.config.nodes import Mistake
 from tfstages.model import address
-from tfstages.model.stages import Command, Retry, Target
+from tfstages.model.stages import Retry, ShellCommand, Target
 
 Schema = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
@@ -218,11 +218,11 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
         **more,
     }
 
-    def read(node: Node, what: str) -> Command:
+    def read(node: Node, what: str) -> ShellCommand:
         if isinstance(node, MappingNode):
             values = read_section(node, what, keys).values
-            return Command(timeout=values.pop("timeout", default_timeout), **values)
-        return Command(_system_text(node, what), default_timeout)
+            return ShellCommand(timeout=values.pop("timeout", default_timeout), **values)
+        return ShellCommand(_system_text(node, what), default_timeout)
 
     return _one_or_more(Kind(read, {"anyOf": [TEXT.schema, section_schema(keys)]}))
 

@@ -1,74 +1,66 @@
-"""The journal's events. They are stored, and printed by `--json`: add fields with defaults, never change one."""
+"""The journal's events. They are stored, and printed by `--json`: add fields with defaults, and never change one.
+
+Every event has a `root` and a `step`, which are null where it is about no single root or happens outside a step.
+"""
 
 import time
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from tfstages.model.resources import Action
 from tfstages.model.review import Review
+from tfstages.model.text import Identifier
 
-CommandName = Literal["plan", "apply", "retry", "untaint", "rollback", "destroy", "recover", "init"]
 StageStatus = Literal[
     "pending", "planning", "planned", "waiting", "review", "applying", "applied", "gate", "done",
     "failed", "refused", "cancelled", "interrupted", "rolled back", "destroyed",
 ]  # fmt: skip
+BUSY: tuple[StageStatus, ...] = ("planning", "review", "applying", "gate")
 StepKind = Literal["apply", "moves", "outputs", "metadata", "untaint", "revert", "remove", "destroy"]
 EffectKind = Literal["created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "lost", "invoked"]
 Outcome = Literal[
     "removed", "restored", "recreated", "kept", "may exist outside state", "cannot be undone", "not restored",
 ]  # fmt: skip
-TroubleKind = Literal["unsaved state", "interrupted", "unrecorded", "state lost", "locked"]
+FaultKind = Literal["unsaved state", "interrupted", "unrecorded", "state lost", "locked"]
 ProgressStatus = Literal["running", "done", "failed"]
 Verdict = Literal["approved", "declined", "refused", "timed out", "cancelled"]
 Level = Literal["info", "warning", "error"]
 
 
-class Request(Struct, frozen=True):
-    command: CommandName
-    approval: Literal["ask", "yes", "nobody"] = "ask"
-    addresses: tuple[str, ...] = ()
-    root: str | None = None
-    stage: str | None = None
-    start: str | None = None
-    until: str | None = None
-    whole_run: bool = False
-    taint: bool = False
-    to: str | None = None
-    allow_wider: bool = False
-    no_destroy: bool = False
-    upgrade: bool = False
-    reconfigure: bool = False
-    reset: bool = False
-
-
 class StageInfo(Struct, frozen=True):
-    name: str
+    """A stage, as the stages file listed it when a job started."""
+
+    name: Identifier
     description: str = ""
 
 
 class Item(Struct, frozen=True):
-    address: str
-    stage: str | None = None
+    """A resource in the state, and the stage that owns it."""
+
+    address: Identifier
+    stage: Identifier | None = None
     tainted: bool = False
 
 
 class Effect(Struct, frozen=True):
     """What one step did to one resource. `lost` is a creation that started and left nothing in the state."""
 
-    address: str
+    address: Identifier
     kind: EffectKind
-    owner: str | None = None
-    previous: str | None = None
-    baseline: str | None = None  # the snapshot that is proven to describe it before the step
+    owner: Identifier | None = None  # the stage that the resource belongs to
+    previous: Identifier | None = None  # its address before a move
+    baseline: Identifier | None = None  # the configuration snapshot that matched it before the step
     finished: bool = False  # the planned change was made in full
 
 
 class Result(Struct, frozen=True):
-    address: str
+    """A rollback's verdict on one resource."""
+
+    address: Identifier
     outcome: Outcome
     detail: str = ""
-    root: str = ""
+    root: Identifier = ""
 
 
 def _snake_case(name: str) -> str:
@@ -79,137 +71,210 @@ class _Event(Struct, kw_only=True, tag_field="type", tag=_snake_case):
     at: float = field(default_factory=lambda: round(time.time(), 3))
 
 
-class JobStarted(_Event):
-    """A job is one command. A run is one or more jobs."""
+class _RootEvent(_Event, kw_only=True):
+    """An event that is always about one root, and declares `root` itself."""
 
-    job: int
-    request: Request
-    user: str
-    host: str
+    step: int | None = None
+
+
+class _JobEvent(_RootEvent, kw_only=True):
+    """An event whose root and step the reporter fills in, if it has them."""
+
+    root: Identifier | None = None
+
+
+class JobStarted(_JobEvent):
+    """The first event of every job."""
+
+    job: int  # counts the jobs of one stages file
+    request: dict[str, Any]  # not a Command, so that one which this release does not know can still be listed
+    user: Identifier
+    host: Identifier
     stages: list[StageInfo]
+    id: Identifier = ""  # unique across machines
+    needs_recovery: bool = True  # if its runner is killed
+
+    @property
+    def command(self) -> str:
+        """The command's name."""
+        return str(self.request.get("command"))
 
 
-class Connected(_Event):
-    root: str
-    dir: str
+class Connected(_RootEvent):
+    """A root has been opened, on this backend and workspace."""
+
+    root: Identifier
+    dir: Identifier
     backend: str
-    workspace: str
-    engine: str
-    version: str
-    deployment: str  # stands for root, resolved backend and workspace
+    workspace: Identifier
+    engine: Identifier
+    version: Identifier
+    deployment: Identifier  # a digest of the root, its resolved backend and the workspace
 
 
-class Inventory(_Event):
-    root: str
+class Inventory(_RootEvent):
+    """Everything that a root's state now holds."""
+
+    root: Identifier
     items: list[Item]
 
 
-class RunJoined(_Event):
-    run: int
+class RunJoined(_JobEvent):
+    """The job starts a run, or becomes part of one."""
+
+    run: int  # the number that users see
     first: bool
-    asked: list[str] = []
-    commit: str | None = None
+    asked: list[Identifier] = []  # the stages that must be done for the run to be complete
+    commit: Identifier | None = None
+    id: Identifier = ""  # the run's, unique across machines
 
 
-class StageChanged(_Event):
-    stage: str
+class StageChanged(_JobEvent):
+    """A stage has a new status."""
+
+    stage: Identifier
     status: StageStatus
     note: str = ""
 
 
-class Previewed(_Event):
+class Previewed(_JobEvent):
     """A plan that is shown and not applied."""
 
     review: Review
 
 
-class ReviewOpened(_Event):
+class ReviewOpened(_JobEvent):
+    """A plan is put up for approval."""
+
     review: Review
     waits: bool  # for an answer from a front end
     covered: bool = False  # by an earlier approval
 
 
-class ReviewDetailed(_Event):
-    """The attributes of a review that was opened as an outline. Only format-1 journals have it."""
+class ReviewDetailed(_JobEvent):
+    """The attributes of a review that was opened as an outline. Only journals from format 1 have it."""
 
     review: Review
 
 
-class ReviewClosed(_Event):
+class ReviewClosed(_JobEvent):
+    """A review has its answer."""
+
     review: int
     verdict: Verdict
-    by: str = ""
+    by: Identifier = ""
 
 
 class StepStarted(_Event):
+    """An approved plan is about to be applied, and its checkpoint is saved."""
+
     step: int
     kind: StepKind
-    root: str
-    stage: str | None
-    changes: dict[str, Action]
+    root: Identifier
+    stage: Identifier | None
+    changes: dict[Identifier, Action]
 
 
-class Progress(_Event):
-    root: str
-    address: str
+class Progress(_RootEvent):
+    """The engine has started on a resource, or finished with it."""
+
+    root: Identifier
+    address: Identifier
     status: ProgressStatus
 
 
-class Problem(_Event):
+class Problem(_RootEvent):
+    """An error from the engine, or from one of a stage's commands."""
+
     summary: str
     detail: str = ""
-    root: str = ""
-    stage: str | None = None
-    address: str | None = None
+    root: Identifier = ""
+    stage: Identifier | None = None
+    address: Identifier | None = None
     where: str = ""  # file:line
     source: str = ""
     advice: str = ""
 
 
 class StepEnded(_Event):
+    """A step is over, and its effects have been checked against the state."""
+
     step: int
     ok: bool
     effects: list[Effect] = []
+    root: Identifier = ""
 
 
-class Undone(_Event):
+class RollbackStarted(_JobEvent):
+    """Opens a rollback's own record. The steps up to the next `Undone` are its."""
+
+    id: Identifier  # unique across machines
+    run: Identifier  # the ID of the run that it undoes
+    title: str = ""
+
+
+class Undone(_JobEvent):
+    """Closes a rollback's record, with its verdicts."""
+
     results: list[Result]
+    rollback: Identifier = ""  # its ID
 
 
-class Waiting(_Event):
+class Waiting(_JobEvent):
+    """The job is waiting for a lock, a gate or its next attempt."""
+
     reason: str  # empty when the wait is over
     until: float = 0
 
 
-class Cancelling(_Event):
+class Cancelling(_JobEvent):
+    """The job has been asked to stop."""
+
     forced: bool = False
 
 
-class Trouble(_Event):
-    kind: TroubleKind
+class StateFault(_RootEvent, tag="trouble"):
+    """Something that blocks changes until `tfstages recover` has resolved it."""
+
+    kind: FaultKind
     text: str
-    root: str = ""
+    root: Identifier = ""
 
 
-class Recovered(_Event):
-    """No trouble is left."""
+class Recovered(_JobEvent):
+    """No state fault is left."""
 
 
-class Log(_Event):
+class Log(_JobEvent):
+    """One line of output."""
+
     text: str
     level: Level = "info"
-    stage: str | None = None
-    address: str | None = None
+    stage: Identifier | None = None
+    address: Identifier | None = None
 
 
-class JobEnded(_Event):
+class JobEnded(_JobEvent):
+    """The last event of a job, with its exit code."""
+
     code: int
     message: str
     interrupted: bool = False
 
 
+class Unknown(_JobEvent):
+    """Stands for a whole line that this release cannot read as an event, such as one that a later release wrote."""
+
+    record: dict[str, Any]
+
+    @property
+    def kind(self) -> str:
+        """The `type` that the line gives."""
+        return str(self.record.get("type"))
+
+
 Event = (
-    JobStarted | Connected | Inventory | RunJoined | StageChanged | Previewed | ReviewOpened | ReviewClosed
-    | StepStarted | Progress | Problem | StepEnded | Undone | Waiting | Cancelling | Trouble | Recovered | Log
-    | JobEnded | ReviewDetailed
+    JobStarted | Connected | Inventory | RunJoined | StageChanged | Previewed | ReviewOpened | ReviewDetailed
+    | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Waiting | Cancelling
+    | StateFault | Recovered | Log | JobEnded | Unknown
 )  # fmt: skip

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tfstages.model.events import Event
 from tfstages.model.review import Attribute
+from tfstages.model.text import Identifier
 
 
 class Query(Struct, frozen=True):
@@ -17,5 +18,5 @@ class Query(Struct, frozen=True):
 class Findings(Struct):
     events: list[Event] = []  # connections, inventories and problems, as a job would journal them
     values: list[Attribute] = []  # a resource's attributes, or the outputs
-    dependencies: list[str] | None = None  # None where they could not be found out
-    dependents: list[str] | None = None
+    dependencies: list[Identifier] | None = None  # None where they could not be found out
+    dependents: list[Identifier] | None = None

@@ -1,5 +1,6 @@
-"""A run's ledger: what it has changed, and how far it has got."""
+"""A run and its rollbacks: what each has changed, and how far it has got."""
 
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -9,42 +10,48 @@ from tfstages.model.events import Effect, Outcome, StageStatus
 
 Key = tuple[str, str]  # root label, address
 BROKEN = ("failed", "cancelled", "interrupted")
-Net = Literal[
+ROLLBACK_STEPS = ("revert", "remove")
+NetKind = Literal[
     "created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "invoked", "lost", "nothing",
 ]  # fmt: skip
 
 
 class StepRef(NamedTuple):
-    job: int
+    """Names a step, and so its checkpoint. References within one run sort in the order of their steps."""
+
+    job: str  # its ID
     step: int
 
 
-class Touch(Struct):
-    """Everything a run did to one resource since its last good point."""
+class NetChange(Struct):
+    """Everything that a run has done to one resource."""
 
     root: str
     address: str
     stage: str | None  # the stage during which it was changed
-    owner: str | None
-    first: StepRef  # that step's checkpoint holds the last good point
+    owner: str | None  # the stage that it belongs to
+    first: StepRef  # that step's checkpoint holds the values to go back to
     first_address: str  # its address in that checkpoint
     original: str  # its address before the run
     kinds: list[events.EffectKind] = []
     baseline: str | None = None
-    outcome: Outcome | None = None
+    outcome: Outcome | None = None  # the verdict of the latest rollback
     last_changed: StepRef | None = None  # the latest step that gave it new values
     applied: StepRef | None = None  # that step again, if it was an apply and finished this resource
 
     @property
     def key(self) -> Key:
+        """Its root and address."""
         return self.root, self.address
 
     @property
     def is_undone(self) -> bool:
+        """Whether a rollback has done all that it can for this resource."""
         return self.outcome not in (None, "not restored")
 
     @property
-    def net(self) -> Net:
+    def kind(self) -> NetKind:
+        """What its effects add up to. `nothing` is a creation that was deleted again."""
         kinds = [kind for kind in self.kinds if kind != "moved"]
         real = [kind for kind in kinds if kind != "lost"]
         if not real:
@@ -62,41 +69,93 @@ class Touch(Struct):
         return "updated" if set(real) == {"updated"} else "replaced"
 
 
+def _add_effects(
+    changes: dict[Key, NetChange], job: str, started: events.StepStarted, effects: list[Effect], *, undoing: bool
+) -> None:
+    """Adds a step's effects to the net changes. A step that is `undoing` them brings in no new resource."""
+    step = StepRef(job, started.step)
+    moved = {
+        effect.address: changes.pop((started.root, effect.previous), None) for effect in effects if effect.previous
+    }
+    for effect in effects:
+        key, address = (started.root, effect.address), effect.address
+        change = moved.get(address) or changes.get(key)
+        if change is None and undoing:
+            continue
+        if change is None or (change.is_undone and not undoing and effect.kind != "moved"):
+            change = NetChange(*key, started.stage, effect.owner, step, address, effect.previous or address)
+        if set(change.kinds) <= {"moved"}:
+            # A move changes no value, so the values to go back to are in a later checkpoint.
+            change.first, change.first_address, change.baseline = step, address, effect.baseline
+            change.stage = started.stage or change.stage
+        change.address = address
+        change.kinds.append(effect.kind)
+        if effect.kind in ("created", "updated", "replaced", "imported"):
+            change.last_changed, change.applied = step, step if effect.finished and not undoing else None
+        elif effect.kind != "moved":
+            change.applied = None
+        changes[key] = change
+
+
+@dataclass
+class RollbackRecord:
+    """One rollback, with its own ID, changes and checkpoints, apart from those of the run that it undoes."""
+
+    started: events.RollbackStarted
+    job: str  # the ID of the job that made it
+    changes: dict[Key, NetChange] = field(default_factory=dict)
+    results: list[events.Result] | None = None  # None unless it got as far as its verdicts
+
+
 class Run:
+    """An apply or a destroy, with the jobs that resumed it, retried it or rolled it back."""
+
     def __init__(self, joined: events.RunJoined, job: events.JobStarted) -> None:
-        self.id = joined.run
+        self.id = joined.id
+        self.number = joined.run
         self.commit = joined.commit
         self.first_job = job
-        self.deployments: dict[str, str] = {}
+        self.commands: set[str] = set()  # of its jobs
+        self.has_unreadable_steps = False  # a later release recorded some in a way that this one does not know
+        self.deployments: dict[str, str] = {}  # each root's deployment key
         self.asked: set[str] = set()
         self.stages: dict[str, StageStatus] = {}
         self.failed_stage: str | None = None
-        self.owes_after: set[str] = set()  # stages that changed something and have not been seen through
-        self.touches: dict[Key, Touch] = {}
+        self.owes_after: set[str] = set()  # stages that changed something, and whose `after` commands have not passed
+        self.changes: dict[Key, NetChange] = {}
+        self.rollbacks: list[RollbackRecord] = []
         self.completed = False
         self.last_end: events.JobEnded | None = None
         self.busy_seconds = 0.0
 
     @property
     def changed_something(self) -> bool:
-        return bool(self.touches)
+        """Whether any resource was changed, even if that has been undone."""
+        return bool(self.changes)
 
     @property
     def is_undone(self) -> bool:
-        return self.changed_something and all(touch.is_undone for touch in self.touches.values())
+        """Whether every change has been rolled back."""
+        return self.changed_something and all(change.is_undone for change in self.changes.values())
 
     @property
     def is_open(self) -> bool:
-        """Whether the next apply or retry belongs to it."""
-        if self.completed or self.is_undone or self.first_job.request.command == "destroy":
+        """Whether the next apply or retry belongs to this run."""
+        if self.completed or self.is_undone or self.first_job.command == "destroy":
             return False
         return self.changed_something or self.failed_stage is not None
 
-    def standing(self, key: Key) -> Touch | None:
-        touch = self.touches.get(key)
-        return touch if touch and not touch.is_undone else None
+    def changes_in(self, root: str) -> list[NetChange]:
+        """Returns the net changes in one root, undone or not."""
+        return [change for change in self.changes.values() if change.root == root]
+
+    def standing(self, key: Key) -> NetChange | None:
+        """Returns a resource's net change, unless it has none or that has been undone."""
+        change = self.changes.get(key)
+        return change if change and not change.is_undone else None
 
     def set_stage(self, stage: str, status: StageStatus) -> None:
+        """Notes a stage's new status."""
         self.stages[stage] = status
         if status in BROKEN:
             self.failed_stage = stage
@@ -105,40 +164,29 @@ class Run:
             if status == "done" and self.failed_stage == stage:
                 self.failed_stage = None
 
-    def record(self, job: int, started: events.StepStarted, effects: list[Effect]) -> None:
+    def record(self, job: str, started: events.StepStarted, effects: list[Effect]) -> None:
+        """Notes what a step of the job with this ID did."""
         if effects and started.kind == "apply" and started.stage:
             self.owes_after.add(started.stage)
-        step = StepRef(job, started.step)
-        undoing = started.kind in ("revert", "remove")
-        moved = {
-            effect.address: self.touches.pop((started.root, effect.previous), None)
-            for effect in effects
-            if effect.previous
-        }
-        for effect in effects:
-            key, address = (started.root, effect.address), effect.address
-            touch = moved.get(address) or self.touches.get(key)
-            if touch is None and undoing:
-                continue
-            if touch is None or (touch.is_undone and not undoing and effect.kind != "moved"):
-                original = effect.previous or address
-                touch = Touch(*key, started.stage, effect.owner, step, address, original)
-            if set(touch.kinds) <= {"moved"}:
-                # A move changes no value, so the last good point is still ahead.
-                touch.first, touch.first_address, touch.baseline = step, address, effect.baseline
-                touch.stage = started.stage or touch.stage
-            touch.address = address
-            touch.kinds.append(effect.kind)
-            if effect.kind in ("created", "updated", "replaced", "imported"):
-                touch.last_changed, touch.applied = step, step if effect.finished and not undoing else None
-            elif effect.kind != "moved":
-                touch.applied = None
-            self.touches[key] = touch
+        undoing = started.kind in ROLLBACK_STEPS
+        _add_effects(self.changes, job, started, effects, undoing=undoing)
+        if undoing and self.rollbacks:
+            _add_effects(self.rollbacks[-1].changes, job, started, effects, undoing=False)
+
+    def record_verdicts(self, undone: events.Undone) -> None:
+        """Notes how a rollback ended."""
+        for rollback in self.rollbacks:
+            if rollback.started.id == undone.rollback:
+                rollback.results = undone.results
+        for result in undone.results:
+            if change := self.changes.get((result.root, result.address)):
+                change.outcome = result.outcome
 
     def end_job(self, job: events.JobStarted, end: events.JobEnded) -> None:
+        """Notes that one of the run's jobs has ended, and whether that completes the run."""
         self.busy_seconds += end.at - job.at
         self.last_end = end
-        if end.code == 0 and job.request.command in ("apply", "retry", "destroy"):
+        if end.code == 0 and job.command not in ("rollback", "untaint"):
             known = {stage.name for stage in job.stages}
             finished = all(self.stages.get(name) in ("done", "destroyed") for name in self.asked & known)
             self.completed = finished and self.failed_stage not in known

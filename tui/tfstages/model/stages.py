@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from tfstages.model import address as addresses
 from tfstages.model.errors import BadInput
 from tfstages.model.text import did_you_mean
 
@@ -13,7 +14,9 @@ class Target(Struct, frozen=True):
     line: int = 0
 
 
-class Command(Struct, frozen=True):
+class ShellCommand(Struct, frozen=True):
+    """A stage's `before` or `after` command, or its gate."""
+
     command: str
     timeout: float
     interval: float = 2.0
@@ -44,9 +47,9 @@ class Stage(Struct, frozen=True):
     line: int = 0
     description: str = ""
     rollback_on_failure: bool = False
-    before: tuple[Command, ...] = ()
-    after: tuple[Command, ...] = ()
-    wait: tuple[Command, ...] = ()
+    before: tuple[ShellCommand, ...] = ()
+    after: tuple[ShellCommand, ...] = ()
+    wait: tuple[ShellCommand, ...] = ()
     retry: Retry = Retry(attempts=1)
 
     @property
@@ -79,6 +82,10 @@ class StagesFile(Struct, frozen=True):
 
     def stages_of(self, root: str) -> list[Stage]:
         return [stage for stage in self.stages if stage.root == root]
+
+    def protects(self, *names: str | None) -> bool:
+        """Whether `protect` covers any of these addresses."""
+        return any(addresses.names(entry.text, name) for entry in self.protect for name in names if name)
 
     def at(self, line: int) -> str:
         return f"{self.shown_as}:{line}"

@@ -1,18 +1,15 @@
-"""The one fold: journal events in, the state of things out. Every view of a run is made from a Board."""
+"""Folds journal events into the status of each stage and resource. Every view of a run is made from a Board."""
 
 from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
 from tfstages.model import events
-from tfstages.model.errors import Exit
-from tfstages.model.events import Event, StageStatus
+from tfstages.model.events import BUSY, Event, StageStatus
+from tfstages.model.ledger import Ledger, status_after
 from tfstages.model.resources import Action
 from tfstages.model.review import Change, Review
-from tfstages.model.run import Key, Run
-
-BUSY: tuple[StageStatus, ...] = ("planning", "review", "applying", "gate")
-_ENDED_AS: dict[int, StageStatus] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
+from tfstages.model.run import Key
 
 
 class Row(Struct):
@@ -38,35 +35,45 @@ class StageRow(Struct):
     ended: float | None = None
 
 
-class Board:
+class Board(Ledger):
+    """A ledger, with all that the screen, plain output and reports show besides."""
+
     def __init__(self, history: Iterable[Event] = ()) -> None:
-        self.job: events.JobStarted | None = None
-        self.end: events.JobEnded | None = None
-        self.connections: dict[str, events.Connected] = {}
-        self.run: Run | None = None
-        self.joined = False  # whether the latest job is part of the run
         self.stages: dict[str, StageRow] = {}
         self.rows: dict[Key, Row] = {}
         self.review: Review | None = None  # waiting for an answer
         self.previews: list[Review] = []
-        self.step: events.StepStarted | None = None  # started and not ended
         self.problems: list[events.Problem] = []
         self.results: list[events.Result] = []
-        self.troubles: list[events.Trouble] = []
+        self.faults: list[events.StateFault] = []
         self.waiting: events.Waiting | None = None
-        self.cancelling: events.Cancelling | None = None
         self.last_at = 0.0
         self._before_review: dict[Key, Row] = {}
         self._waiting_since: float | None = None
-        for event in history:
-            self.fold(event)
+        super().__init__(history)
 
     @property
     def unfinished(self) -> bool:
+        """Whether the latest job has started and not ended."""
         return self.job is not None and self.end is None
 
+    @property
+    def step(self) -> events.StepStarted | None:
+        """The latest step that is under way."""
+        return next(reversed(self.open_steps.values()), None)
+
+    def is_interrupted(self, live: bool) -> bool:
+        """Whether the latest job's runner is gone, and may have left something for `recover`."""
+        job = self.job
+        return self.unfinished and not live and job is not None and (job.needs_recovery or job.command == "recover")
+
     def fold(self, event: Event) -> None:
-        self.last_at = event.at
+        """Takes in the next event."""
+        self._update_view(event)  # First, while the ledger still has the step or run that the event ends.
+        super().fold(event)
+
+    def _update_view(self, event: Event) -> None:
+        self.last_at = event.at or self.last_at
         match event:
             case events.Log():
                 pass
@@ -75,11 +82,11 @@ class Board:
             case events.JobStarted():
                 self._start_job(event)
             case events.Connected():
-                self._connect(event)
+                self._show_connection(event)
             case events.Inventory():
                 self._take_inventory(event)
-            case events.RunJoined():
-                self._join(event)
+            case events.RunJoined() if self.run is None or self.run.id != event.id:
+                self._forget_run()
             case events.StageChanged():
                 self._set_stage(event.stage, event.status, event.note, event.at)
             case events.Previewed():
@@ -102,14 +109,12 @@ class Board:
                 self._undo(event)
             case events.Waiting():
                 self.waiting = event if event.reason else None
-            case events.Cancelling():
-                self.cancelling = event
-            case events.Trouble():
-                self.troubles.append(event)
+            case events.StateFault():
+                self.faults.append(event)
             case events.Recovered():
-                self.troubles = []
+                self.faults = []
             case events.JobEnded():
-                self._end_job(event)
+                self._stop_stages(event)
 
     def list_stages(self, stages: Iterable[events.StageInfo]) -> None:
         self.stages = {
@@ -120,22 +125,18 @@ class Board:
         return self.rows.get((root, address)) or self.rows.setdefault((root, address), Row(root, address))
 
     def _start_job(self, event: events.JobStarted) -> None:
-        self.job, self.end, self.joined = event, None, False
-        self.review = self.step = self.waiting = self.cancelling = None
-        self.previews, self.results, self.troubles = [], [], []
+        self.review = self.waiting = None
+        self.previews, self.results, self.faults = [], [], []
         self.list_stages(event.stages)
 
-    def _connect(self, event: events.Connected) -> None:
+    def _show_connection(self, event: events.Connected) -> None:
         known = self.connections.get(event.root)
         if known and known.deployment != event.deployment:
             self._forget_run()
             self.rows = {}
-        self.connections[event.root] = event
-        if self.run and self.joined:
-            self.run.deployments[event.root] = event.deployment
 
     def _forget_run(self) -> None:
-        self.run, self.problems = None, []
+        self.problems = []
         self.stages = {name: StageRow(name, stage.description) for name, stage in self.stages.items()}
         self.rows = {
             key: Row(row.root, row.address, row.stage, in_state=True, tainted=row.tainted)
@@ -154,15 +155,6 @@ class Board:
             row = self._row(event.root, item.address)
             row.stage, row.tainted, row.in_state = item.stage, item.tainted, True
 
-    def _join(self, event: events.RunJoined) -> None:
-        assert self.job
-        if self.run is None or self.run.id != event.run:
-            self._forget_run()
-        self.run = self.run or Run(event, self.job)
-        self.joined = True
-        self.run.deployments |= {root: connection.deployment for root, connection in self.connections.items()}
-        self.run.asked.update(event.asked)
-
     def _set_stage(self, name: str, status: StageStatus, note: str, at: float) -> None:
         stage = self.stages.setdefault(name, StageRow(name))
         if status in BUSY and stage.status not in (*BUSY, "applied"):
@@ -173,8 +165,6 @@ class Board:
             self.problems = [problem for problem in self.problems if problem.stage not in (name, None)]
             self._drop_plans(name)
         stage.status, stage.note = status, note
-        if self.run and self.joined:
-            self.run.set_stage(name, status)
 
     def _drop_plans(self, stage: str) -> None:
         """A stage that is done has nothing left of what was once planned for it."""
@@ -207,12 +197,12 @@ class Board:
         self.review, self._before_review, self._waiting_since = None, {}, None
 
     def _start_step(self, event: events.StepStarted) -> None:
-        self.step = event
         if event.kind in ("apply", "destroy"):
             self.problems = [
                 problem
                 for problem in self.problems
-                if problem.address not in event.changes and (problem.address or problem.stage != event.stage)
+                if not (problem.root == event.root and problem.address in event.changes)
+                and (problem.address or problem.stage != event.stage)
             ]
         for address, action in event.changes.items():
             row = self._row(event.root, address)
@@ -225,8 +215,7 @@ class Board:
         row.ended = None if event.status == "running" else event.at
 
     def _end_step(self, event: events.StepEnded) -> None:
-        step, self.step = self.step, None
-        if step is None:
+        if (step := self.open_steps.get(event.step)) is None:
             return
         affected = {effect.address for effect in event.effects}
         for address in step.changes:
@@ -238,23 +227,15 @@ class Board:
         for effect in event.effects:
             if effect.previous and effect.previous not in step.changes:
                 self.rows.pop((step.root, effect.previous), None)
-        if self.run and self.job and self.joined:
-            self.run.record(self.job.job, step, event.effects)
 
     def _undo(self, event: events.Undone) -> None:
         self.results += event.results
         for result in event.results:
             row = self._row(result.root, result.address)
             row.status, row.note = result.outcome, result.detail
-            if self.run and (touch := self.run.touches.get((result.root, result.address))):
-                touch.outcome = result.outcome
 
-    def _end_job(self, event: events.JobEnded) -> None:
-        self.end = event
-        self.review = self.waiting = self.cancelling = None
-        status = "interrupted" if event.interrupted else _ENDED_AS.get(event.code, "refused")
+    def _stop_stages(self, event: events.JobEnded) -> None:
+        self.review = self.waiting = None
         for stage in self.stages.values():
             if stage.status in BUSY:
-                self._set_stage(stage.name, status if self.joined else "pending", "", event.at)
-        if self.run and self.job and self.joined:
-            self.run.end_job(self.job, event)
+                self._set_stage(stage.name, status_after(event) if self.joined else "pending", "", event.at)

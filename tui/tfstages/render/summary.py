@@ -9,7 +9,7 @@ import msgspec
 from tfstages.model import events
 from tfstages.model.address import sort_key
 from tfstages.model.errors import Exit
-from tfstages.model.text import count, duration, labelled
+from tfstages.model.text import count, duration, labelled, listing
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.present import Line, headline, problem_lines, result_lines
 
@@ -26,7 +26,7 @@ def outcome(board: Board, live: bool) -> str:
         return "never run"
     if board.unfinished and live:
         return "cancelling" if board.cancelling else "waiting for review" if board.review else "running"
-    if board.unfinished and board.job.request.command not in ("plan", "init"):
+    if board.is_interrupted(live):
         return "interrupted"
     run = board.run
     end = run.last_end if run else board.end
@@ -34,7 +34,7 @@ def outcome(board: Board, live: bool) -> str:
         return "interrupted"
     if run and run.is_undone:
         return "rolled back"
-    if run and any(touch.is_undone for touch in run.touches.values()):
+    if run and any(net.is_undone for net in run.changes.values()):
         return "partly rolled back"
     if run and run.completed:
         return "completed" if run.changed_something else "no changes"
@@ -68,21 +68,23 @@ def heading(board: Board, live: bool) -> dict[str, Any]:
     if board.job and board.unfinished:
         busy += _now(board, live) - board.job.at
     return {
-        "run": run.id if run else None,
+        "run": run.number if run else None,
         "outcome": outcome(board, live),
-        "command": first.request.command if first else None,
+        "command": first.command if first else None,
         "user": first.user if first else None,
         "host": first.host if first else None,
         "started": first.at if first else None,
         "seconds": round(busy, 1),
         "commit": run.commit if run else None,
-        "changed": len(run.touches) if run else 0,
+        "changed": len(run.changes) if run else 0,
+        "id": run.id if run else None,
+        "unknown": sorted({event.kind for event in board.unknown}),
     }
 
 
 def document(board: Board, live: bool) -> dict[str, Any]:
     """What `status --json` and `report --json` print."""
-    now, touches = _now(board, live), board.run.touches if board.run else {}
+    now, changes = _now(board, live), board.run.changes if board.run else {}
     plain: dict[str, Any] = msgspec.to_builtins(
         heading(board, live)
         | {
@@ -98,13 +100,13 @@ def document(board: Board, live: bool) -> dict[str, Any]:
                 msgspec.structs.asdict(row)
                 | {
                     "seconds": elapsed(row, now),
-                    "change": touch.net if (touch := touches.get((row.root, row.address))) else None,
+                    "change": net.kind if (net := changes.get((row.root, row.address))) else None,
                 }
                 for row in _sorted_rows(board)
             ],
             "review": board.review if live else None,
             "errors": board.problems,
-            "troubles": board.troubles,
+            "troubles": board.faults,
         }
     )
     return plain
@@ -115,11 +117,13 @@ def history_line(board: Board, live: bool) -> str:
     return (
         f"{facts['run']:>3}  {clock(facts['started'])[:-3]}  {facts['user']:<10.10} {(facts['commit'] or '-')[:7]:<7}  "
         f"{facts['outcome']:<18} {duration(facts['seconds']):>6} {facts['changed']:>4} changed"
+        + (f"  ({facts['command']})" if facts["command"] not in ("apply", "retry") else "")
+        + (f"  (unknown to this release: {listing(facts['unknown'])})" if facts["unknown"] else "")
     )
 
 
 def status_lines(board: Board, live: bool) -> Iterator[Line]:
-    for trouble in board.troubles:
+    for trouble in board.faults:
         yield from (Line(text, "error") for text in trouble.text.splitlines())
     facts, now = heading(board, live), _now(board, live)
     yield from (Line(where(connection), "quiet") for connection in board.connections.values())
@@ -161,7 +165,7 @@ def _block(lines: Iterator[Line]) -> list[str]:
 def markdown(journal: list[events.Event], live: bool) -> str:
     """Errors and rollbacks come from the whole journal: the board keeps only those that still stand."""
     board = Board(journal)
-    facts, now, touches = heading(board, live), _now(board, live), board.run.touches if board.run else {}
+    facts, now, changes = heading(board, live), _now(board, live), board.run.changes if board.run else {}
     lines = [f"# tfstages run {facts['run']}: {facts['outcome']}", ""]
     lines += [f"- Where: {_code(where(connection))}" for connection in board.connections.values()]
     lines += [
@@ -175,12 +179,12 @@ def markdown(journal: list[events.Event], live: bool) -> str:
         "| --- | --- | --- |",
     ]
     lines += [f"| {_code(s.name)} | {s.status} | {_time(s, now)} |" for s in board.stages.values()]
-    if rows := [row for row in _sorted_rows(board) if (row.root, row.address) in touches or row.status == "failed"]:
+    if rows := [row for row in _sorted_rows(board) if (row.root, row.address) in changes or row.status == "failed"]:
         lines += ["", f"## Changes ({count(len(rows), 'resource')})", ""]
         lines += ["| resource | stage | the run | now | time |", "| --- | --- | --- | --- | --- |"]
         for row in rows:
-            touch = touches.get((row.root, row.address))
-            did = {"lost": "failed to create", "nothing": "created"}.get(touch.net, touch.net) if touch else "failed"
+            net = changes.get((row.root, row.address))
+            did = {"lost": "failed to create", "nothing": "created"}.get(net.kind, net.kind) if net else "failed"
             status = row.status + ", tainted" * row.tainted
             name = _code(labelled(row.root, row.address))
             lines.append(f"| {name} | {_code(row.stage or '')} | {did} | {status} | {_time(row, now)} |")
@@ -200,7 +204,11 @@ def _time(item: Row | StageRow, now: float) -> str:
 def _command_lines(journal: list[events.Event]) -> Iterator[Line]:
     for event in journal:
         if isinstance(event, events.JobStarted):
-            words = [event.request.command, *["--taint"] * event.request.taint, *event.request.addresses]
+            words = [
+                event.command,
+                *["--taint"] * bool(event.request.get("taint")),
+                *event.request.get("addresses", ()),
+            ]
             yield Line(f"{clock(event.at)} {event.user}: {' '.join(words)}")
         elif isinstance(event, events.ReviewClosed) and event.by != "an earlier review":
             yield Line(f"  review {event.verdict}{f' by {event.by}' if event.by else ''}")

@@ -110,27 +110,3 @@ def kill_tree(pid: int) -> None:
         for process in [parent, *parent.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
                 process.kill()
-
-
-def find_working_in(folder: Path) -> list[psutil.Process]:
-    """This user's engines whose command line names a plan in `folder`. A process id alone is reused after a reboot."""
-    prefix = f"{folder}{os.sep}"
-    return [
-        process
-        for process in psutil.process_iter(["cmdline", "uids"])
-        if process.info["uids"]
-        and process.info["uids"].effective == os.geteuid()
-        and any(prefix in word and word.endswith(".tfplan") for word in process.info["cmdline"] or ())
-        and {"apply", "plan"} & set(process.info["cmdline"])
-    ]
-
-
-def has_gone(process: psutil.Process, wait: float) -> bool:
-    try:
-        if process.status() != psutil.STATUS_ZOMBIE:
-            process.wait(wait)
-    except psutil.TimeoutExpired:
-        return False
-    except psutil.NoSuchProcess:
-        pass
-    return True

@@ -7,11 +7,10 @@ from pathlib import Path
 from time import time
 
 from tfstages.model import events
+from tfstages.records import journal
+from tfstages.records.log_index import LogIndex
 from tfstages.render.board import Board
-from tfstages.store import history, journal
-from tfstages.store.jobs import JobFolder
-from tfstages.store.layout import Store
-from tfstages.store.log_index import LogIndex
+from tfstages.store.layout import Store, StoredJob
 
 LINES_PER_POLL = 4000  # so that a flood of output cannot keep a key waiting
 
@@ -27,21 +26,21 @@ class News:
 class Feed:
     """The board and log of some jobs, which `poll` keeps up to date while the last job runs."""
 
-    def __init__(self, jobs: Iterable[JobFolder] = ()) -> None:
+    def __init__(self, jobs: Iterable[StoredJob] = ()) -> None:
         self.load(jobs)
 
-    def load(self, jobs: Iterable[JobFolder]) -> None:
+    def load(self, jobs: Iterable[StoredJob]) -> None:
         """Start again with an empty board and log, and read these jobs' journals into them."""
         self.board, self.log = Board(), LogIndex()
-        self.job: JobFolder | None = None
+        self.job: StoredJob | None = None
         self.live = False
         for job in jobs:
             self.open(job)
             self._read(News(), None)
 
-    def open(self, job: JobFolder) -> None:
+    def open(self, job: StoredJob) -> None:
         """Make this the job whose journal is followed."""
-        self.job, self.live, self._tail = job, job.is_alive(), journal.Tail(job.journal)
+        self.job, self.live, self._tail = job, job.control.is_alive(), journal.Tail(job.journal)
 
     def now(self) -> float:
         """Return the time to measure durations against: the present, or the last event's once the job is over."""
@@ -67,7 +66,7 @@ class Feed:
         """Read what the job has written since the last poll, and return it."""
         news = News()
         if self.job and self.live:
-            alive = self.job.is_alive()  # Checked before reading, so that a job's last lines are never missed.
+            alive = self.job.control.is_alive()  # Checked before reading, so that a job's last lines are never missed.
             self.live = not self._read(news, LINES_PER_POLL) or alive
         return news
 
@@ -77,21 +76,20 @@ class CurrentFeed(Feed):
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        super().__init__(history.current_jobs(store))
+        super().__init__(store.current_jobs())
 
     def poll(self) -> News:
         """Read what is new, moving on to the next job or run if one has started."""
         run = self.board.run
         news = super().poll()
         # `recover` writes the end of an interrupted job into that job's journal.
-        recovered = self.board.end in news.happened and self.board.job and self.board.job.request.command == "recover"
+        recovered = self.board.end in news.happened and self.board.job and self.board.job.command == "recover"
         if recovered or self.board.run is not run:
-            self.load(history.current_jobs(self._store))
+            self.load(self._store.current_jobs())
             news.reloaded = True
         elif not self.live and not news.happened:
-            newest = self._store.latest_job()
-            if newest and (self.job is None or newest.number > self.job.number):
-                following = self._store.job(self.job.number + 1) if self.job else newest
-                self.open(following if following.path.exists() else newest)
+            following = self._store.job_after(self.job) if self.job else self._store.latest_job()
+            if following:
+                self.open(following)
                 self.live = True  # until it has been read to its end
         return news

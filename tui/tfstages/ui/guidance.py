@@ -11,14 +11,9 @@ from tfstages.ui.keys import Hint
 _ENDINGS: dict[int, str] = {Exit.DONE: "good", Exit.FAILED: "error"}
 
 
-def is_interrupted(board: Board, live: bool) -> bool:
-    """Return whether the runner died during a job that could have changed something."""
-    return board.unfinished and not live and board.job is not None and board.job.request.command not in ("plan", "init")
-
-
 def status(board: Board, live: bool, now: float) -> Line:
     """Return the status line: what the job is doing, or how it ended."""
-    if is_interrupted(board, live):
+    if board.is_interrupted(live):
         return Line(INTERRUPTED, "error")
     if live and board.cancelling:
         return Line("Cancelling: the engine finishes what is in flight and saves the state.", "warning")
@@ -27,7 +22,7 @@ def status(board: Board, live: bool, now: float) -> Line:
         return Line(left + board.waiting.reason, "warning")
     if live and board.unfinished and board.job:
         job = board.job
-        return Line(f"Running {job.request.command} for {duration(now - job.at)}. It goes on if you leave.", "busy")
+        return Line(f"Running {job.command} for {duration(now - job.at)}. It goes on if you leave.", "busy")
     if board.end:
         return Line(board.end.message, _ENDINGS.get(board.end.code, "warning"))
     return Line("Nothing has been changed. Every action shows its plan first.", "quiet")
@@ -37,11 +32,11 @@ def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -
     """Return hints for the actions that apply to the selection, as two lists: likely ones and rarer ones."""
     if live and board.unfinished:
         return [*[("v", "review")] * bool(board.review), ("X", "force") if board.cancelling else ("x", "cancel")], []
-    if board.troubles or is_interrupted(board, live):
+    if board.faults or board.is_interrupted(live):
         return [("R", "recover")], []
     run = board.run
-    can_undo = run and run.first_job.request.command != "destroy"
-    undoable = {touch.stage for touch in run.touches.values() if not touch.is_undone} if run and can_undo else set()
+    can_undo = run and run.first_job.command != "destroy"
+    undoable = {net.stage for net in run.changes.values() if not net.is_undone} if run and can_undo else set()
     rarer = [("p", "plan"), *[("Z", "roll back run")] * bool(undoable)]
     if row:
         offers = {

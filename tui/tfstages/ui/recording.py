@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfstages.model import events
-from tfstages.store import journal
-from tfstages.store.jobs import JobFolder
+from tfstages.records import journal
+from tfstages.store.layout import StoredJob
 from tfstages.ui.feed import LINES_PER_POLL, Feed, News
 
 _LONGEST_WAIT_FOR_A_PERSON = 3.0
@@ -15,7 +15,7 @@ _LONGEST_WAIT_FOR_A_PERSON = 3.0
 class Recording(Feed):
     """A feed that releases recorded events at a chosen speed, and shortens waits for a person."""
 
-    def __init__(self, jobs: list[JobFolder], speed: float, wall: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, jobs: list[StoredJob], speed: float, wall: Callable[[], float] = time.monotonic) -> None:
         self._jobs, self._wall = jobs, wall
         self.speed = speed
         self.rewind()

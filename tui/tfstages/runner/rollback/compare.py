@@ -1,32 +1,43 @@
-"""Whether a resource's values are those of its checkpoint."""
+"""Compares a resource's values with those that it had before the run."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tfstages.model import values
 from tfstages.model.resources import ResourceChange
 from tfstages.model.values import ValuePath
-from tfstages.runner.rollback.entries import Entry
+from tfstages.runner.rollback.run_changes import RunChanges, Undo
 
 # A shorter one could turn up in unrelated text by chance.
 _SHORTEST_IDENTITY_WITHIN_TEXT = 8
 
 
 class Comparison(NamedTuple):
+    """The attributes that differ from the checkpoint."""
+
     wrong: list[str]  # attributes that are not back
     provider_set: list[str]  # attributes that differ, but that no configuration controls
 
 
-def new_identities(entries: Iterable[Entry], current_values: Callable[[str], Any]) -> dict[str, str]:
-    """Old identifiers of recreated resources, to their new ones. Whatever held the old rightly holds the new."""
+def new_identities(
+    changes: RunChanges,
+    current_values: Callable[[str], Any],
+    blocks: Mapping[Undo, dict[str, Any]],
+    applied: Mapping[Undo, ResourceChange],
+) -> dict[str, str]:
+    """Maps the old identifiers of recreated resources to their new ones, which whatever held the old should now hold.
+
+    `blocks` has each resource's block in its baseline, and `applied` the rollback's change to it, where known.
+    """
     found = {}
-    for entry in entries:
-        change = entry.original
-        if entry.touch.net not in ("replaced", "deleted") or not isinstance(change.before, dict):
+    for undo in changes.all:
+        change = undo.first_change
+        if not changes.has_new_identity(undo) or not isinstance(change.before, dict):
             continue
-        now = current_values(entry.address) or {}
-        computed = {name for name in change.before if name == "id" or _is_computed(entry, name)}
+        plans = [change, *([applied[undo]] if undo in applied else [])]
+        now = current_values(undo.address) or {}
+        computed = {name for name in change.before if name == "id" or _is_computed(name, plans, blocks.get(undo))}
         chosen = [leaf for name in change.before.keys() - computed for leaf in values.leaves(change.before[name])]
         for name in computed:
             old, new = change.before[name], now.get(name)
@@ -35,21 +46,22 @@ def new_identities(entries: Iterable[Entry], current_values: Callable[[str], Any
     return found
 
 
-def _is_computed(entry: Entry, name: str) -> bool:
-    plans = (entry.original, entry.verified_against)
-    if not any(plan and values.child(plan.unknown, name) is True for plan in plans):
+def _is_computed(name: str, plans: list[ResourceChange], block: dict[str, Any] | None) -> bool:
+    if not any(values.child(plan.unknown, name) is True for plan in plans):
         return False
-    return name not in entry.block.get("expressions", {}) if entry.block else _looks_like_identity(name)
+    return name not in block.get("expressions", {}) if block else _looks_like_identity(name)
 
 
 def _looks_like_identity(name: str) -> bool:
-    """For a resource outside the scope, whose configuration is not at hand."""
+    """Guesses by name, for a resource outside the scope, whose configuration has not been read."""
     return name.rpartition("_")[2] in ("id", "arn", "uid", "link", "endpoint", "ip", "address")
 
 
-def compare(entry: Entry, plan: ResourceChange, actual: Any, unknown: Any, identities: dict[str, str]) -> Comparison:
-    """`plan` is the rollback's; `actual` is what it promises, or what the state holds afterwards."""
-    original = entry.original
+def compare(
+    undo: Undo, block: dict[str, Any], plan: ResourceChange, actual: Any, unknown: Any, identities: dict[str, str]
+) -> Comparison:
+    """Returns where `actual`, which the rollback's `plan` promises or the state holds, differs from the checkpoint."""
+    original = undo.first_change
     set_by_run = _known_paths(original) if original.action != "delete" else []
     set_by_plan = _known_paths(plan)
     comparison = Comparison([], [])
@@ -63,7 +75,7 @@ def compare(entry: Entry, plan: ResourceChange, actual: Any, unknown: Any, ident
             continue
         controlled = (
             by_run
-            or _is_configured(entry.block.get("expressions", {}), found.path)
+            or _is_configured(block.get("expressions", {}), found.path)
             or any(values.overlaps(found.path, path) for path in set_by_plan)
         )
         (comparison.wrong if controlled else comparison.provider_set).append(values.path_text(found.path))
@@ -77,7 +89,7 @@ def _at(tree: Any, path: ValuePath) -> Any:
 
 
 def _same_inside(found: values.Difference, unknown: Any, identities: dict[str, str]) -> bool:
-    """A sensitive collection is reported as a whole, but compared leaf by leaf."""
+    """Compares a sensitive collection leaf by leaf, although it is reported as a whole."""
     inner = values.differences(found.before, found.after, unknown)
     return all(leaf.unknown or _equivalent(leaf.before, leaf.after, identities) for leaf in inner)
 
@@ -89,7 +101,7 @@ def _known_paths(change: ResourceChange) -> list[ValuePath]:
 
 
 def _is_configured(block: dict[str, Any], path: ValuePath) -> bool:
-    """A nested block is a further level of expressions, and may hold attributes that the provider sets."""
+    """Whether the block sets this attribute. A nested block that it has can still hold some that the provider sets."""
     if not path or (inner := block.get(str(path[0]))) is None:
         return not path
     if isinstance(inner, list):
@@ -110,9 +122,9 @@ def _equivalent(wanted: Any, actual: Any, identities: dict[str, str]) -> bool:
         return False
 
 
-def overwrites_drift(entry: Entry, drift: ResourceChange | None) -> bool:
+def overwrites_drift(undo: Undo, drift: ResourceChange | None) -> bool:
     """Whether something that the configuration sets has been changed by hand since the run."""
     if drift is None or drift.action != "update":
         return False
-    chosen = [found.path for found in values.differences(None, entry.original.after) if found.after is not None]
+    chosen = [found.path for found in values.differences(None, undo.first_change.after) if found.after is not None]
     return any(values.overlaps(found.path, path) for found in drift.differences() for path in chosen)

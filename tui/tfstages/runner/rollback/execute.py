@@ -1,198 +1,148 @@
-"""Carries out an approved rollback in one root, and compares the result with the checkpoint."""
+"""Carries out an approved rollback plan in one root: it reverts first, and removes second."""
 
-import contextlib
-from typing import Any
-
-from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
+from tfstages.model.events import Result
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.review import Review
+from tfstages.model.stages import Stage
 from tfstages.model.text import listing
-from tfstages.runner import moves
-from tfstages.runner.approval import Approved
-from tfstages.runner.path import Proposal, carry_out
+from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.pipeline.approval import Approval
+from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.pipeline.review import describe
-from tfstages.runner.planner import Planned
-from tfstages.runner.rollback import compare, removals
-from tfstages.runner.rollback.entries import Entry
-from tfstages.runner.rollback.prepare import Preparation
-from tfstages.runner.rollback.reverts import Trial
-from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.runner.rollback import removals, verdicts
+from tfstages.runner.rollback.plan import RollbackPlan
+from tfstages.runner.rollback.reverts import Reverts, Trial, keeps_provisioners
+from tfstages.runner.rollback.run_changes import RunChanges, Undo, recreates
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.roots.task import Task
 
 
 class Execution:
-    def __init__(self, preparation: Preparation, approved: Approved) -> None:
-        self._preparation = preparation
-        self._ledger = preparation.ledger
-        self._reverts = preparation.reverts
-        self._planner = self._ledger.planner
-        self._job = self._planner.job
-        self._approved = approved
-        self._to_revert = [entry for entry in preparation.active if entry.is_revert]
-        self._to_remove = [entry for entry in preparation.active if entry.is_removal]
-        self._created = {entry.address for entry in self._to_remove}
-        self._causes: dict[Entry, str] = {}
+    """How far a rollback plan has been carried out."""
 
-    def undo(self, stages: set[str | None]) -> bool:
-        """Does what can be done by now for these stages' entries: revert first, remove second. Says if it did any."""
+    def __init__(self, plan: RollbackPlan, changes: RunChanges, reverts: Reverts, approval: Approval) -> None:
+        self._plan = plan
+        self._changes = changes
+        self._reverts = reverts
+        self._approval = approval
+        self._previews = {item.undo: item.preview for item in plan.items}
+        self._along = {item.undo: list(item.takes_along) for item in plan.items}
+        self._to_revert = [item.undo for item in plan.active if item.undo.is_revert]
+        self._to_remove = [item.undo for item in plan.active if item.undo.is_removal]
+        self._created = {undo.address for undo in self._to_remove}
+        self._applied: dict[Undo, ResourceChange] = {}
+        self._causes: dict[Undo, str] = {}
+
+    def advance(self, stage: Stage | None, due: set[str | None]) -> bool:
+        """Undoes, as steps of `stage`, what can be undone by now in the `due` stages. Returns whether it did any."""
+        task = self._changes.task.in_stage(stage)
         waiting = len(self._to_revert) + len(self._to_remove)
-        due = [entry for entry in self._to_revert if entry.touch.stage in stages]
-        for baseline in dict.fromkeys(entry.baseline for entry in due):
-            self._revert([entry for entry in due if entry.baseline == baseline])
-        self._remove([entry for entry in self._to_remove if entry.touch.stage in stages])
+        reverts = [undo for undo in self._to_revert if undo.stage in due]
+        for baseline in dict.fromkeys(undo.baseline for undo in reverts):
+            self._revert(task, [undo for undo in reverts if undo.baseline == baseline])
+        self._remove(task, [undo for undo in self._to_remove if undo.stage in due])
         return len(self._to_revert) + len(self._to_remove) < waiting
 
-    def _revert(self, entries: list[Entry]) -> None:
-        while entries:
-            trial = self._reverts.trial(entries)
+    def verdicts(self, stopped: str = "") -> list[Result]:
+        """Returns the verdict on each resource. `stopped` says why the rollback ended early, if it did."""
+        blocks = self._reverts.blocks
+        return verdicts.after_execution(self._plan, self._changes, blocks, self._applied, self._causes, stopped)
+
+    def _revert(self, task: Task, undos: list[Undo]) -> None:
+        while undos:
+            trial = self._reverts.trial(undos, self._along)
             self._causes |= trial.failing
-            if any([self._take_creations_along(entry) for entry in trial.failing]):  # noqa: C419 - each gets its turn
+            if any([self._take_creations_along(undo) for undo in trial.failing]):  # noqa: C419 - each gets its turn
                 continue
-            ready = [entry for entry, change in trial.matching.items() if not self._must_wait(entry, change, trial)]
-            if len(ready) == len(entries):
+            ready = [undo for undo, change in trial.matching.items() if not self._must_wait(undo, change, trial)]
+            if len(ready) == len(undos):
                 break
-            entries = ready
-        if not entries:
+            undos = ready
+        if not undos:
             return
-        # As in a plain apply, what stands on an object goes before the object does.
-        doomed = [entry for entry, change in trial.matching.items() if change.action == "replace"]
-        doomed += [taken for entry in entries for taken in entry.takes_along]
-        standing = {item.address for entry in doomed for item in self._ledger.dependents(entry)}
-        self._remove([entry for entry in self._to_remove if entry.address in standing and entry not in doomed])
+        # As in a plain apply, what depends on an object is destroyed before the object is.
+        doomed = [undo for undo, change in trial.matching.items() if change.action == "replace"]
+        doomed += [taken for undo in undos for taken in self._along[undo]]
+        users = {item.address for undo in doomed for item in self._changes.dependents(undo)}
+        self._remove(task, [undo for undo in self._to_remove if undo.address in users and undo not in doomed])
 
         def propose() -> Proposal:
-            trial = self._reverts.trial(entries)
-            if trial.planned is None or trial.copy is None or len(trial.matching) < len(entries):
+            trial = self._reverts.trial(undos, self._along)
+            if trial.saved is None or len(trial.matching) < len(undos):
                 raise Refused(f"Things changed while the rollback was under way: {listing(trial.failing.values(), 1)}.")
-            for entry, change in trial.matching.items():
-                entry.verified_against = change
-            review = self._review("Put back", trial.planned, trial.aliases, {entry.address for entry in entries})
-            return Proposal(
-                self._planner, trial.planned, "revert", review, trial.aliases, trial.copy.carrying_files_back
-            )
+            self._applied |= trial.matching
+            review = self._review(task, "Put back", trial.saved, trial.aliases, {undo.address for undo in undos})
+            return Proposal(task, trial.saved, "revert", review, trial.aliases, trial.checkout)
 
         try:
-            proposal = carry_out(self._job, propose, self._approved)
+            proposal = carry_out(propose, self._approval)
         finally:
-            self._to_revert = [entry for entry in self._to_revert if entry not in entries]
+            self._to_revert = [undo for undo in self._to_revert if undo not in undos]
         # The old configuration knew moved resources by their old addresses.
-        if any(change.previous for change in proposal.planned.plan.changes):
-            moves.settle(self._planner, self._approved, check_targets=False)
+        if any(change.previous for change in proposal.saved.plan.changes):
+            moved_blocks.settle(task, self._approval)
 
-    def _take_creations_along(self, entry: Entry) -> bool:
-        """One that reads every instance of a resource has its old values only once the new instances are gone."""
-        if entry.takes_along or self._reverts.needs(entry, self._to_revert):
+    def _take_creations_along(self, undo: Undo) -> bool:
+        """Tries removing new instances in a revert's own plan: what reads them all gets its old values only so."""
+        if self._along[undo] or self._reverts.needs(undo, self._to_revert):
             return False
-        entry.takes_along = self._reverts.needs(entry, self._to_remove)
-        trial = self._reverts.trial([entry])
-        if entry not in trial.matching or not self._preparation.may_take_along(entry, trial):
-            entry.takes_along = []
-        return bool(entry.takes_along)
+        taken = self._reverts.needs(undo, self._to_remove)
+        trial = self._reverts.trial([undo], {undo: taken})
+        if undo in trial.matching and keeps_provisioners(trial, taken, self._plan.todays_blocks):
+            self._along[undo] = taken
+        return bool(self._along[undo])
 
-    def _must_wait(self, entry: Entry, change: ResourceChange, trial: Trial) -> bool:
-        """For a dependency that is still to be made again, or whose revert is what triggers this one."""
-        pending = self._reverts.needs(entry, [other for other in self._to_revert if other not in trial.matching])
-        untriggered = change.action == "none" and entry.preview is not None and entry.preview.action != "none"
-        return any(other.is_recreation or untriggered for other in pending)
+    def _must_wait(self, undo: Undo, change: ResourceChange, trial: Trial) -> bool:
+        """Whether a dependency is still to be made again, or its revert is what triggers this one."""
+        pending = self._reverts.needs(undo, [other for other in self._to_revert if other not in trial.matching])
+        preview = self._previews[undo]
+        untriggered = change.action == "none" and preview is not None and preview.action != "none"
+        return any(recreates(self._previews[other]) or untriggered for other in pending)
 
-    def _remove(self, entries: list[Entry]) -> None:
-        ledger = self._ledger
-        self._to_remove = [entry for entry in self._to_remove if ledger.is_in_state(entry)]
-        ready = [entry for entry in entries if entry in self._to_remove]
+    def _remove(self, task: Task, undos: list[Undo]) -> None:
+        changes = self._changes
+        self._to_remove = [undo for undo in self._to_remove if changes.is_in_state(undo)]
+        ready = [undo for undo in undos if undo in self._to_remove]
         while True:
-            names = {entry.address for entry in ready}
-            holding = {entry.address for entry in (*self._to_revert, *self._to_remove)} - names
-            held = {
-                entry: users
-                for entry in ready
-                if (users := [i.address for i in ledger.dependents(entry) if i.address in holding])
+            names = {undo.address for undo in ready}
+            not_yet = {undo.address for undo in (*self._to_revert, *self._to_remove)} - names
+            in_use = {
+                undo: users
+                for undo in ready
+                if (users := [item.address for item in changes.dependents(undo) if item.address in not_yet])
             }
-            if not held:
+            if not in_use:
                 break
-            self._causes |= {entry: f"{listing(users)} still depends on it" for entry, users in held.items()}
-            ready = [entry for entry in ready if entry not in held]
+            self._causes |= {undo: f"{listing(users)} still depends on it" for undo, users in in_use.items()}
+            ready = [undo for undo in ready if undo not in in_use]
         if not ready:
             return
         try:
-            removals.exact_plan(ledger, ready)
+            removals.exact_plan(changes, ready)
         except Refused as error:
             self._causes |= dict.fromkeys(ready, str(error))
-            free = [entry for entry in ready if all(item.address in names for item in ledger.dependents(entry))]
+            free = [undo for undo in ready if all(item.address in names for item in changes.dependents(undo))]
             if free and len(free) < len(ready):
-                self._remove(free)
+                self._remove(task, free)
             return
 
         def propose() -> Proposal:
-            planned, copy = removals.exact_plan(ledger, ready)
-            review = self._review("Remove", planned, {}, set())
-            return Proposal(self._planner, planned, "remove", review, {}, copy.carrying_files_back if copy else None)
+            saved, checkout = removals.exact_plan(changes, ready)
+            return Proposal(task, saved, "remove", self._review(task, "Remove", saved, {}, set()), checkout=checkout)
 
-        carry_out(self._job, propose, self._approved)
-        self._to_remove = [entry for entry in self._to_remove if entry not in ready]
+        carry_out(propose, self._approval)
+        self._to_remove = [undo for undo in self._to_remove if undo not in ready]
 
-    def _review(self, title: str, planned: Planned, aliases: dict[str, str], reverted: set[str]) -> Review:
-        review = Review(title, stage=self._job.stage)
-        for raw in planned.plan.changes:
+    def _review(self, task: Task, title: str, saved: SavedPlan, aliases: dict[str, str], reverted: set[str]) -> Review:
+        review = Review(title, stage=task.stage_name)
+        for raw in saved.plan.changes:
             name = aliases.get(raw.address, raw.address)
             if raw.action in (*DESTRUCTIVE, "forget") and name not in self._created | reverted:
                 raise Refused(f"The rollback would {raw.action} {name}, which it was not meant to touch.")
-            entry = self._ledger.entries.get(name)
-            change = describe(raw, self._planner.label, entry.touch.owner if entry else None, self._job.secrets)
+            undo = self._changes.standing.get(name)
+            change = describe(raw, task.root.label, undo.owner if undo else None, task.job.secrets)
             change.address, change.previous = name, None
             review.changes.append(change)
         return review
-
-    def verify(self, *, refresh: bool, unfinished: str) -> None:
-        """Gives every entry its result, from what is there now and not from what was attempted."""
-        entries = self._preparation.active
-        try:
-            state = self._planner.deployment.read_state()
-            actual = self._actual_values(entries, refresh) if any(entry.is_revert for entry in entries) else {}
-        except EngineError as error:
-            for entry in entries:
-                entry.settle("not restored", f"not verified, since the state cannot be read: {error.errors[0].summary}")
-            return
-        identities = compare.new_identities(self._ledger.all, actual.get)
-        for entry in entries:
-            cause = self._causes.get(entry, unfinished)
-            if entry.address in self._created:
-                if self._ledger.is_in_state(entry):
-                    entry.settle("not restored", cause)
-                else:
-                    entry.settle("removed")
-                continue
-            current = self._ledger.current(entry)
-            now = actual.get(current.address) if current else None
-            if entry.verified_against is None or current is None or now is None:
-                entry.settle("not restored", "it is missing" if entry.verified_against and not unfinished else cause)
-            elif current.tainted:
-                entry.settle("not restored", "making it again failed, and it is tainted")
-            else:
-                self._settle_revert(entry, compare.compare(entry, entry.verified_against, now, None, identities))
-                if entry.result and entry.result.outcome != "not restored":
-                    self._planner.baselines.record([current.address], entry.baseline, state)
-
-    def _settle_revert(self, entry: Entry, comparison: compare.Comparison) -> None:
-        if comparison.wrong:
-            entry.settle("not restored", f"it differs from the checkpoint in {listing(comparison.wrong, 4)}")
-        elif entry.touch.net != "updated":
-            detail = f"new identity, its data does not come back{self._preparation.left_behind(entry)}"
-            if entry.verified_against and entry.verified_against.forgets_old:
-                detail += "; the object that it replaces was forgotten, not destroyed"
-            entry.settle("recreated", detail)
-        elif comparison.provider_set:
-            entry.settle("restored", f"but for what the provider sets: {listing(comparison.provider_set, 4)}")
-        else:
-            entry.settle("restored")
-
-    def _actual_values(self, entries: list[Entry], refresh: bool) -> dict[str, Any]:
-        """Asks the providers where today's configuration can be planned, and otherwise the state."""
-        resources = None
-        present = [current.address for entry in entries if entry.is_revert and (current := self._ledger.current(entry))]
-        if refresh and present:
-            with contextlib.suppress(EngineError, Refused):
-                targets = tuple(sorted(set(map(addresses.resource_of, present))))
-                resources = self._planner.plan(PlanRequest(targets, refresh_only=True), trial=True).plan.prior
-        if resources is None:
-            resources = self._planner.deployment.engine.show_state()
-        return {address: resource.get("values") for address, resource in resources.items()}

@@ -1,8 +1,9 @@
-"""Plans the last good configuration for exactly the chosen resources, in a private copy."""
+"""Plans a baseline for exactly the chosen resources, in a checkout, and judges whether it brings them back."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
@@ -11,187 +12,212 @@ from tfstages.model import values
 from tfstages.model.errors import Refused
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.text import listing
-from tfstages.runner.pins import pin
-from tfstages.runner.planner import Planned
-from tfstages.runner.private_copy import PrivateCopy
-from tfstages.runner.repeats import IGNORE_CHANGES, trips_over_pin
+from tfstages.records.snapshots import Snapshot
+from tfstages.runner.baselines.checkout import IGNORE_CHANGES, Checkout
+from tfstages.runner.pipeline.pins import pin
 from tfstages.runner.rollback import compare
-from tfstages.runner.rollback.entries import Entry, Ledger
-from tfstages.store.snapshots import Snapshot
+from tfstages.runner.rollback.run_changes import RunChanges, Undo
+from tfstages.runner.roots import planning
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
-_KNOWN_LATER = ("Invalid count argument", "Invalid for_each argument")
+# For each resource, the creations that its revert's plan removes too.
+TakesAlong = Mapping[Undo, Sequence[Undo]]
 
 
-def pins(blocks: Iterable[str], ledger: Ledger) -> list[str]:
+def pins(blocks: Iterable[str], changes: RunChanges) -> list[str]:
     """Returns targets that keep these dependencies out of a plan."""
-    present = {addresses.block_of(address) for address in ledger.state.managed}
+    present = {addresses.block_of(address) for address in changes.state.managed}
     return [pin(block) for block in sorted(present.intersection(blocks))]
 
 
 @dataclass
 class Trial:
-    copy: PrivateCopy | None = None
-    planned: Planned | None = None
-    matching: dict[Entry, ResourceChange] = field(default_factory=dict)  # under the addresses the run knows
-    failing: dict[Entry, str] = field(default_factory=dict)  # with the cause
-    later: list[Entry] = field(default_factory=list)  # cannot be planned until the matching ones are back
+    """What one baseline's plan does for some resources."""
+
+    checkout: Checkout | None = None
+    saved: SavedPlan | None = None
+    matching: dict[Undo, ResourceChange] = field(default_factory=dict)  # under the addresses the run knows
+    failing: dict[Undo, str] = field(default_factory=dict)  # with the cause
+    later: list[Undo] = field(default_factory=list)  # cannot be planned until the matching ones are back
     extra: list[ResourceChange] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)
 
 
-class Reverts:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._planner = ledger.planner
-        self._copies: dict[str, PrivateCopy | str] = {}
+def keeps_provisioners(trial: Trial, taken: Iterable[Undo], todays_blocks: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Whether a baseline that removes these creations runs the same destroy-time provisioners as today's files."""
+    return trial.saved is None or all(
+        trial.saved.plan.blocks.get(block, {}).get("provisioners") == todays_blocks.get(block, {}).get("provisioners")
+        for block in {addresses.block_of(undo.address) for undo in taken}
+    )
 
-    def copy(self, baseline: str) -> PrivateCopy:
-        """Raises Refused with the cause."""
-        if baseline not in self._copies:
+
+class Reverts:
+    """Makes trial plans of baselines. It checks each baseline out once."""
+
+    def __init__(self, changes: RunChanges) -> None:
+        self._changes = changes
+        self._task = changes.task
+        self.blocks: dict[Undo, dict[str, Any]] = {}  # each resource's block in its baseline, once a plan has shown it
+        self._checkouts: dict[str, Checkout | str] = {}
+
+    def checkout(self, baseline: str) -> Checkout:
+        """Returns a baseline's checkout. Raises Refused with the cause."""
+        if baseline not in self._checkouts:
             try:
-                copy = PrivateCopy(self._planner, self._snapshot(baseline))
-                copy.initialise()
-                copy.graph  # noqa: B018 - fails here if the configuration does not load
-                self._copies[baseline] = copy
+                checkout = Checkout(self._task, self._snapshot(baseline))
+                checkout.initialise()
+                checkout.graph  # noqa: B018 - fails here if the configuration does not load
+                self._checkouts[baseline] = checkout
             except (Refused, EngineError) as error:
-                self._copies[baseline] = f"the last good configuration cannot be used: {error}"
-        if isinstance(found := self._copies[baseline], str):
+                self._checkouts[baseline] = f"the last good configuration cannot be used: {error}"
+        if isinstance(found := self._checkouts[baseline], str):
             raise Refused(found)
         return found
 
     def _snapshot(self, name: str) -> Snapshot:
-        """A credential that a resource reads too goes back only if the run wrote over it. Otherwise today's is used."""
-        snapshot = self._planner.sources.snapshots.load(name)
-        changes = [entry.original for entry in self._ledger.entries.values()]
+        """Loads a snapshot. A credential that a resource reads too takes its old value only if the run overwrote it."""
+        snapshot = self._task.root.records.snapshots.load(name)
+        firsts = [undo.first_change for undo in self._changes.standing.values()]
         overwritten = {
             variable: value
             for variable, value in snapshot.credentials.items()
-            if any(_holds(change.before, value) and not _holds(change.after, value) for change in changes)
+            if any(_holds(change.before, value) and not _holds(change.after, value) for change in firsts)
         }
         return msgspec.structs.replace(snapshot, variables=snapshot.variables | overwritten)
 
-    def dependencies(self, entry: Entry) -> set[str]:
-        """Blocks, under their names in the baseline."""
+    def dependencies(self, undo: Undo) -> set[str]:
+        """Returns the blocks that a resource depends on in its baseline."""
         try:
-            return self.copy(entry.baseline or "").graph.dependencies([addresses.block_of(entry.then)])
+            return self.checkout(undo.baseline or "").graph.dependencies([addresses.block_of(undo.then)])
         except Refused:
             return set()
 
-    def needs(self, entry: Entry, others: Iterable[Entry]) -> list[Entry]:
-        blocks = self.dependencies(entry)
-        return [other for other in others if addresses.depends_on(entry.then, blocks, other.then)]
+    def needs(self, undo: Undo, others: Iterable[Undo]) -> list[Undo]:
+        """Returns those of `others` that a resource depends on in its baseline."""
+        blocks = self.dependencies(undo)
+        return [other for other in others if addresses.depends_on(undo.then, blocks, other.then)]
 
-    def trials(self, entries: Iterable[Entry]) -> list[Trial]:
-        groups: dict[str, list[Entry]] = {}
-        for entry in entries:
-            groups.setdefault(entry.baseline or "", []).append(entry)
-        return [self.trial(group) for group in groups.values()]
+    def trials(self, undos: Iterable[Undo], along: TakesAlong) -> list[Trial]:
+        """Returns one trial for each baseline among these resources."""
+        groups: dict[str, list[Undo]] = {}
+        for undo in undos:
+            groups.setdefault(undo.baseline or "", []).append(undo)
+        return [self.trial(group, along) for group in groups.values()]
 
-    def trial(self, entries: list[Entry]) -> Trial:
-        """Of entries with one baseline. Its plan covers just those that would come back to the checkpoint."""
+    def trial(self, undos: list[Undo], along: TakesAlong) -> Trial:
+        """Plans resources that share a baseline. The trial's plan covers only those that would come back."""
         trial = Trial()
         try:
-            trial.copy = copy = self.copy(entries[0].baseline or "")
+            trial.checkout = checkout = self.checkout(undos[0].baseline or "")
         except Refused as error:
-            trial.failing = dict.fromkeys(entries, str(error))
+            trial.failing = dict.fromkeys(undos, str(error))
             return trial
-        copy.take_written_files()
-        while entries:
+        checkout.take_written_files()
+        while undos:
             try:
-                trial.planned = self._plan(copy, entries, trial)
+                trial.saved = self._plan(checkout, undos, along, trial)
             except EngineError as error:
-                entries = self._without_unplannable(entries, error, trial)
+                undos = self._without_unplannable(undos, error, trial)
                 continue
-            failing = self._judge(copy, entries, trial.planned, trial)
+            failing = self._judge(checkout, undos, along, trial.saved, trial)
             if not failing:
                 return trial
             trial.failing |= failing
-            entries = [entry for entry in entries if entry not in failing]
-        trial.planned, trial.matching, trial.extra = None, {}, []
+            undos = [undo for undo in undos if undo not in failing]
+        trial.saved, trial.matching, trial.extra = None, {}, []
         return trial
 
-    def _plan(self, copy: PrivateCopy, entries: list[Entry], trial: Trial) -> Planned:
-        ledger = self._ledger
-        targets = [entry.then for entry in entries]
-        targets += [taken.address for entry in entries for taken in entry.takes_along if ledger.is_in_state(taken)]
+    def _plan(self, checkout: Checkout, undos: list[Undo], along: TakesAlong, trial: Trial) -> SavedPlan:
+        changes = self._changes
+        targets = [undo.then for undo in undos]
+        targets += [taken.address for undo in undos for taken in along.get(undo, ()) if changes.is_in_state(taken)]
         own = set(map(addresses.block_of, targets))
-        dependencies = copy.graph.dependencies(own) - own
+        dependencies = checkout.graph.dependencies(own) - own
         moves = {
             now: then
-            for now, then in ledger.moves.items()
-            if now in ledger.state.managed and addresses.block_of(then) in own | dependencies
+            for now, then in changes.moves.items()
+            if now in changes.state.managed and addresses.block_of(then) in own | dependencies
         }
-        copy.set_moves(moves)
-        trial.aliases = {then: now for now, then in ledger.moves.items()}
+        checkout.set_moves(moves)
+        trial.aliases = {then: now for now, then in changes.moves.items()}
         targets += [name for move in moves.items() for name in move]
 
-        def plan_ignoring(ignored: set[str]) -> Planned:
+        def plan_ignoring(ignored: set[str]) -> SavedPlan:
             with contextlib.suppress(Refused):
-                copy.set_overrides(dict.fromkeys(ignored, IGNORE_CHANGES))
-            held = pins(dependencies - ignored - set(map(addresses.block_of, targets)), ledger)
-            return self._planner.plan(PlanRequest((*sorted(set(targets)), *held)), engine=copy.engine, trial=True)
+                checkout.set_overrides(dict.fromkeys(ignored, IGNORE_CHANGES))
+            held = pins(dependencies - ignored - set(map(addresses.block_of, targets)), changes)
+            return planning.plan(
+                self._task, PlanRequest((*sorted(set(targets)), *held)), engine=checkout.engine, trial=True
+            )
 
         # A dependency that was moved, or that replace_triggered_by names, has to be in the plan and cannot be pinned.
         moved = set(map(addresses.block_of, moves.values())) - own
         try:
             return plan_ignoring(moved)
         except EngineError as error:
-            if not trips_over_pin(error):
+            if not diagnostics.trigger_is_not_in_plan(error.errors):
                 raise
-        return plan_ignoring(moved | (dependencies & set(map(addresses.block_of, ledger.state.managed))))
+        return plan_ignoring(moved | (dependencies & set(map(addresses.block_of, changes.state.managed))))
 
-    def _without_unplannable(self, entries: list[Entry], error: EngineError, trial: Trial) -> list[Entry]:
-        """The engine does not say whose count is unknown, so the furthest dependents step back first."""
+    def _without_unplannable(self, undos: list[Undo], error: EngineError, trial: Trial) -> list[Undo]:
+        """Returns the resources to try again. The engine does not say whose count failed, so dependents go first."""
         first = error.errors[0]
-        needed = {other for entry in entries for other in self.needs(entry, entries)}
-        furthest = [entry for entry in entries if entry not in needed and self.needs(entry, entries)]
+        needed = {other for undo in undos for other in self.needs(undo, undos)}
+        furthest = [undo for undo in undos if undo not in needed and self.needs(undo, undos)]
         if furthest:
             trial.later += furthest
-            return [entry for entry in entries if entry not in furthest]
-        named = [entry for entry in entries if entry.then in {found.address for found in error.errors}]
+            return [undo for undo in undos if undo not in furthest]
+        named = [undo for undo in undos if undo.then in {found.address for found in error.errors}]
         cause = f"the last good configuration cannot be planned: {first.summary}"
-        if first.summary not in _KNOWN_LATER:
-            cause += f" ({' '.join(first.detail.split())[:200]})"
-        trial.failing |= dict.fromkeys(named or entries, cause)
-        return [entry for entry in entries if entry not in trial.failing]
+        if not diagnostics.is_about_instances(first):
+            cause += f" ({' '.join(first.detail.split())})"
+        trial.failing |= dict.fromkeys(named or undos, cause)
+        return [undo for undo in undos if undo not in trial.failing]
 
-    def _judge(self, copy: PrivateCopy, entries: list[Entry], planned: Planned, trial: Trial) -> dict[Entry, str]:
-        plan, ledger = planned.plan, self._ledger
+    def _judge(
+        self, checkout: Checkout, undos: list[Undo], along: TakesAlong, saved: SavedPlan, trial: Trial
+    ) -> dict[Undo, str]:
+        plan, changes = saved.plan, self._changes
         by_address = {change.address: change for change in plan.considered if not change.deposed}
-        identities = compare.new_identities(ledger.all, lambda name: plan.prior.get(name, {}).get("values"))
+        self.blocks |= {undo: plan.blocks.get(addresses.block_of(undo.then), {}) for undo in undos}
+        identities = compare.new_identities(
+            changes, lambda name: plan.prior.get(name, {}).get("values"), self.blocks, {}
+        )
         trial.matching = {}
-        failing: dict[Entry, str] = {}
-        for entry in entries:
-            change = by_address.get(entry.then)
-            entry.block = plan.blocks.get(addresses.block_of(entry.then), {})
+        failing: dict[Undo, str] = {}
+        for undo in undos:
+            change = by_address.get(undo.then)
             if change is None or change.action in ("delete", "forget"):
-                failing[entry] = "the last good configuration does not have it"
-            elif copy.mentions_itself(change.after):
-                failing[entry] = "its configuration uses the folder's absolute path (abspath), which a copy cannot give"
-            elif wrong := compare.compare(entry, change, change.after, change.unknown, identities).wrong:
-                failing[entry] = f"the last good configuration does not give its old values for {listing(wrong, 4)}"
+                failing[undo] = "the last good configuration does not have it"
+            elif checkout.mentions_itself(change.after):
+                failing[undo] = "its configuration uses the folder's absolute path (abspath), which a copy cannot give"
+            elif wrong := compare.compare(
+                undo, self.blocks[undo], change, change.after, change.unknown, identities
+            ).wrong:
+                failing[undo] = f"the last good configuration does not give its old values for {listing(wrong, 4)}"
             else:
                 action = "none" if change.action == "move" else change.action
-                trial.matching[entry] = msgspec.structs.replace(
-                    change, address=entry.address, previous=None, action=action
+                trial.matching[undo] = msgspec.structs.replace(
+                    change, address=undo.address, previous=None, action=action
                 )
-        wanted = {entry.then for entry in entries} | {taken.address for entry in entries for taken in entry.takes_along}
+        wanted = {undo.then for undo in undos} | {taken.address for undo in undos for taken in along.get(undo, ())}
         trial.extra = [
             msgspec.structs.replace(change, address=trial.aliases.get(change.address, change.address), previous=None)
             for change in plan.changes
             if change.address not in wanted and change.action != "move"
         ]
-        return failing or self._blame_for_extras(entries, trial)
+        return failing or self._blame_for_extras(undos, trial)
 
-    def _blame_for_extras(self, entries: list[Entry], trial: Trial) -> dict[Entry, str]:
-        """Destroying something that the run did not change is never offered."""
-        failing: dict[Entry, str] = {}
+    def _blame_for_extras(self, undos: list[Undo], trial: Trial) -> dict[Undo, str]:
+        """Returns the resources whose revert would destroy something that the run did not change."""
+        failing: dict[Undo, str] = {}
         for change in trial.extra:
-            other = self._ledger.entries.get(change.address)
+            other = self._changes.standing.get(change.address)
             if change.action in (*DESTRUCTIVE, "forget") and not (other and (other.is_removal or other.is_revert)):
                 block = addresses.block_of(change.address)
-                culprits = [entry for entry in entries if block in self.dependencies(entry)] or entries
+                culprits = [undo for undo in undos if block in self.dependencies(undo)] or undos
                 cause = f"putting it back would also {change.action} {change.address}, which the run did not create"
                 failing |= dict.fromkeys(culprits, cause)
         return failing

@@ -4,14 +4,13 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
-from tfstages.model import events
+from tfstages.client import Client
+from tfstages.model import commands
 from tfstages.model.errors import Stop
-from tfstages.model.findings import Findings, Query
 from tfstages.render.present import FORCE_WARNING, Line
-from tfstages.store.jobs import JobFolder
-from tfstages.store.layout import Store
+from tfstages.store.layout import StoredJob
 from tfstages.ui.feed import CurrentFeed, News
 from tfstages.ui.screens.review import Question
 from tfstages.ui.screens.run import RunScreen
@@ -19,30 +18,12 @@ from tfstages.ui.screens.run import RunScreen
 T = TypeVar("T")
 
 
-class Operator(Protocol):
-    """What the screen may do besides reading journals. Any method may raise `Stop`."""
-
-    store: Store
-
-    def stages(self) -> list[events.StageInfo]:
-        """Read the stages file, and return its stages."""
-
-    def start(self, request: events.Request) -> JobFolder:
-        """Start a runner for the request, and return its job."""
-
-    def survey(self, query: Query) -> Future[Findings]:
-        """Start reading the state, and return the future answer to the query."""
-
-    def save_suggestion(self, text: str) -> None:
-        """Write a suggested stages file."""
-
-
 class ActionScreen(RunScreen):
     """A run screen that can start jobs on the selection, and cancel them. `Console` adds their reviews."""
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(CurrentFeed(operator.store), str(operator.store.folder))
-        self._operator = operator
+    def __init__(self, client: Client) -> None:
+        super().__init__(CurrentFeed(client.store), str(client.store.folder))
+        self._client = client
         self.starting = False
         self.refusal = ""  # why the last job could not be started
         self._cancel_once_started = False
@@ -89,13 +70,13 @@ class ActionScreen(RunScreen):
 
         threading.Thread(target=run, daemon=True).start()
 
-    def start(self, command: events.CommandName, **asked: Any) -> None:
-        """Start a job, unless one is running. `asked` holds the other fields of its request."""
+    def start(self, command: commands.Command) -> None:
+        """Start a job, unless one is running."""
 
-        def started(job: JobFolder) -> None:
+        def started(job: StoredJob) -> None:
             self._own_job = job.number
             if self._cancel_once_started:
-                job.cancel()
+                job.control.cancel()
             self.react(News())
 
         def failed(text: str) -> None:
@@ -106,17 +87,17 @@ class ActionScreen(RunScreen):
             self.flash("A run is live. Wait for it, or cancel it with x.")
             return
         self.starting, self._own_job, self._cancel_once_started, self.refusal = True, None, False, ""
-        self.in_background(partial(self._operator.start, events.Request(command, **asked)), started, failed)
+        self.in_background(partial(self._client.start, command), started, failed)
 
-    def _on_resource(self, command: events.CommandName, **asked: Any) -> None:
+    def _on_resource(self, kind: Callable[..., commands.OnResources]) -> None:
         if (item := self.resources.selection) and item.address:
-            self.start(command, addresses=(item.address,), root=item.root, **asked)
+            self.start(kind(addresses=(item.address,), root=item.root))
         else:
             self.flash("Select a resource first.")
 
-    def _on_stage(self, command: events.CommandName) -> None:
+    def _on_stage(self, kind: type[commands.Apply | commands.Rollback | commands.Destroy]) -> None:
         if (item := self.resources.selection) and item.stage:
-            self.start(command, stage=item.stage)
+            self.start(kind(stage=item.stage))
         else:
             self.flash("Select a stage first.")
 
@@ -126,49 +107,55 @@ class ActionScreen(RunScreen):
 
     def do_apply(self) -> None:
         """Apply the pending stages."""
-        self.start("apply")
+        self.start(commands.Apply())
 
     def do_apply_stage(self) -> None:
         """Apply the selected stage."""
-        self._on_stage("apply")
+        self._on_stage(commands.Apply)
 
     def do_plan(self) -> None:
         """Plan the stages without applying them."""
-        self.start("plan")
+        self.start(commands.Plan())
 
     def do_retry(self) -> None:
         """Retry the selected resource, or else the failed stage."""
-        (self._on_resource if self._is_on_resource else self.start)("retry")
+        if self._is_on_resource:
+            self._on_resource(commands.Retry)
+        else:
+            self.start(commands.Retry())
 
     def do_taint(self) -> None:
         """Taint and retry the selected resource."""
-        self._on_resource("retry", taint=True)
+        self._on_resource(partial(commands.Retry, taint=True))
 
     def do_untaint(self) -> None:
         """Untaint the selected resource."""
-        self._on_resource("untaint")
+        self._on_resource(commands.Untaint)
 
     def do_roll_back(self) -> None:
         """Roll back the selected resource or stage."""
-        (self._on_resource if self._is_on_resource else self._on_stage)("rollback")
+        if self._is_on_resource:
+            self._on_resource(commands.Rollback)
+        else:
+            self._on_stage(commands.Rollback)
 
     def do_roll_back_run(self) -> None:
         """Roll back the whole run."""
-        self.start("rollback", whole_run=True)
+        self.start(commands.Rollback(whole_run=True))
 
     def do_destroy(self) -> None:
         """Destroy the selected stage and what depends on it."""
-        self._on_stage("destroy")
+        self._on_stage(commands.Destroy)
 
     def do_recover(self) -> None:
         """Recover from an interrupted job or a state fault."""
-        self.start("recover", reset=any(fault.kind == "state lost" for fault in self.board.troubles))
+        self.start(commands.Recover(reset=any(fault.kind == "state lost" for fault in self.board.faults)))
 
     def do_cancel(self) -> None:
         """Cancel the running job gracefully, or the starting job as soon as it exists."""
         self._cancel_once_started = self.starting
-        if job := self._operator.store.live_job():
-            job.cancel()
+        if job := self._client.store.live_job():
+            job.control.cancel()
         elif not self.starting:
             self.flash("No run is live.")
 
@@ -181,7 +168,7 @@ class ActionScreen(RunScreen):
 
         def answer(wanted: bool) -> None:
             if wanted:
-                job.cancel(force=True)
+                job.control.cancel(force=True)
 
         lines = [[Line(FORCE_WARNING, "warning")]]
         self.app.push_screen(Question("Force the engine to stop?", lines, self.header, answer, verb="force"))

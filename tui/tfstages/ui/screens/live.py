@@ -5,17 +5,18 @@ from concurrent.futures import Future
 from functools import partial
 from itertools import islice
 
+from tfstages.client import Client
 from tfstages.model.errors import Stop
 from tfstages.model.findings import Findings, Query
 from tfstages.render import present, summary
+from tfstages.render.board import Board
 from tfstages.render.estimates import Estimates
 from tfstages.render.present import Line, Parts
-from tfstages.store import history
-from tfstages.store.jobs import JobFolder
+from tfstages.store.layout import StoredJob, events_of
 from tfstages.ui import guidance
 from tfstages.ui.feed import Feed, News
 from tfstages.ui.keys import ACTING, LIVE, LOOKING, Hint
-from tfstages.ui.screens.actions import ActionScreen, Operator
+from tfstages.ui.screens.actions import ActionScreen
 from tfstages.ui.screens.history import History
 from tfstages.ui.screens.pager import Pager
 from tfstages.ui.screens.review import Question, RunReview
@@ -34,9 +35,9 @@ class Console(ActionScreen):
     ACTIONS = RunScreen.ACTIONS | {key.key: key.action for key in ACTING + LIVE}
 
     def __init__(
-        self, operator: Operator, suggestion: str | None = None, inventory: Future[Findings] | None = None
+        self, client: Client, suggestion: str | None = None, inventory: Future[Findings] | None = None
     ) -> None:
-        super().__init__(operator)
+        super().__init__(client)
         self._suggestion, self._inventory = suggestion, inventory
         self.surveying = False
         self._wants_estimates = True
@@ -55,7 +56,7 @@ class Console(ActionScreen):
 
     def _save(self, wanted: bool) -> None:
         if wanted and self._suggestion:
-            self.in_background(partial(self._operator.save_suggestion, self._suggestion), lambda _: self.do_reread())
+            self.in_background(partial(self._client.save_suggestion, self._suggestion), lambda _: self.do_reread())
         else:
             self.app.exit()
 
@@ -79,8 +80,8 @@ class Console(ActionScreen):
             self.flash(text, "error")
 
         try:
-            self.board.list_stages(self._operator.stages())
-            inventory = inventory or self._operator.survey(Query("inventory"))
+            self.board.list_stages(self._client.stages())
+            inventory = inventory or self._client.query(Query("inventory"))
         except (Stop, OSError) as error:
             fail(str(error))
             return
@@ -153,8 +154,8 @@ class Console(ActionScreen):
         self._offer_review()
 
     def _read_estimates(self) -> Estimates:
-        runs = islice(history.runs(self._operator.store), _RUNS_FOR_ESTIMATES)
-        return Estimates(event for jobs in runs for job in jobs if not job.is_alive() for event in job.events())
+        runs = islice(self._client.store.runs(), _RUNS_FOR_ESTIMATES)
+        return Estimates(event for jobs in runs for job in jobs if not job.control.is_alive() for event in job.events())
 
     def _take_estimates(self, estimates: Estimates) -> None:
         self.resources.estimates = estimates
@@ -184,10 +185,10 @@ class Console(ActionScreen):
         else:
             self.flash("No review is waiting. Press p for a plan.")
 
-    def _answer(self, job: JobFolder, review: int, approve: bool) -> None:
+    def _answer(self, job: StoredJob, review: int, approve: bool) -> None:
         self._question = None
         try:
-            if not job.answer(review, approve):
+            if not job.control.answer(review, approve):
                 self.flash("Someone else answered that review first.")
         except OSError as error:
             self.flash(f"The answer could not be written: {error.strerror}.", "error")
@@ -196,7 +197,7 @@ class Console(ActionScreen):
         page = Pager(title, lines(_READING), self.header)
         self.app.push_screen(page)
         self.in_background(
-            lambda: self._operator.survey(query).result(),
+            lambda: self._client.query(query).result(),
             lambda found: page.show(lines(found)),
             lambda text: page.show(lines(Line(text, "error"))),
         )
@@ -222,13 +223,13 @@ class Console(ActionScreen):
 
     def do_history(self) -> None:
         """Open the list of earlier runs."""
-        store = self._operator.store
+        store = self._client.store
 
-        def read() -> list[tuple[list[JobFolder], str]]:
-            runs = islice(history.runs(store), _RUNS_LISTED)
-            return [(jobs, summary.history_line(history.fold(jobs), jobs[-1].is_alive())) for jobs in runs]
+        def read() -> list[tuple[list[StoredJob], str]]:
+            runs = islice(store.runs(), _RUNS_LISTED)
+            return [(jobs, summary.history_line(Board(events_of(jobs)), jobs[-1].control.is_alive())) for jobs in runs]
 
-        def offer(runs: list[tuple[list[JobFolder], str]]) -> None:
+        def offer(runs: list[tuple[list[StoredJob], str]]) -> None:
             def open_run(chosen: int) -> None:
                 jobs, line = runs[chosen]
                 self.app.push_screen(RunScreen(Feed(jobs), str(store.folder), f"run {line.split()[0]}"))

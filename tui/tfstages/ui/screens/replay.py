@@ -4,7 +4,7 @@ from tfstages.model import events
 from tfstages.render import present
 from tfstages.render.present import Line
 from tfstages.render.summary import clock
-from tfstages.store.jobs import JobFolder
+from tfstages.store.layout import StoredJob
 from tfstages.ui import guidance
 from tfstages.ui.feed import News
 from tfstages.ui.keys import LOOKING, PLAYING, Hint
@@ -42,7 +42,7 @@ class Replay(RunScreen):
     KEY_GROUPS = (("Play", PLAYING), ("Look", LOOKING))
     ACTIONS = RunScreen.ACTIONS | _PLAYING
 
-    def __init__(self, jobs: list[JobFolder], folder: str, speed: float) -> None:
+    def __init__(self, jobs: list[StoredJob], folder: str, speed: float) -> None:
         self.recording = Recording(jobs, speed)
         super().__init__(self.recording, folder, "replay")
         self._review: _RecordedReview | None = None

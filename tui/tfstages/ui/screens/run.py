@@ -133,7 +133,7 @@ class RunScreen(View):
             self.unflash()
             if board.end and board.end.code and not self._was_declined:
                 self.go_to_failure()
-        elif news.happened and board.job and board.job.request.command == "apply" and not board.job.request.stage:
+        elif news.happened and board.job and board.job.command == "apply" and not board.job.request.get("stage"):
             self._follow_the_work()
 
     def _follow_the_work(self) -> None:

@@ -58,7 +58,7 @@ def _note_of(row: Row) -> Line:
 
 def details(resources: ResourceList, board: Board, item: Item, findings: Findings | Line | None) -> Iterator[Parts]:
     """Yield the lines of the details page. `findings` is what the state holds, or a line on why that is missing."""
-    yield from ([Line(fault.text, "error")] for fault in board.troubles)
+    yield from ([Line(fault.text, "error")] for fault in board.faults)
     yield from ([line] for line in _state_of(resources, board, item))
     for problem in problems_of(board, item):
         yield from ([line] for line in (Line(""), *present.problem_lines(problem)))
@@ -121,8 +121,8 @@ class DetailPane(Pane):
 
     def _alarm(self, width: int, height: int) -> list[Spans]:
         board, item = self._board(), self._resources.selection
-        if board.troubles:
-            return paragraph((Line(fault.text, "error") for fault in board.troubles), width)
+        if board.faults:
+            return paragraph((Line(fault.text, "error") for fault in board.faults), width)
         if (row := self._resources.row(item)) and row.note:
             return paragraph([_note_of(row)], width)
         if not (problems := problems_of(board, item)):
@@ -152,7 +152,7 @@ class DetailPane(Pane):
     def heading(self) -> Spans:
         """Return the title: a state fault, the failed resource, or the selection."""
         board, item = self._board(), self._resources.selection
-        if board.troubles:
+        if board.faults:
             return [("Needs recovery", "bold red")]
         problems = problems_of(board, item)
         if problems and problems[0].address:

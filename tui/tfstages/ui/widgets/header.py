@@ -2,8 +2,9 @@
 
 import os
 
+from tfstages.model.events import BUSY
 from tfstages.model.text import duration
-from tfstages.render.board import BUSY, Board, StageRow
+from tfstages.render.board import Board, StageRow
 from tfstages.render.summary import elapsed
 from tfstages.ui.spans import Spans, apart, fit, joined, shorten, width_of
 from tfstages.ui.style import look

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import chain
 
 from tfstages.model.events import Log
+from tfstages.records.log_index import LogIndex
 from tfstages.render.outline import Item
-from tfstages.store.log_index import LogIndex
 from tfstages.ui.spans import Spans, safe, wrap
 from tfstages.ui.style import TONES
 from tfstages.ui.widgets.pane import Pane
@@ -45,7 +45,9 @@ class LogPane(Pane):
         elif subject.kind == "stage":
             self._numbers = index.of_stage(subject.stage)
         else:
-            self._numbers = (index.of_module if subject.kind == "module" else index.of_resource)(subject.address)
+            self._numbers = (index.of_module if subject.kind == "module" else index.of_resource)(
+                subject.root, subject.address
+            )
         self._length = len(self._numbers)
 
     def length(self) -> int:

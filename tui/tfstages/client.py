@@ -1,0 +1,146 @@
+"""What both front ends use to start a job or query the state. They follow, answer and cancel through `StoredJob`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from pathlib import Path
+from threading import Lock, Thread
+
+import msgspec
+
+from tfstages.local.files import open_private
+from tfstages.model import events
+from tfstages.model.commands import Command, Order
+from tfstages.model.errors import Failed, Refused
+from tfstages.model.findings import Findings, Query
+from tfstages.model.stages import StagesFile
+from tfstages.store.layout import Store, StoredJob
+from tfstages.store.new_job import new_job, stage_infos
+
+
+def start(stages: StagesFile, command: Command) -> StoredJob:
+    """Starts a detached runner for a command, and returns its job. Raises Refused if another is live."""
+    store = Store(stages.path)
+    try:
+        with (
+            new_job(store, stages, command) as (job, locks),
+            open(open_private(job.control.crash_output), "wb") as crash,
+        ):
+            subprocess.run(
+                [sys.executable, "-P", "-m", "tfstages.runner"],
+                input=msgspec.json.encode(Order(stages, job.id, msgspec.to_builtins(command))),
+                stdout=crash,
+                stderr=crash,
+                pass_fds=locks,
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise Refused(f"Cannot keep records in {store.base}: {error.strerror}. Nothing was changed.") from None
+    return job
+
+
+def write_new(file: str, text: str) -> None:
+    """Writes a stages file. Raises Refused if there is one already."""
+    try:
+        with open(file, "x", encoding="utf-8") as stages_file:
+            stages_file.write(text)
+    except FileExistsError:
+        raise Refused(f"{file} exists, and is never overwritten. Name another file with -f.") from None
+
+
+class Client:
+    """All that the screen does besides reading journals. It reads the stages file afresh for each action."""
+
+    def __init__(self, stages_file: str) -> None:
+        self._file = stages_file
+        self.store = Store(stages_file)
+        self._queries: list[Future[Findings]] = []
+        self._starting = Lock()
+
+    def _load(self) -> StagesFile:
+        from tfstages.config.load import load  # YAML is slow to import, and attaching to a live run needs none
+
+        return load(self._file)
+
+    def stages(self) -> list[events.StageInfo]:
+        """Returns the stages that the file now lists."""
+        return stage_infos(self._load())
+
+    def start(self, command: Command) -> StoredJob:
+        """Starts a job."""
+        with self._starting:
+            return start(self._load(), command)
+
+    def finish(self) -> None:
+        """Waits for what was begun in the background, and starts no job after that."""
+        self._starting.acquire()
+        wait(self._queries)
+
+    def query(self, query: Query) -> Future[Findings]:
+        """Starts reading the state in another process, and returns the future answer."""
+        order = msgspec.json.encode((self._load(), query))
+        command = [sys.executable, "-P", "-m", "tfstages.runner.state_query"]
+        # A trace could quote the state, and a hang-up must not cut an `init` short.
+        return self._expect(
+            lambda: (
+                subprocess.run(
+                    command, input=order, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+                ).stdout
+            )
+        )
+
+    def inventory_at_once(self, stages: StagesFile) -> Future[Findings]:
+        """Starts reading the inventory in a fork, which saves a start-up. It is safe only before there are threads."""
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            try:
+                os.setsid()
+                os.close(reading)
+                for descriptor in range(3):
+                    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+                from tfstages.runner.state_query import answer
+                from tfstages.terraform.cli_engine import CliEngines
+
+                with open(writing, "wb") as pipe:
+                    pipe.write(msgspec.json.encode(answer(stages, Query("inventory"), CliEngines())))
+            finally:
+                os._exit(0)
+        os.close(writing)
+
+        def read() -> bytes:
+            with open(reading, "rb") as pipe:
+                content = pipe.read()
+            os.waitpid(child, 0)
+            return content
+
+        return self._expect(read)
+
+    def _expect(self, read: Callable[[], bytes]) -> Future[Findings]:
+        future: Future[Findings] = Future()
+        self._queries = [*(other for other in self._queries if not other.done()), future]
+
+        def collect() -> None:
+            try:
+                future.set_result(msgspec.json.decode(read(), type=Findings))
+            except (msgspec.DecodeError, OSError):
+                future.set_exception(Failed("The state could not be read. A plan, with p, may say why."))
+
+        Thread(target=collect, daemon=True).start()
+        return future
+
+    def suggestion(self) -> str | None:
+        """Returns a stages file to offer, in a root module that has none yet."""
+        folder = Path(self._file).parent
+        if os.path.lexists(self._file) or not any(
+            any(folder.glob(kind)) for kind in ("*.tf", "*.tf.json", "*.tofu", "*.tofu.json")
+        ):
+            return None
+        from tfstages.analysis.suggest import suggest
+
+        return suggest(folder).text
+
+    def save_suggestion(self, text: str) -> None:
+        """Saves a suggestion as the stages file."""
+        write_new(self._file, text)

@@ -1,0 +1,1 @@
+"""What belongs to this machine and can never be shared: process locks, requests, scratch files and git."""

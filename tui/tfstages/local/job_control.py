@@ -1,0 +1,80 @@
+"""The link between a job's runner and its front ends: a lock that shows it is alive, and answers and cancels."""
+
+import os
+import pwd
+from pathlib import Path
+
+from tfstages.local.files import is_locked, private_dir
+
+
+def user_name(uid: int | None = None) -> str:
+    """Returns a Unix user's name, by default this process's."""
+    uid = os.geteuid() if uid is None else uid
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:  # containers often run under an id with no name
+        return str(uid)
+
+
+class JobControl:
+    """One job's local folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.alive_lock = path / "alive"
+        self.crash_output = path / "runner.err"
+        self.scratch = path / "scratch"  # plans, raw output and checkouts; removed when the job ends
+        self._requests = path / "requests"
+
+    def create(self) -> None:
+        """Makes the folder, so that a request can be left even once the disk is full."""
+        private_dir(self._requests)
+
+    def is_alive(self) -> bool:
+        """Whether the job's runner is running."""
+        return is_locked(self.alive_lock)
+
+    def apply_output(self, step: int) -> Path:
+        """Returns the file that the engine writes to during a step."""
+        return self.scratch / f"apply-{step}.out"
+
+    def answer(self, review: int, approve: bool) -> bool:
+        """Approves or declines a review. Returns False if someone else has answered it first."""
+        return self._request(f"answer-{review}", f"{'yes' if approve else 'no'} {user_name()}")
+
+    def answer_to(self, review: int) -> tuple[bool, str] | None:
+        """Returns whether a review was approved and by whom, or None if it has no answer yet."""
+        if (answer := self._requested(f"answer-{review}")) is None:
+            return None
+        verdict, _, who = answer.partition(" ")
+        return verdict == "yes", who
+
+    def cancel(self, *, force: bool = False) -> None:
+        """Asks the runner to stop gracefully or, with `force`, to kill the engine."""
+        self._request("cancel", user_name())
+        if force:
+            self._request("force", user_name())
+
+    @property
+    def cancel_requested(self) -> bool:
+        """Whether someone has asked the runner to stop."""
+        return self._requested("cancel") is not None
+
+    @property
+    def force_requested(self) -> bool:
+        """Whether someone has asked the runner to kill the engine."""
+        return self._requested("force") is not None
+
+    def _request(self, name: str, content: str) -> bool:
+        # A short symbolic link is made atomically, and needs no free block on the disk.
+        try:
+            (self._requests / name).symlink_to(content)
+        except FileExistsError:
+            return False
+        return True
+
+    def _requested(self, name: str) -> str | None:
+        try:
+            return os.readlink(self._requests / name)
+        except FileNotFoundError:
+            return None

@@ -1,0 +1,41 @@
+"""Where things are in `.tfstages/local/`."""
+
+from pathlib import Path
+
+from tfstages.local.files import private_dir
+from tfstages.local.job_control import JobControl
+
+
+class LocalDeployment:
+    """A deployment's local files, which every stages file in the folder shares."""
+
+    def __init__(self, folder: Path) -> None:
+        self.lock = folder / "lock"
+        self.holder = folder / "holder"  # says who has the lock
+        self.written = folder / "written.json"  # the files in this checkout that resources wrote
+
+
+class LocalFiles:
+    """The local files of one stages file."""
+
+    def __init__(self, folder: Path, stages_file: str) -> None:
+        self._folder = folder
+        self.home = folder / "files" / stages_file
+        self.run_lock = self.home / "lock"
+        self.init_lock = folder / "init.lock"
+
+    def job(self, job_id: str) -> JobControl:
+        """Returns a job's local folder."""
+        return JobControl(self.home / "jobs" / job_id)
+
+    def deployment(self, key: str) -> LocalDeployment:
+        """Returns a deployment's local files."""
+        return LocalDeployment(self._folder / "deployments" / key)
+
+    def data_dir(self, name: str) -> Path:
+        """Returns the `TF_DATA_DIR` of one backend, making it if need be."""
+        return private_dir(self.home / "data" / name)
+
+    def displaced(self, job_number: int) -> Path:
+        """Returns the folder for edited files that a job had to overwrite."""
+        return self.home / "displaced" / str(job_number)

@@ -1,0 +1,111 @@
+"""What the operator can ask a runner to do: one small struct for each command, as a tagged union.
+
+A struct's name in lower case is the command's name, and `runner/commands/NAME.py` carries it out. The structs here
+are those that the screen starts too. A command that only the CLI starts may define its struct in its runner file.
+"""
+
+from typing import Any, ClassVar, Literal
+
+import msgspec
+from msgspec import Struct
+
+from tfstages.model.stages import StagesFile
+
+# `--json` prints a job's request with all of these, whichever the command.
+_ALWAYS_IN_REQUEST: dict[str, Any] = {
+    "addresses": (), "root": None, "stage": None, "start": None, "until": None, "whole_run": False, "taint": False,
+    "to": None, "upgrade": False, "reconfigure": False, "reset": False,
+}  # fmt: skip
+
+
+class Command(Struct, frozen=True, kw_only=True, tag_field="command", tag=str.lower):
+    """What every command has: who approves its plans, and how far that approval goes."""
+
+    needs_recovery: ClassVar[bool] = True  # whether `recover` must follow if its runner is killed
+
+    approval: Literal["ask", "yes", "nobody"] = "ask"
+    allow_wider: bool = False
+    no_destroy: bool = False
+
+    @property
+    def name(self) -> str:
+        """The command's name, as it is typed."""
+        return str(self.__struct_config__.tag)
+
+    def as_request(self) -> dict[str, Any]:
+        """Returns the command as the journal stores it."""
+        return _ALWAYS_IN_REQUEST | dict(msgspec.to_builtins(self))
+
+
+class OnStages(Command, frozen=True):
+    """A command on one stage, on a range of stages, or by default on all."""
+
+    stage: str | None = None
+    start: str | None = None
+    until: str | None = None
+
+
+class OnResources(Command, frozen=True):
+    """A command on some addresses. `root` says whose they are, if several roots have them."""
+
+    addresses: tuple[str, ...] = ()
+    root: str | None = None
+
+
+class Plan(OnStages, frozen=True):
+    """Shows what each stage would do."""
+
+    needs_recovery = False
+
+
+class Apply(OnStages, frozen=True):
+    """Runs the stages in order, or resumes an unfinished run."""
+
+
+class Retry(OnResources, frozen=True):
+    """Applies the failed stage or the named resources again. With `taint`, it replaces those resources."""
+
+    taint: bool = False
+
+
+class Untaint(OnResources, frozen=True):
+    """Keeps tainted resources as they are."""
+
+
+class Rollback(OnResources, frozen=True):
+    """Undoes what the last run did to some resources, in a stage, or in all."""
+
+    stage: str | None = None
+    whole_run: bool = False
+    to: str | None = None  # a git revision to take the last good configuration from
+
+
+class Destroy(Command, frozen=True):
+    """Destroys everything, or one stage and whatever depends on it."""
+
+    stage: str | None = None
+
+
+class Recover(Command, frozen=True):
+    """Resolves an interrupted job and state faults. With `reset`, it accepts that a state is lost."""
+
+    needs_recovery = False
+
+    reset: bool = False
+
+
+class Init(Command, frozen=True):
+    """Runs the engine's `init` in every root."""
+
+    needs_recovery = False
+
+    upgrade: bool = False
+    reconfigure: bool = False
+
+
+class Order(Struct):
+    """What a runner reads from its standard input, so that no variable's value is on a command line."""
+
+    stages: StagesFile
+    job: str  # its ID
+    command: dict[str, Any]  # a Command; only the runner knows every kind

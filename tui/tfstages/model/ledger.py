@@ -1,0 +1,102 @@
+"""Folds journal events into the facts that the runner decides by. The screen's board builds on this."""
+
+from collections.abc import Iterable
+
+from tfstages.model import events
+from tfstages.model.errors import Exit
+from tfstages.model.events import BUSY, Event, StageStatus
+from tfstages.model.run import RollbackRecord, Run
+
+_ENDED_AS: dict[int, StageStatus] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
+# A run cannot be resumed or rolled back on a record that lacks one of these.
+_ESSENTIAL = ("job_started", "connected", "run_joined", "step_started", "step_ended", "undone")
+
+
+def status_after(end: events.JobEnded) -> StageStatus:
+    """Returns the status of a stage that was still under way when its job ended."""
+    return "interrupted" if end.interrupted else _ENDED_AS.get(end.code, "refused")
+
+
+class Ledger:
+    """The latest job of some journals, and the run that they record."""
+
+    def __init__(self, history: Iterable[Event] = ()) -> None:
+        self.job: events.JobStarted | None = None
+        self.end: events.JobEnded | None = None
+        self.connections: dict[str, events.Connected] = {}
+        self.run: Run | None = None
+        self.joined = False  # whether the latest job is part of the run
+        self.open_steps: dict[int, events.StepStarted] = {}  # started and not ended
+        self.steps_ended = 0  # in the latest job
+        self.has_approval = False  # whether a review of the latest job was approved
+        self.busy_stage: events.StageChanged | None = None
+        self.cancelling: events.Cancelling | None = None
+        self.unknown: list[events.Unknown] = []
+        for event in history:
+            self.fold(event)
+
+    @property
+    def joined_run(self) -> Run | None:
+        """The run, if the latest job is part of it."""
+        return self.run if self.joined else None
+
+    def fold(self, event: Event) -> None:
+        """Takes in the next event."""
+        run = self.joined_run
+        match event:
+            case events.JobStarted():
+                self.job, self.end, self.joined, self.has_approval = event, None, False, False
+                self.open_steps, self.steps_ended, self.busy_stage, self.cancelling = {}, 0, None, None
+            case events.Connected():
+                self._connect(event)
+            case events.RunJoined():
+                self._join(event)
+            case events.StageChanged():
+                self.busy_stage = event if event.status in BUSY else None
+                if run:
+                    run.set_stage(event.stage, event.status)
+            case events.ReviewClosed():
+                self.has_approval |= event.verdict == "approved"
+            case events.StepStarted():
+                self.open_steps[event.step] = event
+            case events.StepEnded():
+                self.steps_ended += 1
+                if (started := self.open_steps.pop(event.step, None)) and run and self.job:
+                    run.record(self.job.id, started, event.effects)
+            case events.RollbackStarted() if run and self.job:
+                run.rollbacks.append(RollbackRecord(event, self.job.id))
+            case events.Undone() if self.run:
+                self.run.record_verdicts(event)
+            case events.Cancelling():
+                self.cancelling = event
+            case events.JobEnded():
+                self._end_job(event)
+            case events.Unknown():
+                self.unknown.append(event)
+                if run and event.kind in _ESSENTIAL:
+                    run.has_unreadable_steps = True
+
+    def _connect(self, event: events.Connected) -> None:
+        known = self.connections.get(event.root)
+        if known and known.deployment != event.deployment:
+            self.run = None
+        self.connections[event.root] = event
+        if run := self.joined_run:
+            run.deployments[event.root] = event.deployment
+
+    def _join(self, event: events.RunJoined) -> None:
+        if self.job is None:
+            return
+        if self.run is None or self.run.id != event.id:
+            self.run = Run(event, self.job)
+        self.joined = True
+        self.run.commands.add(self.job.command)
+        self.run.deployments |= {root: connection.deployment for root, connection in self.connections.items()}
+        self.run.asked.update(event.asked)
+
+    def _end_job(self, event: events.JobEnded) -> None:
+        self.end, self.cancelling, self.busy_stage = event, None, None
+        if (run := self.joined_run) and self.job:
+            for stage in [name for name, status in run.stages.items() if status in BUSY]:
+                run.set_stage(stage, status_after(event))
+            run.end_job(self.job, event)

@@ -1,0 +1,1 @@
+"""Stores of named bytes, which hold all records."""

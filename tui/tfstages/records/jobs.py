@@ -1,0 +1,82 @@
+"""One job's records: its journal and its checkpoints."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from tfstages.model.events import Event, JobEnded, JobStarted, RunJoined, Unknown
+from tfstages.records import journal
+from tfstages.records.blobs.store import Blob, BlobStore, Document
+from tfstages.records.checkpoints import Checkpoint, Fingerprint
+
+
+def new_id(number: int, unique: str | None = None) -> str:
+    """Returns an ID that is unique across machines. IDs sort by their number, so that no clock is trusted."""
+    return f"{number:08}-{unique or os.urandom(8).hex()}"
+
+
+def journal_name(job_id: str) -> str:
+    """Returns the name of a job's journal in the blob store."""
+    return f"jobs/{job_id}/journal.jsonl"
+
+
+class JobRecord:
+    """What is stored about one job. `journal` is the file on this machine that holds its journal."""
+
+    def __init__(self, blobs: BlobStore, job_id: str, journal: Path) -> None:
+        self._blobs = blobs
+        self._checkpoints = f"jobs/{job_id}/checkpoints"
+        self.id = job_id
+        self.number = int(job_id.partition("-")[0])
+        self.journal = journal
+
+    def events(self, *, logs: bool = False) -> Iterator[Event]:
+        """Returns the journal's events, with its log lines only if asked."""
+        return journal.read(self.journal, logs=logs)
+
+    @cached_property
+    def started(self) -> JobStarted | None:
+        """The job's first event, if that can be read."""
+        first = next(self.events(), None)
+        return first if isinstance(first, JobStarted) else None
+
+    def joined(self) -> RunJoined | None:
+        """Returns the event by which the job became part of a run, if it did."""
+        return next((event for event in self.events() if isinstance(event, RunJoined)), None)
+
+    def has_ended(self) -> bool:
+        """Whether the journal records the job's end."""
+        return any(
+            isinstance(event, JobEnded) or (isinstance(event, Unknown) and event.kind == "job_ended")
+            for event in self.events()
+        )
+
+    def checkpoint(self, step: int) -> Document[Checkpoint]:
+        """Returns a step's planned changes."""
+        return Document(self._blobs, f"{self._checkpoints}/{step}.json", Checkpoint)
+
+    def state_before(self, step: int) -> Blob:
+        """Returns the state as it was before a step."""
+        return self.state_copy(f"{step}-before")
+
+    def state_copy(self, name: str) -> Blob:
+        """Returns one of the job's copies of a state."""
+        return Blob(self._blobs, f"{self._checkpoints}/{name}.tfstate")
+
+    def state_copies(self) -> list[Blob]:
+        """Returns every copy of a state that the job has saved."""
+        names = self._blobs.list(self._checkpoints)
+        return [self.state_copy(name.removesuffix(".tfstate")) for name in names if name.endswith(".tfstate")]
+
+    def fingerprints(self, deployment: str) -> Document[dict[str, Fingerprint]]:
+        """Returns how the run that this job started has left each resource that it changed."""
+        return Document(self._blobs, f"{self._checkpoints}/left-{deployment}.json", dict[str, Fingerprint])
+
+    def has_checkpoints(self) -> bool:
+        """Whether the job took a step whose checkpoint is still kept."""
+        return bool(self._blobs.list(self._checkpoints))
+
+    def delete_checkpoints(self) -> None:
+        """Deletes the checkpoints and the copies of the state, and keeps the journal."""
+        self._blobs.delete(self._checkpoints)

@@ -1,0 +1,95 @@
+"""Configuration snapshots: copies of a root module's files and variables, stored by content."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tfstages.model.errors import Refused
+from tfstages.records.blobs.store import BlobStore, Document
+
+# A file changed twice within its timestamp's resolution looks unchanged, so young files are always read.
+_TRUST_TIMESTAMPS_AFTER_NS = 2_000_000_000
+
+
+class File(Struct, frozen=True, array_like=True):
+    """One file of a snapshot."""
+
+    digest: str
+    mode: int
+
+
+class Snapshot(Struct):
+    """The files and variables that a plan was made from. Paths start at the root module, and may lead up by `../`."""
+
+    files: dict[str, File]
+    folders: list[str]  # kept whole; of any other, only single files are
+    borrowed: list[str]  # excluded from the snapshot; a checkout links to today's
+    variables: dict[str, Any] = {}
+    credentials: dict[str, Any] = {}  # sensitive variables that both a provider and a resource read
+
+
+def digest_of(content: bytes) -> str:
+    """Returns the name under which content is stored."""
+    return hashlib.sha256(content).hexdigest()
+
+
+class Snapshots:
+    """One deployment's snapshots. A file that several of them hold is stored once."""
+
+    def __init__(self, blobs: BlobStore, home: str) -> None:
+        self._blobs = blobs
+        self._contents = f"{home}/contents"
+        self._manifests = f"{home}/snapshots"
+        self._seen: dict[str, tuple[tuple[int, ...], File]] = {}
+
+    def add_file(self, path: str, status: os.stat_result) -> File:
+        """Stores a file's content. One that has not changed since the last call is not read again."""
+        signature = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if (seen := self._seen.get(path)) and seen[0] == signature:
+            return seen[1]
+        with open(path, "rb") as source:
+            file = self.add_content(source.read(), status.st_mode & 0o777)
+        if time.time_ns() - status.st_ctime_ns > _TRUST_TIMESTAMPS_AFTER_NS:
+            self._seen[path] = (signature, file)
+        return file
+
+    def add_content(self, content: bytes, mode: int) -> File:
+        """Stores content. Syncing each file would be slow, so one that a power cut has shortened is written again."""
+        digest = digest_of(content)
+        if self._blobs.size(name := f"{self._contents}/{digest}") != len(content):
+            self._blobs.put(name, content, durable=False)
+        return File(digest, mode)
+
+    def content(self, file: File) -> bytes:
+        """Returns a file's content. Raises Refused unless it matches its digest."""
+        content = self._blobs.get(name := f"{self._contents}/{file.digest}") or b""
+        if digest_of(content) != file.digest:
+            raise Refused(f"A file of the configuration snapshot is missing or damaged: {self._blobs.locate(name)}")
+        return content
+
+    def save(self, snapshot: Snapshot) -> str:
+        """Stores a snapshot whose files have been added, and returns its name."""
+        encoded = msgspec.json.encode(snapshot, order="sorted")
+        name = digest_of(encoded)[:24]
+        self._blobs.put_if_absent(f"{self._manifests}/{name}", encoded)
+        return name
+
+    def load(self, name: str) -> Snapshot:
+        """Returns a snapshot. Raises Refused if it is gone."""
+        manifest = Document(self._blobs, f"{self._manifests}/{name}", Snapshot)
+        if (snapshot := manifest.load()) is None:
+            raise Refused(f"The configuration snapshot {manifest} is gone.")
+        return snapshot
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        """Deletes every other snapshot, and the files that only those held."""
+        wanted = set(names).intersection(self._blobs.list(self._manifests))
+        needed = {file.digest for name in wanted for file in self.load(name).files.values()}
+        for folder, keep in ((self._manifests, wanted), (self._contents, needed)):
+            for name in set(self._blobs.list(folder)) - keep:
+                self._blobs.delete(f"{folder}/{name}")

@@ -1,0 +1,83 @@
+"""Finds each resource's baseline: a configuration that, planned against the state, would not change it."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from tfstages.local import git
+from tfstages.model import address as addresses
+from tfstages.model.errors import Refused
+from tfstages.model.resources import ResourceChange
+from tfstages.model.text import count
+from tfstages.runner.baselines import from_git
+from tfstages.runner.baselines.checkout import Checkout
+from tfstages.runner.roots import planning
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.roots.session import RootSession
+from tfstages.runner.roots.task import Task
+from tfstages.terraform.engine import EngineError, PlanRequest
+
+_SNAPSHOTS_TRIED = 3
+_Candidate = Callable[[PlanRequest], tuple[SavedPlan, str | None]]
+
+
+def _matches(change: ResourceChange) -> bool:
+    """Whether the plan's configuration gives the object the values that it has. A taint says nothing about those."""
+    if change.deposed or change.importing:
+        return False
+    if change.reason == "replace_because_tainted":
+        return all(difference.unknown for difference in change.differences())
+    return change.action == "none"
+
+
+def record_unchanged(root: RootSession, saved: SavedPlan) -> None:
+    """Records a plan's configuration as the baseline of each resource that the plan leaves unchanged."""
+    if saved.snapshot and not saved.request.refresh_only:
+        unchanged = [change.address for change in saved.plan.considered if change.action == "none" and _matches(change)]
+        root.baselines.record(unchanged, saved.snapshot, saved.state)
+
+
+def search(task: Task) -> None:
+    """Tries today's files, stored snapshots and recent commits for each resource that has no baseline."""
+    root, run = task.root, task.job.ledger.joined_run
+    baselines, state = root.baselines, root.state
+    missing = {
+        name for name in state.managed if not (baselines.of(name, state) or (run and run.standing((root.label, name))))
+    }
+    if not missing:
+        return
+    head = git.head(root.workdir.directory) or "no commit"
+    missing = {name for name in missing if not (record := baselines.valid(name, state)) or record.searched != head}
+    if not missing:
+        return
+    task.report.say(
+        f"Looking for the configuration that {count(len(missing), 'existing resource')} came from, for a rollback."
+    )
+    for candidate in _candidates(task, missing):
+        with contextlib.suppress(EngineError, Refused):
+            saved, snapshot = candidate(PlanRequest(tuple(sorted(set(map(addresses.resource_of, missing))))))
+            found = {c.address for c in saved.plan.considered if snapshot and c.address in missing and _matches(c)}
+            baselines.record(found, snapshot, saved.state)
+            missing -= found
+        if not missing:
+            return
+    baselines.record(missing, None, state, searched=head)
+
+
+def _candidates(task: Task, missing: set[str]) -> Iterator[_Candidate]:
+    def today(request: PlanRequest) -> tuple[SavedPlan, str | None]:
+        saved = planning.plan(task, request, trial=True)
+        return saved, saved.snapshot
+
+    def stored(name: str, request: PlanRequest) -> tuple[SavedPlan, str | None]:
+        checkout = Checkout(task, task.root.records.snapshots.load(name))
+        checkout.initialise()
+        return planning.plan(task, request, engine=checkout.engine, trial=True), name
+
+    records = task.root.baselines.records
+    earlier = Counter(snapshot for name in missing if name in records and (snapshot := records[name].snapshot))
+    yield today
+    yield from (partial(stored, name) for name, _ in earlier.most_common(_SNAPSHOTS_TRIED))
+    if files := planning.capture(task):
+        yield from (partial(from_git.plan_commit, task, commit) for commit in from_git.recent_commits(task, files))

@@ -1,0 +1,168 @@
+"""`destroy`: goes last stage first, and targets only what is in the state, so that a half-built stack goes too."""
+
+from functools import partial
+
+import msgspec
+
+from tfstages.model import address as addresses
+from tfstages.model.commands import Destroy
+from tfstages.model.errors import Failed, Refused
+from tfstages.model.resources import ResourceChange, StateObject
+from tfstages.model.review import Review
+from tfstages.model.text import count, listing
+from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.pipeline.approval import Approval, require_approval
+from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.pipeline.proposal import Proposal, described
+from tfstages.runner.pipeline.review import describe, describe_outputs
+from tfstages.runner.roots import planning, runs
+from tfstages.runner.roots.registry import Roots
+from tfstages.runner.roots.session import RootSession
+from tfstages.runner.roots.task import Task
+from tfstages.terraform import diagnostics
+from tfstages.terraform.engine import EngineError, PlanRequest
+
+
+def run(job: Job, roots: Roots, command: Destroy) -> str:
+    """Destroys everything, or one stage and what depends on it, after one review of all that will go."""
+    stages = job.stages.stages[job.stages.position(command.stage) if command.stage else 0 :]
+    roots.open_all()
+    tasks: list[Task] = []
+    for stage in reversed(stages):
+        tasks.append(Task(job, root := roots.open(stage.root), stage))
+        if not command.stage and stage == root.stages[0]:
+            tasks.append(Task(job, root))  # whatever is left
+    if not any(task.root.state.objects for task in tasks):
+        return "Nothing to destroy: the state is empty."
+    runs.join(job, roots.opened, [stage.name for stage in stages], resume=False)
+    for task in roots.tasks():
+        moved_blocks.settle(task)
+    approval = Approval(binding=True, by_action=True)
+    if (review := _review(tasks, command.stage, approval)).changes:
+        for task in roots.tasks():
+            own = [change for change in review.changes if change.root == task.root.label]
+            only_forgotten = _try_whole_plan(task, {change.address for change in own})
+            for change in own:
+                if change.address in only_forgotten:
+                    change.action, change.reason = "forget", "it has `destroy = false`, and will go on existing"
+        require_approval(job, review)
+    for task in tasks:
+        _destroy(task, approval)
+    forgotten = [net.address for net in job.run.changes.values() if net.kind == "forgotten"]
+    remark = f" Forgotten, and not destroyed: {listing(forgotten)}." if forgotten else ""
+    return f"Destroyed {count(len(review.changes) - len(forgotten), 'resource')}.{remark}"
+
+
+def _destroy(task: Task, approval: Approval) -> None:
+    task.set_status("planning")
+    if objects := _objects(task):
+        carry_out(partial(_propose, task, PlanRequest(_targets(task.root, objects), destroy=True)), approval)
+    if left := [item.address for item in _objects(task) if not item.is_data]:
+        raise Failed(f"Still in the state: {listing(left)}.")
+    if task.stage is None and (task.root.state.outputs or task.root.state.objects):
+        carry_out(partial(_propose, task, PlanRequest(None, destroy=True, refresh=False)), approval)
+    task.set_status("destroyed")
+
+
+def _try_whole_plan(task: Task, going: set[str]) -> set[str]:
+    """Returns what the engine would forget and not destroy. Raises Refused for `prevent_destroy`.
+
+    A plain destroy refuses as a whole. Stage by stage, the refusal would come only with the later stages gone.
+    """
+    if not going:
+        return set()
+    request = PlanRequest(task.root.state.targets_for(going), destroy=True, refresh=False)
+    try:
+        changes = planning.plan(task, request, trial=True).plan.changes
+    except EngineError as error:
+        if diagnostics.prevents_destroy(error.errors):
+            task.report.errors(error.errors)
+            raise Refused("The configuration's prevent_destroy forbids this. Nothing was destroyed.") from None
+        return set()
+    return {change.address for change in changes if change.action == "forget"}
+
+
+def _objects(task: Task) -> list[StateObject]:
+    """Returns a stage's objects, or with no stage all that are left. `rest` spares what earlier stages depend on."""
+    state, ownership = task.root.state, task.root.ownership
+    if task.stage is None:
+        return list(state.objects)
+    if not task.stage.is_rest:
+        return [item for item in state.objects if ownership.owner(item.address) == task.stage.name]
+    named = [item for item in state.objects if ownership.named_owner(item.address)]
+    needed = {block for item in named for block in item.depends_on}
+    return [
+        item
+        for item in state.objects
+        if not ownership.named_owner(item.address) and addresses.block_of(item.address) not in needed
+    ]
+
+
+def _targets(root: RootSession, objects: list[StateObject]) -> tuple[str, ...]:
+    """Returns targets for these objects and the data sources that read them. One left behind breaks later destroys."""
+    state = root.state
+    going = {item.address for item in objects}
+    if any(item.is_data and item.address not in going for item in state.objects):
+        readers = root.graph.dependents(map(addresses.block_of, going))
+        going |= {
+            item.address for item in state.objects if item.is_data and addresses.block_of(item.address) in readers
+        }
+    return state.targets_for(going)
+
+
+def _review(tasks: list[Task], wanted: str | None, approval: Approval) -> Review:
+    """Returns the one review, and adds its changes to `approval`.
+
+    It is made from the state: an earlier stage's plan would only repeat the later ones, and may not be possible yet.
+    """
+    review = Review(f"Destroy stage {wanted}" if wanted else "Destroy everything", confirm=wanted or "destroy")
+    review.warnings.append("A destroy cannot be rolled back.")
+    seen: set[tuple[str, str, str | None]] = set()
+    for task in tasks:
+        root = task.root
+        objects = [item for item in _objects(task) if not item.is_data]
+        blocks = {addresses.block_of(item.address): item.address for item in objects}
+        dependents = [
+            item
+            for item in root.state.objects
+            if not item.is_data
+            and any(
+                addresses.depends_on(item.address, [block], blocks[block])
+                for block in item.depends_on
+                if block in blocks
+            )
+        ]
+        for item in objects + dependents:
+            if (key := (root.label, item.address, item.deposed)) not in seen:
+                seen.add(key)
+                raw = ResourceChange(item.address, "delete", deposed=item.deposed)
+                change = describe(raw, root.label, root.ownership.owner(item.address), task.job.secrets)
+                if wanted and change.stage != wanted:
+                    where = f"stage {change.stage}" if change.stage else "no stage"
+                    change.reach, change.wider = (
+                        f"it is in {where}, which comes after stage {wanted} or depends on it",
+                        True,
+                    )
+                review.changes.append(change)
+                approval.add(root.label, [msgspec.structs.replace(raw, before={"id": item.id})])
+    return review
+
+
+def _propose(task: Task, request: PlanRequest) -> Proposal:
+    try:
+        saved = planning.plan(task, request)
+    except EngineError as error:
+        if diagnostics.prevents_destroy(error.errors) or not request.refresh:
+            raise
+        task.report.say(
+            f"The plan cannot refresh ({error.errors[0].summary}), so it goes by the state alone.", "warning"
+        )
+        saved = planning.plan(task, request._replace(refresh=False))
+    review = Review(
+        f"Destroy stage {task.stage_name}" if task.stage else "Destroy what is left",
+        stage=task.stage_name,
+        changes=described(task, saved),
+        outputs=describe_outputs(saved.plan.outputs, task.job.secrets),
+    )
+    return Proposal(task, saved, "destroy", review)

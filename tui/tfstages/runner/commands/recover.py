@@ -1,0 +1,59 @@
+"""`recover`: resolves interrupted jobs and state faults, in the order in which they hide each other."""
+
+from tfstages.model import events
+from tfstages.model.commands import Recover
+from tfstages.model.errors import Failed, Refused
+from tfstages.runner.job.job import Job
+from tfstages.runner.recovery import interrupted_job, lost_state, stale_lock, unsaved_state
+from tfstages.runner.recovery.finding import Finding
+from tfstages.runner.roots import state_health
+from tfstages.runner.roots.registry import Roots
+from tfstages.runner.roots.session import RootSession
+from tfstages.runner.roots.task import Task
+from tfstages.terraform.engine import EngineError, StateNotForThisEngine
+
+
+def run(job: Job, roots: Roots, command: Recover) -> str:
+    """Resolves what it can. Raises Refused, saying what to do, if anything is left."""
+    interrupted = [(stored, interrupted_job.wait_for_engines(job, stored)) for stored in job.store.interrupted_jobs()]
+    opened = _open_readable(job, roots)
+    tasks = [Task(job, root) for root in opened.values()]
+    for stored, steps in interrupted:
+        interrupted_job.rescue_unsaved_states(opened, stored, steps)
+    findings: list[Finding | None] = []
+    for task in tasks:
+        _require_backend(task.root)
+        findings += [stale_lock.resolve(task), unsaved_state.resolve(task)]
+    findings += [Finding(interrupted_job.close(job, opened, stored, steps)) for stored, steps in interrupted]
+    for task in tasks:
+        findings += [lost_state.acknowledge_untracked(task), lost_state.resolve(task, reset=command.reset)]
+    found = sorted(filter(None, findings), key=lambda finding: not finding.is_resolved)
+    message = " ".join(finding.text for finding in found)
+    if not all(finding.is_resolved for finding in found):
+        raise Refused(message)
+    job.report.emit(events.Recovered())
+    return message or "Nothing to recover."
+
+
+def _open_readable(job: Job, roots: Roots) -> dict[str, RootSession]:
+    """Opens the roots, passing over a later one whose backend an earlier stage has yet to make."""
+    opened = {}
+    for position, label in enumerate(job.stages.roots):
+        try:
+            opened[label] = roots.open_unchecked(label)
+        except EngineError:
+            if position == 0:
+                raise
+    return opened
+
+
+def _require_backend(root: RootSession) -> None:
+    """Raises unless the backend answers, after saying where any unsaved state is."""
+    state_health.rescue_unsaved_state(root, root.workdir.directory)
+    if root.records.unsaved_states():
+        root.report.fault("unsaved state", state_health.describe_unsaved(root))
+    if isinstance(root.unreadable, StateNotForThisEngine):
+        raise root.unreadable
+    if root.unreadable and not root.is_malformed:
+        root.report.errors(root.unreadable.errors)
+        raise Failed("The state cannot be read yet, and is left as it is. Run `tfstages recover` again once it can be.")

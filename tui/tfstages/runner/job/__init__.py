@@ -1,0 +1,1 @@
+"""One job: its reporter, its cancellation, its questions and its place in a run."""

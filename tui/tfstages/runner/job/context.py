@@ -1,0 +1,43 @@
+"""What it takes to open a root. A job has all of it, and so has a read-only query from the screen."""
+
+import itertools
+from pathlib import Path
+
+from tfstages.model.errors import Cancelled
+from tfstages.model.secrets import Secrets
+from tfstages.model.stages import StagesFile
+from tfstages.runner.job.reporter import Reporter
+from tfstages.store.layout import Store
+from tfstages.terraform.engine import Engines
+
+
+class Context:
+    """The stages file, its store, the engines to use, and where to report. It supervises the engine's processes."""
+
+    def __init__(
+        self, stages: StagesFile, store: Store, engines: Engines, scratch: Path, secrets: Secrets, report: Reporter
+    ) -> None:
+        self.stages = stages
+        self.store = store
+        self.engines = engines
+        self.scratch = scratch
+        self.secrets = secrets
+        self.report = report
+        self._scratch_numbers = itertools.count(1)
+
+    def scratch_path(self, prefix: str, suffix: str = "") -> Path:
+        """Returns a path in the scratch folder that has not been used yet."""
+        return self.scratch / f"{prefix}-{next(self._scratch_numbers)}{suffix}"
+
+    def wants_stop(self) -> bool:
+        """Whether the operator has asked to cancel."""
+        return False
+
+    def wants_kill(self) -> bool:
+        """Whether the operator has asked to kill the engine."""
+        return False
+
+    def check_cancel(self) -> None:
+        """Raises Cancelled if the operator has asked to cancel."""
+        if self.wants_stop():
+            raise Cancelled("Cancelled.")

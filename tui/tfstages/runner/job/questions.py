@@ -1,0 +1,28 @@
+"""Waits for a person to answer a review, from any front end."""
+
+import time
+
+from tfstages.model import events
+from tfstages.model.errors import Cancelled, Refused
+from tfstages.model.text import duration
+from tfstages.runner.job.job import Job
+from tfstages.runner.job.reporter import Reporter
+from tfstages.terraform.process import POLL_SECONDS
+
+
+def await_approval(job: Job, report: Reporter, review: int) -> str:
+    """Returns who approved a review. If it is declined, cancelled or left too long, closes it and raises."""
+    deadline = time.time() + job.stages.review_timeout
+    while (answer := job.stored.control.answer_to(review)) is None:
+        if job.wants_stop():
+            report.emit(events.ReviewClosed(review, "cancelled"))
+            raise Cancelled("Cancelled at the review; that plan was not applied.")
+        if time.time() > deadline:
+            report.emit(events.ReviewClosed(review, "timed out"))
+            raise Refused(f"Nobody answered the review within {duration(job.stages.review_timeout)} (review_timeout).")
+        time.sleep(POLL_SECONDS)
+    approved, who = answer
+    if not approved:
+        report.emit(events.ReviewClosed(review, "declined", who))
+        raise Refused("Declined; that plan was not applied.")
+    return who

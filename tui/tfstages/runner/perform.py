@@ -1,0 +1,73 @@
+"""Carries out one job from its order to its last event, whatever goes wrong."""
+
+import contextlib
+import importlib
+import pkgutil
+import shutil
+import traceback
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+import msgspec
+
+from tfstages.model import events
+from tfstages.model.commands import Order
+from tfstages.model.errors import Exit, Stop
+from tfstages.runner import commands
+from tfstages.runner.job import logout
+from tfstages.runner.job.job import Job
+from tfstages.runner.roots.registry import Roots
+from tfstages.store.layout import Store
+from tfstages.store.retention import prune
+from tfstages.terraform.engine import EngineError, Engines
+
+
+def _run_function(name: str) -> Callable[[Job, Roots, Any], str]:
+    """Returns the `run` function of the module that is named after a command."""
+    run: Callable[[Job, Roots, Any], str] = importlib.import_module(f"{commands.__name__}.{name}").run
+    return run
+
+
+def job_for(order: Order, engines: Engines) -> Job:
+    """Returns the job that an order describes. Its command has the type that its `run` function takes."""
+    kind = get_type_hints(_run_function(order.command["command"]))["command"]
+    known = frozenset(module.name for module in pkgutil.iter_modules(commands.__path__))
+    store = Store(order.stages.path)
+    return Job(msgspec.convert(order.command, kind), store.job(order.job), order.stages, store, engines, known)
+
+
+def perform(job: Job) -> None:
+    """Runs the job's command, cleans up, and journals how it ended."""
+    roots = Roots(job)
+    try:
+        code, message = _outcome(job, roots)
+        if job.ledger.open_steps:
+            # What the engine did is not recorded yet. Left unended, the job is taken up by `recover`.
+            job.report.say(message, "error")
+            return
+        with contextlib.suppress(OSError, Stop):
+            prune(job.store, roots.locked)
+    finally:
+        roots.close()
+    shutil.rmtree(job.scratch, ignore_errors=True)
+    job.report.emit(events.JobEnded(code, message))
+
+
+def _outcome(job: Job, roots: Roots) -> tuple[int, str]:
+    try:
+        job.claim_scratch()
+        if logout.kills_at_logout():
+            job.report.say(logout.WARNING, "warning")
+        return Exit.DONE, _run_function(job.command.name)(job, roots, job.command)
+    except EngineError as error:
+        busy = job.ledger.busy_stage
+        (job.report.about(busy.root, busy.stage) if busy else job.report).errors(error.errors)
+        return error.code, str(error)
+    except Stop as stop:
+        return stop.code, str(stop)
+    except OSError as error:
+        code = Exit.FAILED if job.ledger.open_steps or job.steps_applied else Exit.REFUSED
+        return code, f"Stopped: {error.strerror}{f': {error.filename}' if error.filename else ''}."
+    except Exception as error:
+        job.report.say("".join(traceback.format_exception(error)), "error")
+        return Exit.FAILED, f"tfstages has a bug ({type(error).__name__}); `tfstages logs` has the trace."

@@ -1,0 +1,113 @@
+"""Gets a review approved, and remembers what was approved so that the same changes are not asked about twice."""
+
+from collections.abc import Iterable
+
+from tfstages.model import events, values
+from tfstages.model.commands import Command
+from tfstages.model.errors import Refused
+from tfstages.model.resources import DESTRUCTIVE, ResourceChange
+from tfstages.model.review import Review
+from tfstages.model.text import listing
+from tfstages.runner.job.job import Job
+from tfstages.runner.job.questions import await_approval
+from tfstages.runner.pipeline import checks
+from tfstages.runner.roots.task import Task
+
+# What may be left of an approved action after a failed attempt, or may do less than it.
+_LESSER = {"replace": ("create", "update", "move"), "update": ("move",), "delete": ("forget",)}
+
+
+def why_flags_cannot_approve(review: Review, command: Command) -> str | None:
+    """Returns why a command that asks nobody may not go ahead with this review, or None if it may."""
+    if review.needs_person:
+        return "This needs a person at a terminal; --yes never approves it."
+    if command.approval == "nobody":
+        return "There is no terminal to ask on. Pass --yes to approve."
+    if review.out_of_scope and not command.allow_wider:
+        return f"Out of scope: {listing(review.out_of_scope)}. Pass --allow-wider to approve that too."
+    return None
+
+
+def require_approval(scope: Task | Job, review: Review, covered_by: str | None = None) -> None:
+    """Shows a review, and returns only if it passes the checks and is approved. Otherwise raises Refused.
+
+    `scope` is the job itself for a review of several roots. `covered_by` names an approval that was already given.
+    """
+    job, report = scope.job if isinstance(scope, Task) else scope, scope.report
+    review.id = job.next_number()
+    asks = job.command.approval == "ask" and not covered_by
+    refusal = checks.refusal(review, job.command, job.stages)
+    if not (refusal or asks or covered_by):
+        refusal = why_flags_cannot_approve(review, job.command)
+    if asks and not refusal and isinstance(scope, Task):
+        scope.advance("review", only_from=("planning",))
+    report.emit(events.ReviewOpened(review, waits=asks and not refusal, covered=bool(covered_by) and not refusal))
+    if refusal:
+        report.emit(events.ReviewClosed(review.id, "refused"))
+        raise Refused(refusal)
+    by = await_approval(job, report, review.id) if asks else covered_by or "--yes"
+    report.emit(events.ReviewClosed(review.id, "approved", by))
+
+
+class Approval:
+    """The changes that were approved, with their values before and after."""
+
+    def __init__(self, *, binding: bool = False, by_action: bool = False, unattended: bool = False) -> None:
+        self.binding = binding  # any other change is out of scope
+        self.unattended = unattended  # any other change is refused
+        self._by_action = by_action  # the caller checks the new values itself
+        self._changes: dict[tuple[str, str, str | None], ResourceChange] = {}
+
+    def add(self, root: str, changes: Iterable[ResourceChange]) -> None:
+        """Adds changes that have been approved."""
+        self._changes |= {(root, *change.key): change for change in changes}
+
+    def clear(self) -> None:
+        """Forgets every approved change."""
+        self._changes = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._changes)
+
+    def covers(self, root: str, change: ResourceChange) -> bool:
+        """Whether a newly planned change does nothing beyond what was approved."""
+        approved = self._changes.get((root, *change.key))
+        if change.deposed and not approved:  # what an approved replacement left behind
+            current = self._changes.get((root, change.address, None))
+            return current is not None and current.action in DESTRUCTIVE
+        if approved is None:
+            return False
+        half_made = approved.action == "create" and change.reason == "replace_because_tainted"
+        if not (change.action == approved.action or change.action in _LESSER.get(approved.action, ()) or half_made):
+            return False
+        if (change.destroys and approved.forgets_old) or not set(change.triggered_by) <= set(approved.triggered_by):
+            return False
+        if not half_made and not _starts_as_approved(approved, change):
+            return False
+        if self._by_action:
+            return True
+        unforeseen = [found.path for found in approved.differences() if found.unknown]
+        return all(
+            found.unknown or any(values.overlaps(found.path, path) for path in unforeseen)
+            for found in values.differences(approved.after, change.after, change.unknown)
+        )
+
+
+def _starts_as_approved(approved: ResourceChange, change: ResourceChange) -> bool:
+    """Whether the values that a change overwrites, and the object that it destroys, are those that were reviewed."""
+    if approved.before is None or change.before is None:
+        return True
+    if change.reason == "replace_because_tainted" and approved.action == "replace":
+        return True  # An attempt at the approved replacement left this object behind.
+    if change.destroys and len({str(values.child(side.before, "id")) for side in (approved, change)}) > 1:
+        return False
+    if change.after is None:
+        return True
+    overwritten = [found.path for found in change.differences() if not found.unknown]
+    # An earlier attempt may already have written some of the approved values.
+    not_yet_written = [found.path for found in values.differences(approved.after, change.before, approved.unknown)]
+    return not any(
+        any(values.overlaps(moved.path, path) for path in overwritten)
+        and any(values.overlaps(moved.path, path) for path in not_yet_written)
+        for moved in values.differences(approved.before, change.before)
+    )

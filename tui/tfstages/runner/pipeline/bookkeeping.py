@@ -1,0 +1,58 @@
+"""Brings the records beside the journal up to date after a step, whether its own runner or `recover` ends it."""
+
+from tfstages.model.events import StepStarted
+from tfstages.model.run import ROLLBACK_STEPS, Run
+from tfstages.records.checkpoints import Fingerprint
+from tfstages.records.jobs import JobRecord
+from tfstages.runner.pipeline import owed_replacements
+from tfstages.runner.pipeline.verify import StepOutcome
+from tfstages.runner.roots import state_health
+from tfstages.runner.roots.session import RootSession
+from tfstages.runner.roots.task import Task
+
+
+def before_step_ends(root: RootSession, step: StepStarted, outcome: StepOutcome) -> None:
+    """Records what later commands must not miss. Once the step is journalled as ended, `recover` passes it by."""
+    owed_replacements.record(root, outcome.checkpoint.owes, outcome.effects, undoing=step.kind in ROLLBACK_STEPS)
+    if outcome.untracked:
+        root.records.untracked.save(outcome.untracked)
+
+
+def after_step_ends(task: Task, run: Run, job: JobRecord, outcome: StepOutcome) -> None:
+    """Records the new state, baselines and fingerprints. `job` took the step, and `run` already has its effects."""
+    root, before, after = task.root, outcome.before, outcome.after
+    aliases = outcome.checkpoint.aliases
+    moves = {change.address: change.previous for change in outcome.checkpoint.changes if change.previous}
+    changed = {effect.address for effect in outcome.effects if effect.kind not in ("moved", "lost")}
+    _record_fingerprints(task, run, outcome, changed, moves)
+    if after is None:
+        return
+    job.state_copy("latest").write(after.raw, durable=False)
+    root.observe(after)
+    # A kill can truncate a local state, and that must not become what we expect to find.
+    if outcome.transcript.code >= 0 or not state_health.describe_loss(root):
+        state_health.remember_state(task.job, root, applied=True)
+    root.baselines.follow(before, after, changed | {old for old, name in aliases.items() if name in changed}, moves)
+    if snapshot := outcome.checkpoint.snapshot:
+        made = [effect.address for effect in outcome.effects if effect.kind in ("created", "replaced")]
+        root.baselines.record([*outcome.finished, *made], snapshot, after)
+    if suspects := root.records.may_exist.load():
+        root.records.may_exist.save([item for item in suspects if item.address not in changed])
+
+
+def _record_fingerprints(task: Task, run: Run, outcome: StepOutcome, changed: set[str], moves: dict[str, str]) -> None:
+    document = task.job.store.job(run.first_job.id).fingerprints(task.root.key)
+    left = document.load() or {}
+    for change in run.changes_in(task.root.label):
+        address, after = change.address, outcome.after
+        was = moves.get(address, address)
+        if was != address and was in left:
+            left[address] = left.pop(was)
+        known, earlier = left.get(address), outcome.before.managed.get(was)
+        if after is None:
+            if address in changed:
+                left[address] = Fingerprint("", outcome.transcript.ids.get(address))
+        elif address in changed or known is None or (earlier and earlier.digest == known.digest):
+            current = after.managed.get(address) or after.managed.get(change.original)
+            left[address] = Fingerprint(current.digest, current.id) if current else Fingerprint("absent", None)
+    document.save(left)

@@ -1,0 +1,71 @@
+"""Takes a change from its plan through its approval to its step, planning again whenever the plan has gone stale."""
+
+from collections.abc import Callable
+
+from tfstages.model.errors import Refused
+from tfstages.model.text import duration, listing
+from tfstages.runner.baselines import search
+from tfstages.runner.pipeline import state_metadata
+from tfstages.runner.pipeline.approval import Approval, require_approval
+from tfstages.runner.pipeline.proposal import Proposal
+from tfstages.runner.pipeline.step import StalePlan, take_step
+
+_MOST_STALE_PLANS = 5
+
+
+def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None) -> Proposal:
+    """Gets a proposal approved and applies it. Returns the one that was applied, or that turned out to be empty.
+
+    `propose` is called again for each new plan. A plan that `approval` covers is not asked about again.
+    """
+    approval = Approval() if approval is None else approval
+    approved_late: Proposal | None = None
+    stale = 0
+    while True:
+        proposal = propose()
+        task, job = proposal.task, proposal.task.job
+        is_precaution = proposal.review.metadata == [state_metadata.UNREADABLE]
+        if proposal.is_empty or (is_precaution and job.command.approval == "nobody"):
+            search.record_unchanged(task.root, proposal.saved)
+            return proposal
+        if is_precaution:
+            covered_by: str | None = "no change to any resource"
+        elif approved_late:
+            covered_by = "the same plan, made again" if approved_late.changes == proposal.changes else None
+        else:
+            covered_by = _earlier_approval(proposal, approval)
+        require_approval(task, proposal.review, covered_by)
+        approval.add(task.root.label, proposal.changes)
+        if not covered_by and proposal.saved.is_old(job):
+            age = duration(job.stages.plan_max_age)
+            task.report.say(f"The plan is over {age} old and its credentials may have expired.")
+            approved_late = proposal
+        else:
+            try:
+                take_step(proposal)
+                return proposal
+            except StalePlan:
+                if (stale := stale + 1) == _MOST_STALE_PLANS:
+                    raise Refused(
+                        "The state keeps changing between plan and apply. Is someone else applying?"
+                    ) from None
+                task.report.say("The plan went stale before it was applied, and changed nothing.", "warning")
+                approved_late = None
+                if job.command.approval == "ask" and not approval.unattended:
+                    approval.clear()
+        task.report.say("Planning again.")
+
+
+def _earlier_approval(proposal: Proposal, approval: Approval) -> str | None:
+    """Returns the name of an approval that covers the proposal. If a binding one does not, marks the excess."""
+    task = proposal.task
+    beyond = {change.address for change in proposal.changes if not approval.covers(task.root.label, change)}
+    if not beyond and (task.job.ledger.has_approval or approval.unattended):
+        return "an earlier review"
+    if approval.unattended:
+        raise Refused(f"It would also change {listing(sorted(beyond))}, which needs a person.")
+    if approval.binding and approval:
+        for change in proposal.review.changes:
+            if change.address in beyond:
+                change.reach, change.wider = "not in the approved plan", True
+    return None

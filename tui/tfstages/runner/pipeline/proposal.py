@@ -1,0 +1,52 @@
+"""A plan that a command wants to apply, together with its review."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from tfstages.model.events import StepKind
+from tfstages.model.resources import ResourceChange
+from tfstages.model.review import Change, Review
+from tfstages.records.checkpoints import OwedReplacement
+from tfstages.runner.baselines.checkout import Checkout
+from tfstages.runner.pipeline.review import describe, describe_invocation
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.roots.task import Task
+
+
+def described(task: Task, saved: SavedPlan) -> list[Change]:
+    """Returns a plan's changes as a review shows them, each with the stage that owns it."""
+    root, secrets = task.root, task.job.secrets
+    return [describe(c, root.label, root.ownership.owner(c.address), secrets, saved.plan) for c in saved.plan.changes]
+
+
+@dataclass
+class Proposal:
+    """What `carry_out` takes. Making one adds the plan's actions to the review, so that no command can omit them."""
+
+    task: Task
+    saved: SavedPlan
+    kind: StepKind
+    review: Review
+    aliases: dict[str, str] = field(default_factory=dict)  # the plan's addresses that the run knows by another
+    checkout: Checkout | None = None  # where the plan was made, if not in the real folder
+    owes: list[OwedReplacement] = field(default_factory=list)  # replacements that its changes cause elsewhere
+    skipped: set[str] = field(default_factory=set)  # deletions that the engine planned and will not carry out
+
+    def __post_init__(self) -> None:
+        label, secrets = self.task.root.label, self.task.job.secrets
+        for invocation in self.saved.plan.invocations:
+            self.review.changes.append(describe_invocation(invocation, label, self.review.stage, secrets))
+
+    @property
+    def changes(self) -> list[ResourceChange]:
+        """The plan's changes and actions, under the addresses that the operator knows."""
+        return [
+            msgspec.structs.replace(change, address=self.aliases.get(change.address, change.address))
+            for change in (*self.saved.plan.changes, *self.saved.plan.invocations)
+        ]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether applying it would do nothing. A destroy plan with no changes may still drop data sources."""
+        return not (self.changes or self.review.outputs or self.review.metadata or self.kind == "destroy")

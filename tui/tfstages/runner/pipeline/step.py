@@ -1,0 +1,209 @@
+"""One step: saves a checkpoint, applies an approved plan, and verifies the result against the state."""
+
+import dataclasses
+from pathlib import Path
+
+from tfstages.model import address as addresses
+from tfstages.model import events
+from tfstages.model.errors import Cancelled, Failed, Refused
+from tfstages.model.resources import State
+from tfstages.model.text import listing
+from tfstages.records.checkpoints import Checkpoint
+from tfstages.runner.baselines import search
+from tfstages.runner.job.reporter import Reporter
+from tfstages.runner.pipeline import bookkeeping, verify
+from tfstages.runner.pipeline.proposal import Proposal
+from tfstages.runner.roots import state_health
+from tfstages.runner.roots.config_files import OPERATORS_FILES
+from tfstages.runner.roots.state_health import NeedsRecovery
+from tfstages.runner.roots.state_lock import waiting_for_lock
+from tfstages.runner.roots.task import Task
+from tfstages.runner.roots.workdir import short_digest
+from tfstages.terraform import diagnostics
+from tfstages.terraform.engine import EngineError, Listener
+from tfstages.terraform.plan import Plan
+from tfstages.terraform.stream import Message, Transcript
+
+_PROGRESS: dict[str, events.ProgressStatus] = {
+    "apply_start": "running", "apply_complete": "done", "apply_errored": "failed",
+    "action_start": "running", "action_complete": "done", "action_errored": "failed",
+}  # fmt: skip
+
+
+class StalePlan(Exception):
+    """The engine refused a saved plan, and changed nothing, because the state has changed since it was made."""
+
+
+class ApplyFailed(Failed):
+    """The engine's apply failed. Its errors have already been reported."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self.errors = transcript.failures()
+        failed = sorted({error.address for error in self.errors if error.address})
+        super().__init__(
+            f"The apply failed on {listing(failed)}." if failed else f"The apply failed: {self.errors[0].summary}"
+        )
+
+
+def block_digest(plan: Plan, address: str) -> str:
+    """Returns a digest of a resource's block, which tells on resume whether it has been edited."""
+    return short_digest(plan.blocks.get(addresses.block_of(address)))
+
+
+def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state: State) -> events.StepStarted:
+    """Saves the checkpoint and the state, and journals that the step has started."""
+    job = task.job
+    job.check_cancel()
+    state_health.require_disk_space(job, task.root)
+    changes = {checkpoint.aliases.get(change.address, change.address): change.action for change in checkpoint.changes}
+    step = events.StepStarted(job.next_number(), kind, task.root.label, task.stage_name, changes)
+    job.stored.state_before(step.step).write(state.raw)
+    job.stored.checkpoint(step.step).save(checkpoint)
+    job.report.emit(step)
+    return step
+
+
+def take_step(proposal: Proposal) -> None:
+    """Applies an approved proposal. Returns only if the state shows all of it done."""
+    task, saved = proposal.task, proposal.saved
+    job, root = task.job, task.root
+    checkpoint = _checkpoint(proposal)
+    search.record_unchanged(root, saved)
+    step = begin_step(task, proposal.kind, checkpoint, saved.state)
+    report = job.report.about(root.label, task.stage_name, step.step)
+    task.advance("applying", only_from=("planning", "review"))
+    try:
+        transcript = _apply(proposal, step, report)
+    except (Refused, Cancelled):  # while waiting for the lock
+        report.emit(events.StepEnded(step.step, False, root=root.label))
+        raise
+    if diagnostics.plan_is_stale(transcript.failures()) and not transcript.started:
+        report.emit(events.StepEnded(step.step, False, root=root.label))
+        raise StalePlan
+
+    # Errors can quote secrets that this apply made, and only the state can say which values those are.
+    if not saved.plan.makes_secrets:
+        report.errors(transcript.failures())
+    unsaved = state_health.rescue_unsaved_state(root, Path(saved.engine.settings.directory), transcript.state_dump)
+    after = None if unsaved else _state_if_readable(task, report)
+    if saved.plan.makes_secrets:
+        report.errors(transcript.failures())
+    outcome = verify.assess(checkpoint, transcript, saved.state, after)
+    job.steps_applied += proposal.kind != "metadata" or after is None or after.serial != saved.state.serial
+    bookkeeping.before_step_ends(root, step, outcome)
+    ok = transcript.ok and not outcome.unfinished and after is not None
+    report.emit(events.StepEnded(step.step, ok, outcome.effects, root.label))
+    bookkeeping.after_step_ends(task, job.run, job.stored, outcome)
+    _raise_unless_done(proposal, outcome, unsaved)
+
+
+def _checkpoint(proposal: Proposal) -> Checkpoint:
+    baselines, saved = proposal.task.root.baselines, proposal.saved
+    return Checkpoint(
+        changes=[*saved.plan.changes, *saved.plan.invocations],
+        owners={change.address: change.stage for change in proposal.review.changes},
+        baselines={
+            change.address: baseline
+            for change in saved.plan.changes
+            if (baseline := baselines.of(change.previous or change.address, saved.state))
+        },
+        snapshot=saved.snapshot if proposal.kind == "apply" else None,
+        aliases=proposal.aliases,
+        blocks={change.address: block_digest(saved.plan, change.address) for change in saved.plan.changes},
+        owes=proposal.owes,
+    )
+
+
+def _apply(proposal: Proposal, step: events.StepStarted, report: Reporter) -> Transcript:
+    task, saved = proposal.task, proposal.saved
+    engine = saved.engine.using(dataclasses.replace(saved.engine.settings, supervisor=_CopiesStateBeforeKill(task)))
+    listener, output = _listener(proposal, report), task.job.stored.control.apply_output(step.step)
+    has_ephemeral = bool(task.root.workdir.declared.ephemeral)
+
+    def apply() -> Transcript:
+        return waiting_for_lock(task, lambda: engine.apply(saved.file, listener, output, has_ephemeral=has_ephemeral))
+
+    if proposal.checkout:
+        return proposal.checkout.carrying_files_back(apply)
+    config = task.root.config
+    before = config.scan_if_small()
+    transcript = apply()
+    if before and (after := config.scan_if_small()):
+        # The operator may have gone on editing meanwhile.
+        config.note_written({name for name in after.changed_since(before) if not name.endswith(OPERATORS_FILES)})
+    return transcript
+
+
+def _listener(proposal: Proposal, report: Reporter) -> Listener:
+    """Returns a listener that journals the apply's output and each resource's progress."""
+    task, plan = proposal.task, proposal.saved.plan
+    planned = {change.address for change in (*plan.changes, *plan.invocations)}
+    # A replacement reports two completions, and is done only with the second.
+    first_half_due = {change.address for change in plan.changes if change.action == "replace" and change.destroys}
+
+    def listen(message: Message) -> None:
+        address, status = message.address or "", _PROGRESS.get(message.type)
+        if message.id and address in plan.secret_ids:
+            task.job.secrets.learn(message.id)
+        if status == "done" and address in first_half_due:
+            first_half_due.remove(address)
+        elif status and address in planned:
+            report.emit(events.Progress(task.root.label, proposal.aliases.get(address, address), status))
+        report.engine_output(message)
+
+    return listen
+
+
+class _CopiesStateBeforeKill:
+    """Supervises an apply as the job does, but saves a copy of the state before it lets the engine be killed."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def wants_stop(self) -> bool:
+        return self._task.job.wants_stop()
+
+    def wants_kill(self) -> bool:
+        job = self._task.job
+        if not job.stored.control.force_requested:
+            return False
+        copy = job.stored.state_copy("before-force")
+        try:
+            copy.write(self._task.root.engine.pull(patience=10).raw)
+            where = f"The state as it stood is in {copy}"
+        except (EngineError, OSError) as error:
+            where = f"{error} The last copy is in {Path(str(copy)).parent}"
+        self._task.report.say(f"Forcing the engine to stop. {where}", "warning")
+        return job.wants_kill()
+
+
+def _state_if_readable(task: Task, report: Reporter) -> State | None:
+    try:
+        return task.root.read_state()
+    except EngineError as error:
+        report.errors(error.errors)
+        return None
+
+
+def _raise_unless_done(proposal: Proposal, outcome: verify.StepOutcome, unsaved: bool) -> None:
+    job, root = proposal.task.job, proposal.task.root
+    if unsaved:
+        root.report.fault("unsaved state", state_health.describe_unsaved(root))
+        raise NeedsRecovery("The state could not be saved. Once the backend is back, run `tfstages recover`.")
+    if outcome.untracked:
+        root.report.fault("unrecorded", state_health.describe_untracked(outcome.untracked))
+        stop = Cancelled if job.wants_stop() else NeedsRecovery
+        raise stop("The engine stopped before it had recorded everything. Run `tfstages recover`.")
+    if not outcome.transcript.ok:
+        job.check_cancel()
+        raise ApplyFailed(outcome.transcript)
+    if outcome.after is None:
+        raise NeedsRecovery("The apply ended, but the state cannot be read, so its result is not verified.")
+    if gone := sorted(proposal.skipped - {item.address for item in outcome.after.objects}):
+        raise Failed(f"The engine deleted {listing(gone)}, which lay outside the targets and was not in the review.")
+    # A rollback compares every resource with the checkpoint afterwards, and reports on each.
+    if outcome.unfinished and proposal.kind != "revert":
+        raise Failed(
+            f"The engine reported success but did not carry out what it planned for {listing(outcome.unfinished)}. "
+            "It skips what lies outside the targets: add that to a stage."
+        )

@@ -1,0 +1,1 @@
+"""The ways out of an interrupted job and of each state fault."""

@@ -1,0 +1,163 @@
+"""What a run changed in one root, with the values to go back to, and how each resource stands now."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tfstages.model import address as addresses
+from tfstages.model import values
+from tfstages.model.errors import Refused
+from tfstages.model.events import EffectKind, Outcome, Result
+from tfstages.model.resources import ResourceChange, State, StateObject
+from tfstages.model.run import NetChange, NetKind, StepRef
+from tfstages.runner.roots.task import Task
+from tfstages.terraform.state import parse_state
+
+
+@dataclass(frozen=True, eq=False)
+class Undo:
+    """One resource that the run changed, as the rollback found it."""
+
+    root: str
+    address: str
+    then: str  # its address before the run, and so in its baseline
+    stage: str | None  # the stage during which it was changed
+    owner: str | None
+    kind: NetKind
+    effects: tuple[EffectKind, ...]
+    step: StepRef  # the step that first changed it
+    first_change: ResourceChange  # whose `before` holds the values to go back to
+    baseline: str | None
+
+    @property
+    def is_removal(self) -> bool:
+        """Whether it is undone by destroying it."""
+        return self.kind == "created"
+
+    @property
+    def is_revert(self) -> bool:
+        """Whether it is undone by applying its baseline."""
+        return self.kind in ("updated", "replaced", "deleted")
+
+    def verdict(self, outcome: Outcome, detail: str = "") -> Result:
+        """Returns a verdict on this resource."""
+        return Result(self.address, outcome, detail, self.root)
+
+
+def recreates(change: ResourceChange | None) -> bool:
+    """Whether a planned change makes a new object."""
+    return change is not None and change.action in ("create", "replace")
+
+
+class RunChanges:
+    """The job's run, as far as it concerns the task's root. Given a `baseline`, every resource goes back to that."""
+
+    def __init__(self, task: Task, baseline: str | None = None) -> None:
+        self.task = task
+        self._checkpoints: dict[StepRef, dict[str, ResourceChange]] = {}
+        self._states: dict[StepRef, State] = {}
+        self._indexed: State | None = None
+        self._index: dict[str, list[StateObject]] = {}
+        run = task.job.run
+        changes = run.changes_in(task.root.label)
+        self.moves = {net.address: net.original for net in changes if net.address != net.original}
+        self.all = [self._undo(net, baseline or net.baseline) for net in changes]
+        # Those that no earlier rollback has undone, by address.
+        self.standing = {undo.address: undo for undo in self.all if run.standing((undo.root, undo.address))}
+        self._left = task.job.store.job(run.first_job.id).fingerprints(task.root.key).load() or {}
+
+    def _undo(self, net: NetChange, baseline: str | None) -> Undo:
+        if net.first not in self._checkpoints:
+            document = self.task.job.store.job(net.first.job).checkpoint(net.first.step)
+            if (checkpoint := document.load()) is None:
+                raise Refused(f"The run's checkpoint {document} is gone, so it cannot be rolled back.")
+            self._checkpoints[net.first] = {c.address: c for c in checkpoint.changes if not c.deposed}
+        first = self._checkpoints[net.first][net.first_address]
+        return Undo(
+            net.root,
+            net.address,
+            net.original,
+            net.stage,
+            net.owner,
+            net.kind,
+            tuple(net.kinds),
+            net.first,
+            first,
+            baseline,
+        )
+
+    @property
+    def state(self) -> State:
+        """The state as it is now."""
+        return self.task.root.state
+
+    def has_new_identity(self, undo: Undo) -> bool:
+        """Whether the object from before the run is gone, by the run's doing or by this rollback's so far."""
+        net = self.task.job.run.changes.get((undo.root, undo.address))
+        return (net.kind if net else undo.kind) in ("replaced", "deleted")
+
+    def state_before(self, undo: Undo) -> State:
+        """Returns the state as it was before the run first changed this resource."""
+        if undo.step not in self._states:
+            saved = self.task.job.store.job(undo.step.job).state_before(undo.step.step)
+            self._states[undo.step] = parse_state(saved.read())
+        return self._states[undo.step]
+
+    def current(self, undo: Undo) -> StateObject | None:
+        """Returns the resource's object in the state, under its new address or its old one."""
+        return self.state.managed.get(undo.address) or (
+            self.state.managed.get(undo.then) if undo.then not in self.standing else None
+        )
+
+    def is_in_state(self, undo: Undo) -> bool:
+        """Whether the state has the resource, even if only as a deposed object."""
+        return undo.address in self.state.managed or any(
+            item.address == undo.address for item in self.state.objects if item.deposed
+        )
+
+    def dependents(self, undo: Undo) -> list[StateObject]:
+        """Returns the objects whose recorded dependencies include this resource."""
+        return [
+            item
+            for item in self._by_dependency().get(addresses.block_of(undo.address), ())
+            if item.address != undo.address and addresses.depends_on(item.address, item.depends_on, undo.address)
+        ]
+
+    def _by_dependency(self) -> dict[str, list[StateObject]]:
+        if self._indexed is not self.state:
+            self._indexed, self._index = self.state, {}
+            for item in self.state.objects:
+                for block in () if item.is_data else item.depends_on:
+                    self._index.setdefault(block, []).append(item)
+        return self._index
+
+    @cached_property
+    def _values_at_start(self) -> dict[str, dict[str, Any]]:
+        return self.task.root.engine.show_state()
+
+    def values_of(self, address: str) -> Any:
+        """Returns a resource's attributes, as the state had them when the rollback began."""
+        return self._values_at_start.get(address, {}).get("values")
+
+    def holds_identity(self, item: StateObject, undo: Undo) -> bool:
+        """Whether an object's attributes hold the ID that this resource has now."""
+        current = self.current(undo)
+        return current is not None and self.mentions(item, current.id)
+
+    def mentions(self, item: StateObject, identity: object) -> bool:
+        """Whether an object's attributes hold this ID."""
+        if not isinstance(identity, str) or not identity:
+            return False
+        return any(isinstance(leaf, str) and identity in leaf for leaf in values.leaves(self.values_of(item.address)))
+
+    def changed_since(self, undo: Undo) -> bool:
+        """Whether someone else has changed the resource since the run did."""
+        left, current = self._left.get(undo.address), self.current(undo)
+        return left is not None and left.digest not in ("", current.digest if current else "absent")
+
+    def is_another_object(self, undo: Undo) -> bool:
+        """Whether someone else has made the object that is at this address now."""
+        left, current = self._left.get(undo.address), self.current(undo)
+        if left is None or current is None:
+            return False
+        return left.digest == "absent" or (left.id is not None and left.id != current.id)

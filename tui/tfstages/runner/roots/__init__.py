@@ -1,0 +1,1 @@
+"""Open roots: init, backend, state, plans, and faults of the state."""

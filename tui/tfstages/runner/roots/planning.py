@@ -1,0 +1,128 @@
+"""Makes plans, and uses a plan again for as long as it is not stale."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from tfstages.records.snapshots import Snapshot
+from tfstages.runner.roots import state_health
+from tfstages.runner.roots.config_files import TooLarge
+from tfstages.runner.roots.config_queries import read_by_locals
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.roots.session import RootSession
+from tfstages.runner.roots.state_lock import waiting_for_lock
+from tfstages.runner.roots.task import Task
+from tfstages.terraform.diagnostics import Diagnostic
+from tfstages.terraform.engine import NOTHING, Engine, EngineError, PlanRequest, quiet
+from tfstages.terraform.plan import Plan
+from tfstages.terraform.stream import Transcript
+
+
+class PlanFailed(EngineError):
+    """A plan with errors. Its file can be read for what the engine did plan, but never applied."""
+
+    def __init__(self, errors: list[Diagnostic], engine: Engine, file: Path) -> None:
+        super().__init__("The plan", errors)
+        self.engine = engine
+        self.file = file
+
+
+def fresh_plans(task: Task) -> list[SavedPlan]:
+    """Returns the root's saved plans that are not stale."""
+    return [saved for saved in task.root.saved_plans if not saved.is_stale(task.job, task.root.state)]
+
+
+def fresh(task: Task, request: PlanRequest, engine: Engine | None = None) -> SavedPlan | None:
+    """Returns the saved plan for this request, if there is one that is not stale."""
+    engine = engine or task.root.engine
+    return next((saved for saved in fresh_plans(task) if saved.request == request and saved.engine is engine), None)
+
+
+def plan(task: Task, request: PlanRequest, *, engine: Engine | None = None, trial: bool = False) -> SavedPlan:
+    """Returns a saved plan that has been read. Raises PlanFailed.
+
+    `engine` is a checkout's, to plan there and not in the real folder. A `trial` logs nothing.
+    """
+    job, root = task.job, task.root
+    engine = engine or root.engine
+    if saved := fresh(task, request, engine):
+        return saved
+    job.check_cancel()
+    is_todays = engine is root.engine and not request.destroy and request != NOTHING
+    files = capture(task) if is_todays else None
+    transcript, file = run(task, request, engine, trial=trial)
+    if not transcript.ok:
+        if engine is root.engine and root.workdir.init_if_asked(transcript.failures()):
+            return plan(task, request, trial=trial)
+        raise PlanFailed(transcript.failures(), engine, file)
+    made_at = time.time()
+    with ThreadPoolExecutor(1) as background:
+        shown = background.submit(engine.show, file)
+        root.read_state()
+    job.secrets.learn(list(shown.result().secrets()))
+    if state_health.describe_loss(root):
+        state_health.refuse_if_faulty(job, root)
+    snapshot = save_snapshot(root, files, shown.result()) if files else None
+    saved = SavedPlan(engine, request, file, shown.result(), root.state, snapshot, made_at, job.epoch)
+    _forget_outdated(task)
+    root.saved_plans.append(saved)
+    return saved
+
+
+def _forget_outdated(task: Task) -> None:
+    """Frees what plans from before the last step or command hold, on the disk and in memory."""
+    for saved in task.root.saved_plans:
+        if saved.epoch != task.job.epoch:
+            saved.file.unlink(missing_ok=True)
+    task.root.saved_plans = [saved for saved in task.root.saved_plans if saved.epoch == task.job.epoch]
+
+
+def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tuple[Transcript, Path]:
+    """Runs the engine's `plan` once it gets the state lock, and returns its output and its file, unread."""
+    file = task.job.scratch_path("plan", ".tfplan")
+    listener = quiet if trial else task.report.engine_output
+    transcript = waiting_for_lock(task, lambda: engine.plan(request, file, listener))
+    task.job.check_cancel()
+    return transcript, file
+
+
+def partial(task: Task, failure: EngineError) -> Plan | None:
+    """Returns what the engine could plan before it failed, if it saved that."""
+    if not isinstance(failure, PlanFailed) or not (failure.file.exists() and failure.file.stat().st_size):
+        return None
+    try:
+        shown = failure.engine.show(failure.file)
+    except EngineError:
+        return None
+    task.job.secrets.learn(list(shown.secrets()))
+    return shown
+
+
+def capture(task: Task) -> Snapshot | None:
+    """Returns a snapshot of today's files. If they are over the limit, it warns once and returns None."""
+    try:
+        return task.root.config.capture()
+    except TooLarge as error:
+        if str(error) not in task.root.warnings:
+            task.root.warnings.append(str(error))
+            task.report.say(str(error), "warning")
+        return None
+
+
+def save_snapshot(root: RootSession, files: Snapshot, shown: Plan) -> str:
+    """Stores the files and variables that a plan was made from, and returns the snapshot's name.
+
+    Ephemeral values, and variables that only providers read, are left out: a rollback must use today's.
+    """
+    shared = shown.provider_variables & shown.resource_variables
+    shared |= read_by_locals(shown.provider_variables - shared, root.workdir.directory)
+    credentials = shared & shown.sensitive_variables
+    todays = (shown.provider_variables - shared) | credentials | root.workdir.declared.ephemeral
+    snapshot = msgspec.structs.replace(
+        files,
+        variables={name: value for name, value in shown.variables.items() if name not in todays},
+        credentials={name: value for name, value in shown.variables.items() if name in credentials},
+    )
+    return root.records.snapshots.save(snapshot)

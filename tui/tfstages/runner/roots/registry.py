@@ -1,0 +1,117 @@
+"""The roots that a job has opened, and the locks that it holds on their deployments."""
+
+import contextlib
+import os
+
+from tfstages.local.files import try_lock, write_private
+from tfstages.model import address as addresses
+from tfstages.model.commands import Apply, OnResources, Plan, Retry
+from tfstages.model.errors import BadInput, Refused
+from tfstages.model.ownership import expand
+from tfstages.model.text import did_you_mean, listing
+from tfstages.runner.job.job import Job
+from tfstages.runner.roots import runs, state_health
+from tfstages.runner.roots.session import RootSession, open_root
+from tfstages.runner.roots.task import Task
+from tfstages.store.layout import describe_holder
+from tfstages.terraform.engine import EngineError
+
+
+class Roots:
+    """Opens a job's roots. `opened` has those that are ready for changes, by label."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._sessions: list[RootSession] = []
+        self._locks: dict[str, int] = {}
+        self.opened: dict[str, RootSession] = {}
+
+    @property
+    def locked(self) -> list[str]:
+        """The keys of the deployments whose locks the job holds."""
+        return list(self._locks)
+
+    def tasks(self) -> list[Task]:
+        """Returns a task in no stage for each opened root."""
+        return [Task(self._job, root) for root in self.opened.values()]
+
+    def open_unchecked(self, label: str) -> RootSession:
+        """Opens a root and locks its deployment, without looking for state faults."""
+        job = self._job
+        root = open_root(job, job.stages.roots[label], needs_graph=isinstance(job.command, Plan | Apply | Retry))
+        self._sessions.append(root)
+        if root.key not in self._locks:
+            if (lock := try_lock(root.local.lock)) is None:
+                holder = root.local.holder.read_text() if root.local.holder.exists() else "another run is live"
+                raise Refused(f"{holder}, on the same root, backend and workspace.")
+            self._locks[root.key] = lock
+            holder = f"{describe_holder(job.stored)} from {os.path.basename(job.stages.path)}"
+            write_private(root.local.holder, holder.encode(), durable=False)
+        return root
+
+    def open(self, label: str) -> RootSession:
+        """Returns a root that is ready for changes, opening it if need be. Raises Refused on a state fault."""
+        if label not in self.opened:
+            job = self._job
+            expected = run.deployments.get(label) if (run := job.ledger.joined_run) else None
+            root = self.open_unchecked(label)
+            if expected not in (None, root.key):
+                raise Refused(f"{label or 'The root'} is now on another backend or workspace than when the run began.")
+            state_health.refuse_if_faulty(job, root)
+            root.warnings += state_health.state_warnings(job, root)
+            if job.command.needs_recovery:
+                state_health.remember_state(job, root)
+                root.records.add_job(job.stored.id)
+            self.opened[label] = root
+        return self.opened[label]
+
+    def open_all(self) -> None:
+        """Opens every root that can be read yet. An earlier stage may have to make a later root's backend."""
+        job = self._job
+        for position, label in enumerate(job.stages.roots):
+            try:
+                self.open(label)
+            except EngineError as error:
+                if position == 0:
+                    raise
+                warning = f"{label} cannot be read yet, and is checked when its turn comes. {error}"
+                job.report.about(label).say(warning, "warning")
+        if (latest := runs.latest(job, self.opened)) and latest.run.is_open:
+            job.open_run = latest.run
+        if job.stages.protect and len(self.opened) == len(job.stages.roots):
+            with contextlib.suppress(EngineError):  # A broken configuration must not stand in the way of a rollback.
+                self._check_protect()
+
+    def _check_protect(self) -> None:
+        """Checks that each `protect` entry names something in some root."""
+        stages = self._job.stages
+        known = {block for task in self.tasks() for block in task.known_blocks()}
+        for entry in stages.protect:
+            found = expand(entry, known)
+            if not found or addresses.block_of(found[0]) not in known:
+                text = f"{stages.at(entry.line)}: the protect entry {entry.text} names nothing"
+                # A near miss is a typo that leaves the real resource unprotected.
+                if hint := did_you_mean(entry.text, known, closeness=0.9):
+                    raise BadInput(f"{text}.{hint}")
+                for root in self.opened.values():
+                    root.warnings.append(f"{text}, so it protects nothing.")
+
+    def having(self, command: OnResources) -> Task:
+        """Returns a task on the one opened root that has all of a command's addresses. Raises BadInput otherwise."""
+        known = [(task, task.known_blocks()) for task in self.tasks() if command.root in (None, task.root.label)]
+        for name in command.addresses:
+            if not any(addresses.block_of(name) in blocks for _, blocks in known):
+                hint = did_you_mean(name, [block for _, blocks in known for block in blocks])
+                raise BadInput(f"{name} names nothing in the configuration or the state.{hint}")
+        having = [task for task, blocks in known if blocks.issuperset(map(addresses.block_of, command.addresses))]
+        if len(having) != 1:
+            labels = listing(label or "." for label in self.opened)
+            raise BadInput(f"These addresses are not in exactly one root. Choose one with --root: {labels}.")
+        return having[0]
+
+    def close(self) -> None:
+        """Closes every root and releases its lock."""
+        for root in self._sessions:
+            root.close()
+        while self._locks:
+            os.close(self._locks.popitem()[1])

@@ -1,0 +1,189 @@
+"""One open root: a root module on one backend and workspace, with its engine, state, graph and records."""
+
+import contextlib
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property
+from typing import TypeVar
+
+from tfstages.model import address as addresses
+from tfstages.model import events
+from tfstages.model.errors import BadInput
+from tfstages.model.graph import Graph
+from tfstages.model.ownership import Ownership
+from tfstages.model.resources import State
+from tfstages.model.stages import Root
+from tfstages.model.text import clean, did_you_mean
+from tfstages.records.baselines import Baselines
+from tfstages.runner.job.context import Context
+from tfstages.runner.roots.config_files import ConfigFiles, module_folders
+from tfstages.runner.roots.config_queries import Trigger, replacement_triggers
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.roots.workdir import Workdir, short_digest
+from tfstages.terraform import diagnostics
+from tfstages.terraform.engine import EngineError
+from tfstages.terraform.state import parse_state
+
+T = TypeVar("T")
+
+
+def open_root(context: Context, definition: Root, *, needs_graph: bool = False) -> "RootSession":
+    """Initialises a root if need be, and reads its state. With `needs_graph`, the graph is read meanwhile.
+
+    A state that cannot be read is kept in `unreadable` and not raised, since an unsaved state must be shown first.
+    """
+    workdir = Workdir(context, definition)
+    early_graph, state, unreadable = None, State(), None
+    try:
+        workdir.ensure_initialised()
+        context.secrets.learn_credentials(workdir.backend.settings)
+        workdir.check_against_manual_init()
+        _check_workspace(workdir)
+        if needs_graph:
+            early_graph = ThreadPoolExecutor(1).submit(workdir.engine.graph)
+        state = _with_init(workdir, workdir.engine.pull)
+    except EngineError as error:
+        if not workdir.is_initialised:
+            raise
+        unreadable = error
+    root = RootSession(context, definition, workdir, early_graph, unreadable)
+    settings, backend = workdir.engine.settings, workdir.backend.describe(workdir.variables)
+    engine = settings.binary.name, settings.binary.version_text
+    root.report.emit(
+        events.Connected(root.label, clean(workdir.shown_as), backend, clean(settings.workspace), *engine, root.key)
+    )
+    if not unreadable:
+        root.observe(state)
+    return root
+
+
+def _check_workspace(workdir: Workdir) -> None:
+    wanted = workdir.engine.settings.workspace
+    if workdir.hosted or wanted == "default":  # A hosted workspace is checked together with its backend.
+        return
+    if wanted not in (known := _with_init(workdir, workdir.engine.workspaces)):
+        raise BadInput(
+            f"The workspace {wanted} does not exist in {workdir.shown_as}, and tfstages does not create "
+            f"workspaces.{did_you_mean(wanted, known)}"
+        )
+
+
+def _with_init(workdir: Workdir, command: Callable[[], T]) -> T:
+    try:
+        return command()
+    except EngineError as error:
+        if not workdir.init_if_asked(error.errors):
+            raise
+    return command()
+
+
+class RootSession:
+    """A root that `open_root` has opened."""
+
+    def __init__(
+        self,
+        context: Context,
+        definition: Root,
+        workdir: Workdir,
+        early_graph: Future[Graph] | None,
+        unreadable: EngineError | None,
+    ) -> None:
+        self._context = context
+        self._early_graph = early_graph
+        self._inventory: list[events.Item] | None = None
+        self._done: set[str] = set()
+        self.definition = definition
+        self.label = definition.label
+        self.stages = context.stages.stages_of(definition.label)
+        self.report = context.report.about(definition.label)
+        self.workdir = workdir
+        self.engine = workdir.engine
+        backend = workdir.backend
+        location, workspace = backend.location(workdir.variables), self.engine.settings.workspace
+        self.key = short_digest(workdir.shown_as, backend.type, location, workspace)  # names the deployment
+        self.records = context.store.deployment(self.key)
+        self.local = context.store.local.deployment(self.key)
+        self.state = State()
+        self.unreadable = unreadable
+        self.warnings: list[str] = []  # shown in each review of this root
+        self.saved_plans: list[SavedPlan] = []
+
+    def close(self) -> None:
+        """Waits for what still runs in the background."""
+        if self._early_graph:
+            wait([self._early_graph])
+
+    def first_time(self, work: str) -> bool:
+        """Returns True only on the first call with this name, for work that a job does once in each root."""
+        is_first = work not in self._done
+        self._done.add(work)
+        return is_first
+
+    @property
+    def is_malformed(self) -> bool:
+        """Whether what the backend gave is not JSON. A state that needs a key or a newer engine is not malformed."""
+        return self.unreadable is not None and diagnostics.state_is_not_json(self.unreadable.errors)
+
+    def read_state(self) -> State:
+        """Reads the state again, and returns it."""
+        self.observe(self._pull())
+        return self.state
+
+    def _pull(self) -> State:
+        # A plain local state is read without starting the engine. One that is empty, cut or encrypted is not.
+        if file := self.workdir.backend.state_file(self.definition.dir, self.engine.settings.workspace):
+            with contextlib.suppress(OSError, ValueError, KeyError):
+                if (state := parse_state(file.read_bytes())).objects:
+                    return state
+        return self.engine.pull()
+
+    def observe(self, state: State) -> None:
+        """Takes this as the current state: learns its secrets, and journals its resources if they have changed."""
+        self.state, self.unreadable = state, None
+        self._context.secrets.learn(list(state.secrets))
+        owners = Ownership(self.stages, state.managed)
+        items = [events.Item(name, owners.owner(name), item.tainted) for name, item in state.managed.items()]
+        if items != self._inventory:
+            self._inventory = items
+            self.report.emit(events.Inventory(self.label, items))
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The dependencies in today's configuration."""
+        if self._early_graph:
+            with contextlib.suppress(EngineError):  # It may have needed an init.
+                return self._early_graph.result()
+        return _with_init(self.workdir, self.engine.graph)
+
+    @cached_property
+    def config(self) -> ConfigFiles:
+        """The files of today's configuration."""
+        folder, modules = self.workdir.directory, self.workdir.shared / "modules"
+        return ConfigFiles(self._context.stages, folder, modules, self.records.snapshots, self.local.written)
+
+    @cached_property
+    def baselines(self) -> Baselines:
+        """The snapshot that matches each resource."""
+        return Baselines(self.records.baselines)
+
+    @cached_property
+    def triggers(self) -> dict[str, list[Trigger]] | None:
+        """Each resource block's `replace_triggered_by`, or None if the files cannot be parsed."""
+        return replacement_triggers(self.workdir.directory, module_folders(self.workdir.shared / "modules").values())
+
+    @cached_property
+    def provider_sources(self) -> set[str]:
+        """The blocks that a provider is configured from. The graph has no edge for a file read by literal path."""
+        from tfstages.analysis.providers import provider_sources  # slow to import, and only replacements need it
+
+        try:
+            return self.graph.provider_sources() | provider_sources(self.workdir.directory, self.definition)
+        except BadInput:
+            return self.graph.provider_sources()
+
+    @cached_property
+    def ownership(self) -> Ownership:
+        """Which stage each resource belongs to."""
+        has_patterns = any(addresses.is_pattern(target.text) for stage in self.stages for target in stage.targets)
+        configured = self.graph.resources | self.graph.modules if has_patterns else set()
+        return Ownership(self.stages, [*configured, *(item.address for item in self.state.objects)])

@@ -1,0 +1,82 @@
+"""The closing plan: one untargeted plan after the last stage, for the outputs and metadata that targeting omits."""
+
+from collections.abc import Container
+
+from tfstages.model import events
+from tfstages.model.errors import Refused
+from tfstages.model.review import Review
+from tfstages.model.text import count, listing
+from tfstages.runner.baselines import search
+from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import state_metadata
+from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.pipeline.proposal import Proposal, described
+from tfstages.runner.pipeline.review import describe_outputs
+from tfstages.runner.roots import planning
+from tfstages.runner.roots.registry import Roots
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.roots.task import Task
+from tfstages.runner.stages import stage_plan
+from tfstages.runner.stages.repeats import RunPlan
+from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
+
+
+def conclude(job: Job, roots: Roots, summary: str, closed: Container[str]) -> str:
+    """Makes the closing plan of each root whose stages are all done, and returns the job's closing message.
+
+    The `closed` roots need none, since an untargeted `rest` stage has done its work.
+    """
+    remarks = []
+    for task in roots.tasks():
+        if task.root.label not in closed and all(job.run.stages.get(s.name) == "done" for s in task.root.stages):
+            remarks += _close(task)
+    pending = [s.name for s in job.stages.stages if s.name in job.run.asked and job.run.stages.get(s.name) != "done"]
+    if pending:
+        remarks.append(f"Still to do: {listing(pending)}. Apply again to resume.")
+    return " ".join([f"{summary}.", *remarks])
+
+
+def _close(task: Task) -> list[str]:
+    task.report.say("Checking the whole configuration with one untargeted plan.")
+    try:
+        saved = stage_plan.plan(task, EVERYTHING).saved
+    except EngineError as error:
+        raise EngineError("The stages are done, but the closing plan", error.errors) from None
+    if not saved.plan.changes:
+        write_outputs_and_metadata(task)
+        return []
+    search.record_unchanged(task.root, saved)
+    remarks = []
+    for review in leftovers(task, saved):
+        task.report.emit(events.Previewed(review))
+        remarks.append(f"Warning: {count(len(review.changes), 'change')} left alone ({review.title.lower()}).")
+    return remarks
+
+
+def leftovers(task: Task, saved: SavedPlan) -> list[Review]:
+    """Returns a closing plan's resource changes, which are shown and never applied."""
+    changes = described(task, saved)
+    reviews = [
+        Review("In no stage", changes=[change for change in changes if change.stage is None]),
+        Review("Still different after its stage", changes=[change for change in changes if change.stage]),
+    ]
+    return [review for review in reviews if review.changes]
+
+
+def write_outputs_and_metadata(task: Task) -> None:
+    """Applies the plan of the whole configuration, which must change no resource."""
+    proposal = carry_out(lambda: _propose(task, stage_plan.plan(task, EVERYTHING)))
+    if proposal.saved.request.targets is not None:
+        # Pins made that a targeted plan, which writes no constant output and removes no old one.
+        refresh = PlanRequest(None, refresh_only=True)
+        carry_out(lambda: _propose(task, RunPlan(planning.plan(task, refresh, trial=True))))
+
+
+def _propose(task: Task, run_plan: RunPlan) -> Proposal:
+    saved = run_plan.saved
+    if saved.plan.changes:
+        raise Refused("Resources have changed since the closing plan, so the outputs were left alone. Apply again.")
+    review = Review("Outputs", outputs=describe_outputs(saved.plan.outputs, task.job.secrets))
+    if not review.outputs:
+        review = Review("State", metadata=state_metadata.describe(saved))
+    return Proposal(task, saved, "metadata" if review.metadata else "outputs", review, checkout=run_plan.checkout)

@@ -1,0 +1,119 @@
+"""Runs stages in order, each with its commands, retries and gates."""
+
+import re
+
+from tfstages.model.commands import OnStages
+from tfstages.model.errors import BadInput, Failed, Refused
+from tfstages.model.run import BROKEN
+from tfstages.model.stages import Stage, StagesFile
+from tfstages.model.text import count, duration
+from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline.approval import Approval
+from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.pipeline.proposal import Proposal
+from tfstages.runner.pipeline.step import ApplyFailed
+from tfstages.runner.rollback.roll_back import roll_back_unattended
+from tfstages.runner.roots import runs
+from tfstages.runner.roots.registry import Roots
+from tfstages.runner.roots.state_health import NeedsRecovery
+from tfstages.runner.roots.task import Task
+from tfstages.runner.stages import closing, hooks, skip_unchanged, stage_plan, target_checks
+from tfstages.runner.stages.stage_plan import Scope
+from tfstages.terraform.engine import EngineError
+
+_LONGEST_RETRY_DELAY = 600.0
+
+
+def select(stages: StagesFile, command: OnStages) -> list[Stage]:
+    """Returns the stages that a command asks for, in order."""
+    if command.stage is not None:
+        return [stages.stage(command.stage)]
+    first = 0 if command.start is None else stages.position(command.start)
+    last = len(stages.stages) - 1 if command.until is None else stages.position(command.until)
+    if first > last:
+        raise BadInput(f"Stage {command.until} comes before stage {command.start}.")
+    return list(stages.stages[first : last + 1])
+
+
+def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
+    """Runs these stages as a new run, or as more of the open one. Returns the job's closing message."""
+    if job.command.approval == "nobody" and any(stage.before or stage.after or stage.wait for stage in asked):
+        raise Refused("These stages run commands, and there is no terminal to ask on. Pass --yes to approve.")
+    if asked[0] == job.stages.stages[0]:  # Otherwise a gate may stand before the first plan.
+        first = Task(job, roots.open(asked[0].root), asked[0])
+        first.set_status("planning")
+        skip_unchanged.plan_ahead(first, asked)
+    for task in roots.tasks():
+        target_checks.check(task)
+    names = [stage.name for stage in asked]
+    runs.join(job, roots.opened, names)
+    pass_earlier_gates(job, roots, asked[0])
+    closed = {stage.root for stage in job.stages.stages if stage.is_rest}
+    for stage in asked:
+        job.set_stage(stage.name, "planning")
+        task = Task(job, roots.open(stage.root), stage)
+        target_checks.check(task)
+        skip_unchanged.plan_ahead(task, asked)
+        applied = run_stage(task, roots, Scope(frozenset(names)))
+        if stage.is_rest and applied and applied.saved.request.targets is not None:
+            closed.remove(stage.root)  # Pins made its plan a targeted one.
+    summary = f"{count(len(asked), 'stage')} done" if job.steps_applied else "No changes"
+    return closing.conclude(job, roots, summary, closed)
+
+
+def pass_earlier_gates(job: Job, roots: Roots, first: Stage) -> None:
+    """Runs the gates of the failed stages before `first`, so that starting later cannot skip one."""
+    for stage in job.stages.stages[: job.stages.position(first.name)]:
+        if stage.wait and job.run.stages.get(stage.name) in BROKEN:
+            hooks.pass_gates(Task(job, roots.open(stage.root), stage))
+
+
+def run_stage(task: Task, roots: Roots, scope: Scope) -> Proposal | None:
+    """Runs one stage to its end. Returns its proposal, or None if it was known to have nothing to do."""
+    stage = task.stage
+    assert stage
+    task.set_status("planning")
+    try:
+        hooks.run_all(task, stage.before, "before")
+        stage_plan.settle_moves(task)
+        applied = None if skip_unchanged.finds_nothing_to_do(task) else _apply_with_retries(task, stage, scope)
+        finish_stage(task, stage)
+    except NeedsRecovery:
+        raise
+    except Failed as failure:
+        task.set_status("failed")
+        undone = roll_back_unattended(task.job, roots, stage) if stage.rollback_on_failure else ""
+        raise Failed(f"Stage {stage.name} failed. {failure} {undone}".strip()) from None
+    task.set_status("done", "" if applied and applied.changes else "no changes")
+    return applied
+
+
+def finish_stage(task: Task, stage: Stage) -> None:
+    """Runs a stage's `after` commands, if the run has changed something in it, and then its gates."""
+    if stage.after or stage.wait:
+        task.set_status("gate")
+    if stage.name in task.job.run.owes_after:
+        hooks.run_all(task, stage.after, "after")
+    hooks.pass_gates(task)
+
+
+def _apply_with_retries(task: Task, stage: Stage, scope: Scope) -> Proposal:
+    approval, attempt = Approval(), 1
+    request = stage_plan.request_for(task)
+    while True:
+        try:
+            return carry_out(lambda: stage_plan.propose(task, request, scope, f"Stage {stage.name}"), approval)
+        except (EngineError, ApplyFailed) as failure:
+            if isinstance(failure, EngineError):
+                task.report.errors(failure.errors)
+            text = "\n".join(f"{error.summary}\n{error.detail}" for error in failure.errors)
+            matches = not stage.retry.when or any(re.search(pattern, text) for pattern in stage.retry.when)
+            if attempt >= stage.retry.attempts or not matches:
+                raise Failed(str(failure)) from None
+        delay = min(stage.retry.delay * 2 ** min(attempt - 1, 30), max(_LONGEST_RETRY_DELAY, stage.retry.delay))
+        attempt += 1
+        task.report.waiting(f"Attempt {attempt} of {stage.retry.attempts} follows in {duration(delay)}.", delay)
+        task.job.pause(delay)
+        task.report.waiting("")
+        task.set_status("planning")
+        approval.binding = True

@@ -1,0 +1,92 @@
+"""Answers the screen's questions about what is deployed. It takes no lock and is not journalled.
+
+It is a process of its own, so that the state never enters the screen unmasked, and leaving never waits for a backend.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from tfstages.model import address as addresses
+from tfstages.model import events, values
+from tfstages.model.errors import Stop
+from tfstages.model.findings import Findings, Query
+from tfstages.model.masking import masked
+from tfstages.model.resources import ResourceChange
+from tfstages.model.secrets import Secrets
+from tfstages.model.stages import StagesFile
+from tfstages.runner.job.context import Context
+from tfstages.runner.job.reporter import Reporter
+from tfstages.runner.pipeline.review import attributes
+from tfstages.runner.roots.session import RootSession, open_root
+from tfstages.store.layout import Store
+from tfstages.terraform.cli_engine import CliEngines
+from tfstages.terraform.engine import EngineError, Engines
+
+
+def answer(stages: StagesFile, query: Query, engines: Engines) -> Findings:
+    """Returns the answer to a query, masked."""
+    found, secrets = Findings(), Secrets()
+    store = Store(stages.path)
+    store.create()
+    with tempfile.TemporaryDirectory(prefix="query-", dir=store.local.home) as scratch:
+        context = Context(stages, store, engines, Path(scratch), secrets, Reporter(secrets, found.events.append))
+        roots = [root for root in stages.roots.values() if query.about != "resource" or root.label == query.root]
+        read = []
+        for root in roots:
+            try:
+                session = open_root(context, root)
+                if session.unreadable:
+                    raise session.unreadable
+                read.append(session)
+                if query.about == "resource":
+                    _inspect(context, session, query.address, found)
+            except EngineError as error:
+                # A later root's backend may be something that an earlier stage has yet to make.
+                if root is roots[0] or query.about != "inventory":
+                    context.report.about(root.label).errors(error.errors[:1])
+            except Stop as error:
+                context.report.emit(events.Problem(str(error), root=root.label))
+        if query.about == "outputs":  # Only now: one root's secret can be another's plain output.
+            for session in read:
+                _list_outputs(context, session, found)
+    kept = (events.Connected, events.Inventory, events.Problem) if query.about == "inventory" else events.Problem
+    found.events = [event for event in found.events if isinstance(event, kept)]
+    return masked(found, secrets)
+
+
+def _list_outputs(context: Context, session: RootSession, found: Findings) -> None:
+    if not session.state.outputs:
+        return
+    _learn_marks(context, session)
+    for name, output in sorted(json.loads(session.state.raw)["outputs"].items()):
+        change = ResourceChange(name, "create", after=output["value"], after_sensitive=output.get("sensitive"))
+        prefix = (session.label, name) if session.label else (name,)
+        found.values += attributes(change, context.secrets, prefix)
+
+
+def _inspect(context: Context, session: RootSession, address: str, found: Findings) -> None:
+    if address in session.state.managed and (resource := _learn_marks(context, session).get(address)):
+        found.values = attributes(resource, context.secrets)
+    block = [addresses.block_of(address)]
+    found.dependencies = sorted(session.graph.dependencies(block))
+    found.dependents = sorted(session.graph.dependents(block))
+
+
+def _learn_marks(context: Context, session: RootSession) -> dict[str, ResourceChange]:
+    """Learns secrets through `show`, since the state itself may lack the marks that come from a provider's schema."""
+    resources = {
+        name: ResourceChange(name, "create", after=shown.get("values"), after_sensitive=shown.get("sensitive_values"))
+        for name, shown in session.engine.show_state().items()
+    }
+    for resource in resources.values():
+        context.secrets.learn(list(values.marked(resource.after, resource.after_sensitive)))
+    return resources
+
+
+if __name__ == "__main__":
+    asked = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[StagesFile, Query])
+    sys.stdout.buffer.write(msgspec.json.encode(answer(*asked, CliEngines())))
