@@ -1,12 +1,20 @@
 import os
 from collections import Counter
 
+import hypothesis
 import pytest
 
 from support import backends
 from support.engines import ENGINES, engine_for
 from support.stack import Stack
 from support.tools import provider_mirror
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# A random test would also pass if every case were refused. So of its cases, this share must end well.
+MUST_SUCCEED = {"rollback": ("case: all back", 0.8), "staged beside plain": ("case: the same", 0.9)}
+_FEWEST_CASES_TO_JUDGE = 20
 
 
 @pytest.fixture
@@ -79,11 +87,33 @@ def pytest_xdist_auto_num_workers():
     return os.cpu_count() + 1
 
 
-def pytest_terminal_summary(terminalreporter):
-    """Adds up what the seeded tests counted."""
+def _totals(reporter):
+    """Adds up what the random tests counted."""
     totals = Counter()
-    for report in terminalreporter.stats.get("passed", ()):
+    for report in reporter.stats.get("passed", ()):
         for name, counts in report.user_properties:
             totals.update({f"{name}: {key}": number for key, number in counts.items()})
+    return totals
+
+
+def _shortfalls(totals):
+    for name, (success, share) in MUST_SUCCEED.items():
+        cases, good = (
+            sum(n for key, n in totals.items() if key.startswith(f"{name}: {kind}")) for kind in ("case:", success)
+        )
+        if cases >= _FEWEST_CASES_TO_JUDGE and good < share * cases:
+            yield f"FAILED {name}: only {good} of {cases} cases succeeded, and {share:.0%} must"
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if not hasattr(session.config, "workerinput") and any(_shortfalls(_totals(reporter))):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter):
+    totals = _totals(terminalreporter)
     for name, number in sorted(totals.items()):
         terminalreporter.write_line(f"{number:>6}  {name}")
+    for line in _shortfalls(totals):
+        terminalreporter.write_line(line, red=True)

@@ -33,5 +33,5 @@ def test_a_wheel_in_a_fresh_environment(tmp_path):
     assert demo_files(installed) == demo_files(SOURCE)
     assert "0 errors" in run(tfstages, "check", "-f", installed / "demo" / "stages.yaml")
     # Commands import lazily, so --help alone would not notice a dependency that is not declared.
-    imported = run(python, "-c", "import tfstages.ui.app, tfstages.runner.apply as m; print(m.__file__)")
+    imported = run(python, "-c", "import tfstages.ui.app, tfstages.runner.commands.apply as m; print(m.__file__)")
     assert Path(imported.strip()).is_relative_to(installed)

@@ -71,7 +71,7 @@ def test_a_crash_says_where_and_shows_no_value(one_stack):
             variables = self._settings.stages().roots[""].vars
             raise KeyError(variables)
 
-        screen.Operator.start = start
+        screen.Client.start = start
         main.main()
         """,
     )

@@ -2,22 +2,13 @@
 
 import json
 import subprocess
-from pathlib import Path
 
-import pytest
-
+from support.recorded import unpack
 from support.stack import data
 
-# Each file of a root module after a good run and a failed one, by the release that brought the format. Never redone.
-RECORDED = sorted((Path(__file__).parent / "recorded").glob("format-*.json"))
 
-
-@pytest.mark.parametrize("recorded", RECORDED, ids=lambda path: path.stem)
-def test_a_run_that_an_earlier_release_stored_is_shown_and_rolled_back(one_stack, recorded):
-    stack = one_stack
-    for name, content in json.loads(recorded.read_text()).items():
-        (stack.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (stack.root / name).write_text(content)
+def test_a_run_that_an_earlier_release_stored_is_shown_and_rolled_back(one_stack):
+    unpack("format-1", (stack := one_stack).root)
     history = stack.json("history")
     assert [(run["run"], run["outcome"], run["changed"]) for run in history] == [(2, "failed", 3), (1, "completed", 3)]
     for job in stack.store.jobs():
@@ -26,6 +17,27 @@ def test_a_run_that_an_earlier_release_stored_is_shown_and_rolled_back(one_stack
     assert "local-exec provisioner error" in stack.run("report").stdout
     assert stack.roll_back("--run") == {"app": "restored", "old": "recreated", "bad": "removed"}
     assert stack.inputs() == {"base": 1, "app": "1.0", "old": None}
+
+
+def test_a_rollback_that_an_earlier_release_began_is_finished(one_stack):
+    unpack("format-1-rolled-back", (stack := one_stack).root)
+    assert [(run["run"], run["outcome"]) for run in stack.json("history")] == [
+        (2, "partly rolled back"),
+        (1, "completed"),
+    ]
+    assert "app: terraform_data.new: removed" in stack.run("report", "2").stdout
+    assert stack.roll_back("--run") == {"a": "restored"}
+    for name in ("net", "app"):
+        (resource,) = json.loads((stack.root / name / "terraform.tfstate").read_text())["resources"]
+        assert resource["instances"][0]["attributes"]["input"]["value"] == 1
+
+
+def test_a_run_that_was_killed_under_an_earlier_release_is_recovered(one_stack):
+    unpack("format-1-interrupted", (stack := one_stack).root)
+    assert "tfstages recover" in stack.apply(code=3).stderr
+    assert "Its last step had finished" in stack.run("recover", "--yes").stdout
+    assert stack.roll_back() == {"early": "removed", "slow": "removed"}
+    assert stack.state() == {}
 
 
 def test_a_newer_format_is_refused_and_left_alone(one_stack):

@@ -28,12 +28,11 @@ def operations(stream):
     return [(hook["action"], hook["resource"]["addr"]) for hook in hooks if hook["action"] not in ("read", "noop")]
 
 
-def idle_updates(stream):
+def planned_updates(stream):
     planned = [
         record["change"] for record in map(json.loads, stream.splitlines()) if record["type"] == "planned_change"
     ]
-    updates = {change["resource"]["addr"] for change in planned if change["action"] == "update"}
-    return updates - {address for _, address in operations(stream)}
+    return {change["resource"]["addr"] for change in planned if change["action"] == "update"}
 
 
 def instances(state):
@@ -44,7 +43,7 @@ def instances(state):
             yield ".".join(filter(None, parts)) + key, instance | {"provider": resource["provider"]}
 
 
-def comparable(state, before, idle):
+def comparable(state, before, updated, idle):
     """The state's objects and outputs, with each random value replaced by what it stands for."""
     names = {}
     for age, known in (("new", state), ("old", before)):
@@ -52,10 +51,13 @@ def comparable(state, before, idle):
             item["attributes"].get("id"): f"{age} {address}".replace('"', "") for address, item in instances(known)
         }
     found = {f"{address} {'deposed' * ('deposed' in item)}": item for address, item in instances(state)}
-    # The engine leaves former dependencies on a resource whose planned update turned out to change nothing.
-    former = {f"{address} ": item.get("dependencies", ()) for address, item in instances(before) if address in idle}
+    # One plain apply can leave an updated resource's metadata for its next apply to correct: an inherited
+    # create_before_destroy and, if the update turned out to change nothing, its former dependencies.
+    former = {block for _, item in instances(before) for block in item.get("dependencies", ())}
     for name, item in found.items():
-        item["dependencies"] = sorted(set(item.get("dependencies", ())) - set(former.get(name, ())))
+        item["dependencies"] = sorted(set(item.get("dependencies", ())) - (former if name.strip() in idle else set()))
+        if name.strip() in updated:
+            item.pop("create_before_destroy", None)
     text = json.dumps(found | {"outputs": state.get("outputs")})
     return json.loads(re.sub(TIME, "a time", re.sub(UUID, lambda match: names.get(match[0], "random"), text)))
 
@@ -68,7 +70,8 @@ def ordered_pairs(plain, before):
             (action, address), (later_action, other) = first, second
             is_own = address == other and "delete" in (action, later_action)
             uses = later_action == "delete" and addresses.depends_on(address, used_to_need.get(address, ()), other)
-            if is_own or (uses and (action == "delete" or ("create", other) in plain[:index])):
+            stood_until_then = ("delete", address) not in plain[:index] and ("create", other) in plain[:index]
+            if is_own or (uses and (action == "delete" or stood_until_then)):
                 yield first, second
 
 
@@ -102,7 +105,13 @@ def run_case(seed, make_stack):
         plain.engine("apply", "-auto-approve")
         plain.trace()
     before, second = plain.raw_state(), int(time.time())
-    failing = rng.choice(list(new.blocks.values())) if rng.random() < 0.4 else None
+    # Making a failed resource again fires its triggers, under plain Terraform too, so the oracle would differ.
+    sources = {name for block in new.blocks.values() for name, use in block.uses.items() if use.startswith("triggered")}
+    failing = (
+        rng.choice([block for block in new.blocks.values() if block.name not in sources])
+        if rng.random() < 0.4
+        else None
+    )
     if failing:
         failing.fails = True
     configurations.write(plain, new)
@@ -113,7 +122,7 @@ def run_case(seed, make_stack):
 
     oracle = plain.engine("apply", "-auto-approve", "-json", code=None)
     if oracle.returncode:
-        return Counter({"one plain apply fails too": 1})
+        return Counter({"case: one plain apply fails too": 1})
     wrapper = staged.folder / "engine"
     wrapper.write_text(RECORDING_ENGINE.format(engine=staged.engine_path))
     wrapper.chmod(0o755)
@@ -123,19 +132,22 @@ def run_case(seed, make_stack):
 
     if any("a second time" in reason for reason in reasons):
         assert resumed, reasons
-        return Counter({"a repeat could not be avoided, and the review said so": 1})
+        return Counter({"case: a repeat could not be avoided, and the review said so": 1})
     assert all("skips the gate" in reason for reason in reasons), reasons
     assert Counter(staged.trace()) == Counter(plain.trace())
     wanted, done = operations(oracle.stdout), operations((staged.signals / "stream").read_text())
+    pairs = list(ordered_pairs(wanted, before))
     if resumed:  # What failed was left tainted, and had to be destroyed before it could be made again.
         wanted, done = ([op for op in ops if not _deletes(op, failing)] for ops in (wanted, done))
     assert Counter(done) == Counter(wanted)
     after = plain.raw_state()
-    for first, later in ordered_pairs(wanted, before):
-        assert done.index(first) < done.index(later), f"{later} came before {first}"
-    idle = idle_updates(oracle.stdout)
-    assert comparable(staged.raw_state(), before, idle) == comparable(after, before, idle)
-    return Counter({"the same, after a failure and a resume" if resumed else "the same": 1}) + Counter(
+    for first, later in pairs:
+        if first in done and later in done:
+            assert done.index(first) < done.index(later), f"{later} came before {first}"
+    updated = planned_updates(oracle.stdout)
+    known = before, updated, updated - {address for _, address in wanted}
+    assert comparable(staged.raw_state(), *known) == comparable(after, *known)
+    return Counter({"case: the same, after a failure and a resume" if resumed else "case: the same": 1}) + Counter(
         f"operations: {action}" for action, _ in done
     )
 

@@ -140,8 +140,9 @@ def run_case(seed, make_stack, postgres):
     assert len([event for event in stack.events(events.ReviewOpened) if not event.covered]) <= 1, context
     if outcomes.code == 3:
         assert final == after_run, context
+        assert outcomes or (not wider and "--allow-wider" in outcomes.message), context
         return Counter(
-            {"case: refused as wider reach" if not outcomes else "case: nothing could be undone": 1}
+            {"case: refused as out of scope" if not outcomes else "case: nothing could be undone": 1}
         ) + Counter(outcomes.values())
 
     in_scope = changed if scope == ["--run"] else [named] if scope == [full(named)] else []

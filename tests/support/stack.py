@@ -98,7 +98,7 @@ class Stack:
         self.root = folder / "repo" / "infra"
         self.signals = folder / "signals"
         self.engine_name = engine
-        self.engine_path = str(engine_path(engine))
+        self.engine_path = "/fake/terraform" if engine == "fake" else str(engine_path(engine))
         self.workspace = None
         self.settings = {}  # top-level keys of every stages file written
         for path in (self.root, self.signals, folder / "home"):

@@ -48,4 +48,4 @@ async def test_its_keys_steer_the_playing_and_nothing_else(lunch):
         await ui.press("0")
         await ui.shows("+ create a.b", "Playing")
     assert lunch.job.control.answer_to(1) is None
-    assert not lunch.job.cancel_requested
+    assert not lunch.job.control.cancel_requested

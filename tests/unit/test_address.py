@@ -1,42 +1,30 @@
 import fnmatch
 import json
-import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tfstages.model import address
 from tfstages.model.address import Address, Part
 
-NAMES = ["a", "ab", "a-b", "_1", "é", "module", "data"]
+NAMES = st.sampled_from(["a", "ab", "a-b", "_1", "é", "module", "data"])
 TEXT_KEYS = ["", "0", "a", "a.b", "*", "]", '"].b["', "\\", "a b", "\n", "é"]
+KEYS = st.none() | st.sampled_from(["0", "10", *(json.dumps(key, ensure_ascii=False) for key in TEXT_KEYS)])
+MODULES = st.builds(Part, NAMES.map("module.{}".format), KEYS)
+RESOURCES = st.builds(Part, st.builds("{}x_y.{}".format, st.sampled_from(["", "data.", "ephemeral."]), NAMES), KEYS)
+ADDRESSES = st.builds(lambda outer, last: Address((*outer, last)), st.lists(MODULES, max_size=3), RESOURCES | MODULES)
+SAMPLES = st.lists(ADDRESSES, min_size=1, max_size=8)
 
 
-def random_address(chance, *, module=False):
-    def key():
-        return chance.choice([None, None, "0", "10", json.dumps(chance.choice(TEXT_KEYS), ensure_ascii=False)])
-
-    parts = [Part(f"module.{chance.choice(NAMES)}", key()) for _ in range(chance.randint(module, 3))]
-    if not module:
-        parts.append(Part(f"{chance.choice(['', '', 'data.', 'ephemeral.'])}x_y.{chance.choice(NAMES)}", key()))
-    return Address(tuple(parts))
-
-
-@pytest.fixture(params=range(4))
-def chance(request):
-    return random.Random(request.param)
-
-
-@pytest.fixture
-def sample(chance):
-    return [random_address(chance, module=number % 3 == 0) for number in range(90)]
-
-
+@given(SAMPLES)
 def test_printing_and_parsing_undo_each_other(sample):
     for made in sample:
         assert address.parse(str(made)) == made
         assert not address.is_pattern(str(made))
 
 
+@given(SAMPLES)
 def test_what_is_around_an_address_covers_it(sample):
     for text in map(str, sample):
         around = address.enclosing(text)
@@ -46,8 +34,9 @@ def test_what_is_around_an_address_covers_it(sample):
         assert address.names(address.block_of(text), text)
 
 
+@given(SAMPLES)
 def test_covering_agrees_with_the_text_and_protection_is_never_narrower(sample):
-    texts = {outer for made in sample[:40] for outer in address.enclosing(str(made))}
+    texts = {outer for made in sample for outer in address.enclosing(str(made))}
     for target in texts:
         for text in texts:
             expected = text == target or text.startswith((f"{target}.", f"{target}["))
@@ -55,6 +44,7 @@ def test_covering_agrees_with_the_text_and_protection_is_never_narrower(sample):
             assert address.names(target, text) or not expected
 
 
+@given(SAMPLES, st.randoms())
 def test_a_pattern_names_the_outermost_block_that_a_glob_would(sample, chance):
     for made in sample:
         letters = list(address.block_of(str(made)))
@@ -63,7 +53,7 @@ def test_a_pattern_names_the_outermost_block_that_a_glob_would(sample, chance):
             letters[at : at + chance.randrange(6)] = "*"
         pattern = "".join(letters)
         assert address.names(pattern, str(made))
-        for text in map(str, sample[:20]):
+        for text in map(str, sample):
             blocks = [b for b in address.enclosing(address.block_of(text)) if fnmatch.fnmatchcase(b, pattern)]
             assert address.pattern_match(pattern, text) == next(iter(blocks), None)
 

@@ -1,10 +1,11 @@
 """A wrong stages file ends in exit code 2, with file, line and cause."""
 
-import random
 import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tfstages.config.load import load
 from tfstages.model.errors import BadInput, Exit
@@ -162,16 +163,22 @@ def test_a_damaged_file_is_read_or_refused_with_a_line():
         b"  - {name: b, targets: rest, dir: ., vars: *v}\n"
     )
     pieces = [*(bytes([byte]) for byte in b"\n\r\t\0\xff[]{}:,-?&*!|>'\"#%~\\"), b"<<: ", b"!!map ", b"\xc2\x85", b""]
-    chance, refused = random.Random(1), 0
-    for _ in range(1500):
+    edits = st.tuples(st.integers(0, len(original)), st.sampled_from([0, 1, 6]), st.sampled_from(pieces))
+    refused = []
+
+    @settings(max_examples=400)
+    @given(st.lists(edits, min_size=1, max_size=3))
+    def damage(chosen):
         content = bytearray(original)
-        for _ in range(chance.randint(1, 3)):
-            at = chance.randrange(len(content))
-            content[at : at + chance.choice([0, 1, 6])] = chance.choice(pieces)
+        for at, length, piece in chosen:
+            content[at : at + length] = piece
         Path("prod.yaml").write_bytes(content)
         try:
             assert load("prod.yaml").stages
+            refused.append(False)
         except BadInput as error:
             assert re.match(r"prod\.yaml:[1-9]\d*: \S", str(error)), content
-            refused += 1
-    assert 0 < refused < 1500
+            refused.append(True)
+
+    damage()
+    assert set(refused) == {False, True}

@@ -4,10 +4,9 @@ import contextlib
 
 import pytest
 
-from support import stack as stacks
 from support.engine_contract import Bench, EngineContract, actions
 from support.fake_engine import FakeEngines
-from support.stack import data, lifecycle, run_on_create, traced
+from support.stack import Stack, data, lifecycle, run_on_create, traced
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EVERYTHING, EngineError, quiet
 
@@ -15,10 +14,9 @@ HTTP = 'terraform {\n  backend "http" {\n    address = "http://state.invalid"\n 
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch):
-    monkeypatch.setattr(stacks, "engine_path", lambda name: "/fake/terraform")  # The real one installs an engine.
+def bench(tmp_path):
     engines = FakeEngines()
-    return Bench(engines, engines.find(None, {}, ""), stacks.Stack(tmp_path, "terraform"))
+    return Bench(engines, engines.find(None, {}, ""), Stack(tmp_path, "fake"))
 
 
 class TestFakeEngine(EngineContract):

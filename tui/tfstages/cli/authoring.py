@@ -34,6 +34,7 @@ def check(settings: Settings) -> int:
 
 
 def relative_dir(directory: str, file: str) -> str | None:
+    """Returns the `dir` that a stages file needs to reach a folder, or None if they are in the same one."""
     relative = os.path.relpath(os.path.realpath(directory), os.path.realpath(os.path.dirname(os.path.abspath(file))))
     return None if relative == "." else relative
 

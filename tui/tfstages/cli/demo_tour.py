@@ -43,6 +43,8 @@ def _engine() -> str:
 
 
 class Tour:
+    """The demo's temporary folder and engine, for as long as the `with` block lasts."""
+
     def __init__(self, settings: Settings, speed: float) -> None:
         self._ascii, self._speed = wants_ascii(settings), speed
         self._operators: list[Client] = []
@@ -76,6 +78,7 @@ class Tour:
                 self._made_by_engine.rmdir()
 
     def give(self, *, auto: bool) -> int:
+        """Shows each scene on the screen, by keys or hands-free, and returns the exit code."""
         example = self.example
         finished = self._scene(example.one_shot_file, script.ONE_SHOT, auto)
         if finished := finished and self._scene(example.stages_file, script.STAGED, auto):

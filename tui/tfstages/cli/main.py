@@ -61,7 +61,7 @@ def _run(settings: Settings) -> int:
 
 
 def _crash_report(error: Exception) -> str:
-    """Where it happened, and no values: an exception's own message can quote a secret."""
+    """Returns where an error happened, and not its message, which can quote a secret."""
     import traceback
 
     trace = "".join(traceback.format_tb(error.__traceback__))
@@ -69,6 +69,7 @@ def _crash_report(error: Exception) -> str:
 
 
 def main() -> None:
+    """Runs the command line, and exits with its code."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -15,7 +15,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 @dataclass
 class Settings:
-    """What may be given before or after the subcommand."""
+    """The options that may be given before or after the subcommand."""
 
     file: str = "stages.yaml"
     json: bool = False
@@ -23,12 +23,13 @@ class Settings:
     ascii: bool = False
 
     def stages(self) -> "StagesFile":
+        """Reads the stages file."""
         from tfstages.config.load import load
 
         return load(self.file)
 
     def store(self) -> "Store":
-        """Needs no valid stages file: a live run must stay reachable while its file is being edited."""
+        """Opens the records. That needs no valid stages file, so a live run can be reached during an edit."""
         from tfstages.store.layout import Store
 
         return Store(self.file)
@@ -43,6 +44,8 @@ def _setting(*names: str, **details: Any) -> Decorator:
 
 
 def combined(*decorators: Decorator) -> Decorator:
+    """Returns one decorator that applies these, with the options in the order given."""
+
     def apply(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -62,6 +65,7 @@ def _complete_stage(context: click.Context, parameter: click.Parameter, typed: s
 
 
 def complete_address(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Returns the last run's addresses that start with what was typed, for the shell."""
     from tfstages.model.errors import Stop
     from tfstages.render.board import Board
     from tfstages.store.layout import events_of
@@ -74,6 +78,7 @@ def complete_address(context: click.Context, parameter: click.Parameter, typed: 
 
 
 def stage_option(*names: str, help: str) -> Decorator:
+    """Returns an option that takes a stage's name, which the shell can complete."""
     return click.option(*names, metavar="NAME", shell_complete=_complete_stage, help=help)
 
 

@@ -18,10 +18,13 @@ _COLOURS = {
 
 
 class Output:
+    """Writes text with no control characters, in colour only at a terminal."""
+
     def __init__(self) -> None:
         self._status = ""
 
     def lines(self, lines: Iterable[Line], *, err: bool = False) -> None:
+        """Prints lines in their tones."""
         self.status("")
         plain = bool(os.environ.get("NO_COLOR"))
         for text, tone in lines:
@@ -33,18 +36,21 @@ class Output:
             click.echo(shown, err=err)
 
     def result(self, text: str, tone: str = "plain") -> None:
+        """Prints a result on stdout."""
         self.lines([Line(text, tone)])
 
     def note(self, text: str, tone: str = "plain") -> None:
+        """Prints a remark on stderr."""
         self.lines([Line(text, tone)], err=True)
 
     def json(self, value: object, *, indent: int = 0) -> None:
+        """Prints a value as JSON on stdout, on one line unless it is indented."""
         self.status("")
         encoded = msgspec.json.encode(value)
         click.echo(msgspec.json.format(encoded, indent=indent) if indent else encoded)
 
     def status(self, text: str) -> None:
-        """One line that is written over, on a terminal only."""
+        """Shows one line that the next overwrites, at a terminal only."""
         if text != self._status and sys.stderr.isatty():
             self._status = text
             click.echo(

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def _store(settings: Settings) -> "Store":
-    """With no records to go by, a missing or wrong stages file is worth saying."""
+    """Opens the records. If there are none, it also reports a missing or wrong stages file."""
     store = settings.store()
     if not store.job_ids():
         settings.stages()
@@ -21,6 +21,7 @@ def _store(settings: Settings) -> "Store":
 
 
 def jobs_of(store: "Store", run: int | None) -> list["StoredJob"]:
+    """Returns the jobs of the run with this number, or of the current run if there is no number."""
     from tfstages.model.errors import BadInput
 
     if run is None:

@@ -11,20 +11,24 @@ from tfstages.model.errors import BadInput
 
 
 def has_terminal() -> bool:
+    """Whether input, output and errors all go to a terminal."""
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
 def require_terminal() -> None:
+    """Raises BadInput unless the screen has a terminal to draw on."""
     if not has_terminal():
         raise BadInput("The screen needs a terminal. Without one, use a command: see `tfstages --help`.")
 
 
 def wants_ascii(settings: Settings) -> bool:
+    """Whether to draw with ASCII only, because of the flag, the terminal or the locale."""
     is_bare = os.environ.get("TERM", "").startswith(("linux", "vt"))
     return settings.ascii or is_bare or not sys.stderr.encoding.lower().startswith("utf")
 
 
 def open_screen(settings: Settings) -> int:
+    """Shows the live screen until the operator leaves, and returns the exit code."""
     gc.disable()  # until the first frame: starting up makes many objects and no garbage
     operator = Client(settings.file)
     live = operator.store.live_job()

@@ -26,7 +26,7 @@ _SETTLED = {"done": "good", "destroyed": "good", "rolled back": "good", "failed"
 
 
 class Interrupts:
-    """Ctrl-C and SIGTERM ask for one graceful cancel, however often they come. Set up before the job starts."""
+    """Counts Ctrl-C and SIGTERM, which ask for one graceful cancel. Make it before the job starts."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -38,6 +38,8 @@ class Interrupts:
 
 
 class Watch:
+    """Prints a job's events as they come: as JSON Lines with `stream`, and otherwise as text."""
+
     def __init__(
         self, job: StoredJob, *, stream: bool = False, results: bool = True, logs_are_results: bool = False
     ) -> None:
@@ -49,6 +51,7 @@ class Watch:
         self._asking: int | None = None
 
     def run(self, interrupts: Interrupts | None = None, *, answers: bool = False) -> int:
+        """Follows the job to its end, and returns its exit code. With `answers`, it asks reviews at the terminal."""
         tail, seen = Tail(self._job.journal), 0
         while True:
             alive = self._job.control.is_alive()
@@ -89,7 +92,7 @@ class Watch:
         )
 
     def _ask(self, review: Review) -> None:
-        """Never blocks for long: another terminal may answer first."""
+        """Asks for a review's answer. It never blocks for long, since another terminal may answer first."""
         if self._asking != review.id:
             self._asking = review.id
             output.status("")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 
 def private_dir(path: Path) -> Path:
+    """Makes a folder, and any missing parent, that only its owner can enter. Returns its path."""
     if not path.is_dir():
         private_dir(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
@@ -13,11 +14,12 @@ def private_dir(path: Path) -> Path:
 
 
 def open_private(path: Path, flags: int = os.O_WRONLY) -> int:
+    """Opens a file, creating it with mode 0600 if need be, and returns its descriptor."""
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
 def write_private(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Readers see the old content or the new, never a part."""
+    """Writes a file with mode 0600. Readers see the old content or the new, never a part."""
     partial = private_dir(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
     try:
         with open(open_private(partial), "wb") as file:
@@ -31,7 +33,7 @@ def write_private(path: Path, content: bytes, *, durable: bool = True) -> None:
 
 
 def try_lock(path: Path) -> int | None:
-    """A descriptor that holds the lock until every copy of it is closed, or None if the lock is taken."""
+    """Returns a descriptor that holds a lock until every copy of it is closed, or None if the lock is taken."""
     private_dir(path.parent)
     descriptor = open_private(path, os.O_RDWR)
     try:
@@ -43,6 +45,7 @@ def try_lock(path: Path) -> int | None:
 
 
 def is_locked(path: Path) -> bool:
+    """Whether some process holds the lock on a file."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

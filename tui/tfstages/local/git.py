@@ -8,6 +8,8 @@ SYMLINK = 0o120000
 
 
 class Entry(NamedTuple):
+    """A file in a commit."""
+
     mode: int
     blob: str
 
@@ -30,25 +32,30 @@ def _text(folder: Path, *arguments: str) -> str:
 
 
 def resolve(folder: Path, revision: str) -> str | None:
+    """Returns the commit that a revision names, or None if git knows none."""
     return (
         _text(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}").strip() or None
     )
 
 
 def head(folder: Path) -> str | None:
+    """Returns the commit that is checked out, or None outside a repository."""
     return resolve(folder, "HEAD")
 
 
 def top_level(folder: Path) -> Path | None:
+    """Returns the top folder of the repository, or None outside one."""
     found = _text(folder, "rev-parse", "--show-toplevel").rstrip("\n")
     return Path(found) if found else None
 
 
 def commits_touching(top: Path, paths: list[str], most: int) -> list[str]:
+    """Returns the latest commits on the current branch that changed any of these paths."""
     return _text(top, "rev-list", "--first-parent", f"--max-count={most}", "HEAD", "--", *paths).split()
 
 
 def tree(top: Path, commit: str) -> dict[str, Entry]:
+    """Returns every file in a commit, by path."""
     entries = {}
     for record in filter(None, _text(top, "ls-tree", "-r", "-z", commit).split("\0")):
         facts, _, path = record.partition("\t")
@@ -59,7 +66,7 @@ def tree(top: Path, commit: str) -> dict[str, Entry]:
 
 
 def unignored(top: Path) -> tuple[set[str], set[str]]:
-    """The working tree's tracked files, and its untracked ones."""
+    """Returns the working tree's tracked files, and its untracked ones that are not ignored."""
     tracked, others = (
         set(_text(top, "ls-files", "-z", *flags).split("\0")) for flags in ((), ("-o", "--exclude-standard"))
     )
@@ -67,6 +74,7 @@ def unignored(top: Path) -> tuple[set[str], set[str]]:
 
 
 def contents(top: Path, blobs: list[str]) -> list[bytes]:
+    """Returns the content of each of these git objects."""
     output = _git(top, "cat-file", "--batch", given="".join(f"{blob}\n" for blob in blobs).encode()) or b""
     found, position = [], 0
     for _ in blobs:

@@ -9,6 +9,8 @@ _PART = re.compile(r'([^\W\d][\w-]*)(?:\[\s*(?:0*([0-9]{1,18})|("(?:[^"\\]|\\.)*
 
 
 class Part(NamedTuple):
+    """One module call or resource in an address, with its instance key if it has one."""
+
     name: str
     key: str | None = None  # 0, or "a" with its quotes
 
@@ -17,7 +19,7 @@ class Part(NamedTuple):
 
 
 class Address(NamedTuple):
-    """Module calls, each named `module.x`, then at most one resource, named `type.x` or `data.type.x`."""
+    """A parsed address: module calls, then at most one resource, data source or action."""
 
     parts: tuple[Part, ...]
 
@@ -26,20 +28,23 @@ class Address(NamedTuple):
 
     @property
     def is_module(self) -> bool:
+        """Whether it ends in a module call."""
         return self.parts[-1].name.startswith("module.")
 
     @property
     def is_data(self) -> bool:
+        """Whether it ends in a data source."""
         return self.parts[-1].name.startswith("data.")
 
     @property
     def is_keyed(self) -> bool:
+        """Whether any part has an instance key."""
         return any(part.key is not None for part in self.parts)
 
 
 @lru_cache(maxsize=1 << 17)
 def parse(text: str) -> Address:
-    """Raises ValueError for anything the engine would not take as a target."""
+    """Returns an address in parts. Raises ValueError for anything that the engine would not take as a target."""
     words: list[Part] = []
     position = 0
     while position < len(text):
@@ -62,6 +67,7 @@ def parse(text: str) -> Address:
 
 
 def is_address(text: str) -> bool:
+    """Whether `parse` accepts this text."""
     try:
         parse(text)
     except ValueError:
@@ -70,7 +76,7 @@ def is_address(text: str) -> bool:
 
 
 def covers(target: str, address: str) -> bool:
-    """As the engine sees it: only a target's last part may leave its key out."""
+    """Whether a `-target` selects an address. As in the engine, only its last part may leave the key out."""
     outer, inner = parse(target).parts, parse(address).parts
     last = len(outer) - 1
     if last >= len(inner) or outer[:last] != inner[:last]:
@@ -79,23 +85,24 @@ def covers(target: str, address: str) -> bool:
 
 
 def covered(targets: Iterable[str], address: str) -> bool:
+    """Whether any of these targets selects an address."""
     return any(covers(target, address) for target in targets)
 
 
 @lru_cache(maxsize=1 << 17)
 def block_of(address: str) -> str:
-    """The configuration block behind an address: every key dropped."""
+    """Returns the configuration block behind an address, which is the address without any key."""
     return ".".join(part.name for part in parse(address).parts)
 
 
 def resource_of(address: str) -> str:
-    """The whole resource an instance belongs to: only the last key dropped."""
+    """Returns the whole resource that an instance belongs to, which is the address without its last key."""
     *modules, last = parse(address).parts
     return str(Address((*modules, Part(last.name))))
 
 
 def enclosing(address: str) -> list[str]:
-    """The modules around an address, outermost first, and then the address itself."""
+    """Returns the modules around an address, outermost first, and then the address itself."""
     parts = parse(address).parts
     return [str(Address(parts[:end])) for end in range(1, len(parts) + 1)]
 
@@ -108,6 +115,7 @@ def depends_on(address: str, dependencies: Iterable[str], other: str) -> bool:
 
 
 def is_pattern(text: str) -> bool:
+    """Whether a target has a `*` outside its quoted keys."""
     return "*" in re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
 
 
@@ -119,7 +127,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 def pattern_match(pattern: str, address: str) -> str | None:
-    """The outermost whole module or resource, at or around `address`, that `pattern` names."""
+    """Returns the outermost whole module or resource, at or around `address`, that `pattern` names."""
     return next((block for block in enclosing(block_of(address)) if _pattern(pattern).fullmatch(block)), None)
 
 
@@ -134,7 +142,7 @@ def names(entry: str, address: str) -> bool:
 
 
 def sort_key(address: str) -> tuple[tuple[str, int, str], ...]:
-    """Orders `[2]` before `[10]`."""
+    """Returns a key that sorts `[2]` before `[10]`."""
     return tuple(
         (name, int(key), "") if key and key.isdigit() else (name, -1, key or "") for name, key in parse(address).parts
     )

@@ -4,6 +4,8 @@ from enum import IntEnum
 
 
 class Exit(IntEnum):
+    """The exit codes of every command."""
+
     DONE = 0
     FAILED = 1
     USAGE = 2
@@ -19,18 +21,24 @@ class Stop(Exception):
 
 
 class Failed(Stop):
+    """Something went wrong, and changes may have been made."""
+
     code = Exit.FAILED
 
 
 class BadInput(Stop):
+    """The command line or the stages file is wrong."""
+
     code = Exit.USAGE
 
 
 class Refused(Stop):
-    """The refused step changed nothing."""
+    """A check or a person said no, and the refused step changed nothing."""
 
     code = Exit.REFUSED
 
 
 class Cancelled(Stop):
+    """The operator cancelled the job."""
+
     code = Exit.CANCELLED

@@ -10,12 +10,16 @@ from tfstages.model.text import Identifier
 
 
 class Query(Struct, frozen=True):
+    """What the screen asks about the state: the inventory, the outputs, or one resource."""
+
     about: Literal["inventory", "outputs", "resource"]
     root: str = ""
     address: str = ""
 
 
 class Findings(Struct):
+    """The answer to a query."""
+
     events: list[Event] = []  # connections, inventories and problems, as a job would journal them
     values: list[Attribute] = []  # a resource's attributes, or the outputs
     dependencies: list[Identifier] | None = None  # None where they could not be found out

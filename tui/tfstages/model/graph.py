@@ -15,8 +15,10 @@ def _is_resource(node: str) -> bool:
 
 
 class Graph:
+    """Which blocks depend on which. It knows nothing of instances."""
+
     def __init__(self, nodes: Iterable[str], edges: Iterable[tuple[str, str]]) -> None:
-        """An edge runs from a node to something it depends on."""
+        """Takes edges that run from a node to something that it depends on."""
         self._needs: dict[str, set[str]] = {node: set() for node in nodes}
         self._needed_by: dict[str, set[str]] = {}
         for node, needed in edges:
@@ -27,15 +29,19 @@ class Graph:
         self.modules = {node for node in self._needs if addresses.is_address(node) and addresses.parse(node).is_module}
 
     def dependencies(self, blocks: Iterable[str]) -> set[str]:
+        """Returns every resource block that these depend on, directly or not."""
         return self._reach(blocks, self._needs) & self.resources
 
     def dependents(self, blocks: Iterable[str]) -> set[str]:
+        """Returns every resource block that depends on these, directly or not."""
         return self._reach(blocks, self._needed_by) & self.resources
 
     def provider_sources(self) -> set[str]:
+        """Returns the resource blocks that some provider's configuration depends on."""
         return self.dependencies(node for node in self._needs if "provider[" in node and not node.endswith("(close)"))
 
     def under(self, targets: Iterable[str]) -> set[str]:
+        """Returns the resource blocks that these targets name, or that are in the modules that they name."""
         blocks = set(map(addresses.block_of, targets))
         return {resource for resource in self.resources if blocks.intersection(addresses.enclosing(resource))}
 

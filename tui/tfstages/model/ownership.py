@@ -7,13 +7,15 @@ from tfstages.model.stages import Stage, Target
 
 
 def expand(target: Target, blocks: Iterable[str]) -> list[str]:
-    """A pattern becomes the whole modules and resources that it matches."""
+    """Returns what a target names: itself, or for a pattern the whole modules and resources that it matches."""
     if not addresses.is_pattern(target.text):
         return [target.text]
     return sorted({match for block in blocks if (match := addresses.pattern_match(target.text, block))})
 
 
 class Ownership:
+    """Maps one root's addresses to its stages. Patterns are matched against `blocks`."""
+
     def __init__(self, stages: list[Stage], blocks: Iterable[str]) -> None:
         known = list(blocks)
         self.stages = stages
@@ -28,16 +30,17 @@ class Ownership:
                 self._first_use.setdefault(target, index)
 
     def named_owner(self, address: str) -> str | None:
-        """The owner by an explicit target; `rest` does not count."""
+        """Returns the first stage whose targets cover an address. `rest` does not count."""
         covering = [form for outer in addresses.enclosing(address) for form in (outer, addresses.resource_of(outer))]
         indexes = [self._first_use[target] for target in covering if target in self._first_use]
         return self.stages[min(indexes)].name if indexes else None
 
     def owner(self, address: str) -> str | None:
+        """Returns the stage that an address belongs to, which may be `rest`, or None if it is in no stage."""
         return self.named_owner(address) or self.rest
 
     def first_to_touch(self, block: str) -> str | None:
-        """The first stage that targets any instance of a block."""
+        """Returns the first stage that targets any instance of a block."""
         around = set(addresses.enclosing(block))
         return next(
             (name for name, targets in self.targets.items() if around.intersection(map(addresses.block_of, targets))),

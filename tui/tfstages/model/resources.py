@@ -13,6 +13,8 @@ DESTRUCTIVE = ("delete", "replace")
 
 
 class ResourceChange(Struct, frozen=True):
+    """What a plan does to one object, output or action, with its values before and after."""
+
     address: str
     action: Action
     before: Any = None
@@ -36,21 +38,27 @@ class ResourceChange(Struct, frozen=True):
 
     @property
     def key(self) -> tuple[str, str | None]:
+        """What tells it from every other change in its plan."""
         return self.address, self.deposed
 
     @property
     def has_secret_id(self) -> bool:
+        """Whether its `id` is sensitive."""
         return values.child(self.after_sensitive, "id") is True
 
     def secrets(self) -> Iterator[Any]:
+        """Returns its sensitive values, old and new."""
         yield from values.marked(self.before, self.before_sensitive)
         yield from values.marked(self.after, self.after_sensitive)
 
     def differences(self) -> Iterator[values.Difference]:
+        """Returns each value that changes or becomes unknown."""
         return values.differences(self.before, self.after, self.unknown, (self.before_sensitive, self.after_sensitive))
 
 
 class StateObject(Struct, frozen=True):
+    """One object in the state. A resource instance has one current object, and may have deposed ones."""
+
     address: str
     digest: str  # of its attributes
     id: str | None = None
@@ -62,6 +70,8 @@ class StateObject(Struct, frozen=True):
 
 
 class State(Struct, frozen=True):
+    """A state as the engine wrote it (`raw`), and what tfstages reads from it."""
+
     lineage: str = ""
     serial: int = 0
     objects: tuple[StateObject, ...] = ()
@@ -71,6 +81,6 @@ class State(Struct, frozen=True):
     raw: bytes = b""
 
     def targets_for(self, instances: set[str]) -> tuple[str, ...]:
-        """Whole resources where that means the same: thousands of instance targets cost the engine many seconds."""
+        """Returns targets for these instances: whole resources where possible, since instances are slow."""
         others = {resource_of(item.address) for item in self.objects if item.address not in instances}
         return tuple(sorted({name if resource_of(name) in others else resource_of(name) for name in instances}))

@@ -21,15 +21,19 @@ _AS_GO_ENCODES = {ord(character): f"\\u{ord(character):04x}" for character in "<
 
 
 def without_password(address: str) -> str:
+    """Returns a URL or a connection string with any password taken out."""
     return _PASSWORD_IN_ADDRESS.sub(lambda match: "://" if match[1] else "", address)
 
 
 class Secrets:
+    """The values that are known to be secret so far."""
+
     def __init__(self) -> None:
         self._values: set[str] = set()
         self._spellings: set[str] = set()
 
     def learn(self, value: Any) -> None:
+        """Adds every string and number inside a value."""
         for leaf in leaves(value):
             if not isinstance(leaf, bool) and (text := str(leaf)) and text not in self._values:
                 self._values.add(text)
@@ -37,7 +41,7 @@ class Secrets:
                     self._spellings |= _spellings(text)
 
     def learn_credentials(self, settings: dict[str, Any]) -> None:
-        """For backend settings and environment variables, which the engine never marks."""
+        """Adds the credentials among backend settings or environment variables, going by name."""
         for name, value in settings.items():
             if _CREDENTIAL_NAME.search(name):
                 self.learn(value)
@@ -45,10 +49,11 @@ class Secrets:
                 self.learn([in_url or setting.strip("'") for in_url, setting in _PASSWORD_IN_ADDRESS.findall(value)])
 
     def is_secret(self, value: Any) -> bool:
+        """Whether a value, or anything inside it, equals a known secret."""
         return any(not isinstance(leaf, bool) and str(leaf) in self._values for leaf in leaves(value))
 
     def scrub(self, text: str) -> str:
-        """Text fit to store and show: no control characters, no known secret."""
+        """Returns text that is fit to store and show: no control characters, and no known secret."""
         if not self._spellings:
             return clean(text)
         # Tabs are expanded last, since their width depends on where a secret starts.
@@ -56,7 +61,7 @@ class Secrets:
 
 
 def _masked(text: str, spellings: set[str]) -> str:
-    """Unlike `replace`, this leaves no tail of a secret that starts inside another."""
+    """Masks every secret in some text. Unlike `replace`, it leaves no tail of one that starts inside another."""
     pieces: list[str] = []
     masked_to = 0
     for start, end in sorted(span for secret in spellings if secret in text for span in _spans(secret, text)):
@@ -73,7 +78,7 @@ def _spans(secret: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """Output is logged line by line, and often quoted or encoded on the way."""
+    """Returns the forms in which a secret can turn up: line by line, quoted or encoded."""
     raw = secret.encode(errors="replace")
     in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
     forms = {

@@ -10,6 +10,8 @@ from tfstages.model.text import did_you_mean
 
 
 class Target(Struct, frozen=True):
+    """An entry of `targets` or `protect`, and the line that it is on."""
+
     text: str  # an address or a `*` pattern
     line: int = 0
 
@@ -23,6 +25,8 @@ class ShellCommand(Struct, frozen=True):
 
 
 class Retry(Struct, frozen=True):
+    """How often to try a stage, how long to wait between attempts, and on which errors."""
+
     attempts: int = 3
     delay: float = 10.0
     when: tuple[str, ...] = ()
@@ -41,6 +45,8 @@ class Root(Struct, frozen=True):
 
 
 class Stage(Struct, frozen=True):
+    """One stage of the file."""
+
     name: str
     targets: tuple[Target, ...]  # empty only for `rest`
     root: str = ""  # a Root's label
@@ -54,10 +60,13 @@ class Stage(Struct, frozen=True):
 
     @property
     def is_rest(self) -> bool:
+        """Whether it takes everything that no earlier stage targets."""
         return not self.targets
 
 
 class StagesFile(Struct, frozen=True):
+    """A stages file's settings, roots and stages."""
+
     path: str  # absolute
     shown_as: str  # as the operator typed it
     roots: dict[str, Root]  # those that a stage uses, by label
@@ -72,15 +81,18 @@ class StagesFile(Struct, frozen=True):
     checkpoint_limit: int = 200 * 1024 * 1024
 
     def stage(self, name: str) -> Stage:
+        """Returns the stage with this name. Raises BadInput if there is none."""
         return self.stages[self.position(name)]
 
     def position(self, name: str) -> int:
+        """Returns a stage's index in the file. Raises BadInput if there is no such stage."""
         known = [stage.name for stage in self.stages]
         if name not in known:
             raise BadInput(f"{self.shown_as} has no stage named {name}.{did_you_mean(name, known)}")
         return known.index(name)
 
     def stages_of(self, root: str) -> list[Stage]:
+        """Returns the stages of one root, in order."""
         return [stage for stage in self.stages if stage.root == root]
 
     def protects(self, *names: str | None) -> bool:
@@ -88,4 +100,5 @@ class StagesFile(Struct, frozen=True):
         return any(addresses.names(entry.text, name) for entry in self.protect for name in names if name)
 
     def at(self, line: int) -> str:
+        """Returns `file:line`, to begin a message with."""
         return f"{self.shown_as}:{line}"

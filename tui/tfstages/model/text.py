@@ -14,32 +14,35 @@ _UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL_OR_BIDI}")
 
 
 def without_controls(text: str) -> str:
-    """Drop whatever a terminal would act on instead of showing. Newlines and tabs stay."""
+    """Returns text without whatever a terminal would act on instead of showing. Newlines and tabs stay."""
     return _UNSAFE.sub("", text)
 
 
 def clean(text: str) -> str:
-    """Fit to show: tabs become spaces too."""
+    """Returns text that is fit to show: no control characters, and spaces for tabs."""
     return without_controls(text).expandtabs(4)
 
 
 def did_you_mean(word: str, known: Iterable[str], closeness: float = 0.6) -> str:
-    """A sentence to append, or nothing if no known word is close."""
+    """Returns a sentence that suggests the closest known word, or nothing if none is close."""
     close = difflib.get_close_matches(word, sorted(known), n=1, cutoff=closeness)
     return f" Did you mean {close[0]}?" if close else ""
 
 
 def count(number: int, noun: str) -> str:
+    """Returns a number with its noun, such as `1 stage` or `2 stages`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
+    """Returns names with commas between them, and a count of those beyond the first `most`."""
     ordered = list(dict.fromkeys(names))
     more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
     return ", ".join(ordered[:most]) + more
 
 
 def duration(seconds: float) -> str:
+    """Returns a time span such as `45s`, `2m05s` or `1h30m`."""
     minutes, rest = divmod(max(0, int(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:

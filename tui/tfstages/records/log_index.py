@@ -18,6 +18,8 @@ _LINES_PER_SEARCH_BLOCK = 1024
 
 
 class LogIndex:
+    """Numbers the log lines of some journals, and finds them by stage, resource or text."""
+
     def __init__(self) -> None:
         self._offsets = array("Q")
         self._sizes = array("I")
@@ -32,6 +34,7 @@ class LogIndex:
         return len(self._offsets)
 
     def add(self, file: Path, offset: int, size: int, line: Log) -> None:
+        """Notes where in its journal a line is."""
         number = len(self._offsets)
         if not self._files or self._files[-1] is not file:
             self._files.append(file)
@@ -63,6 +66,7 @@ class LogIndex:
         return array("I", sorted(chain.from_iterable(inside)))
 
     def read(self, numbers: Iterable[int]) -> Iterator[Log]:
+        """Reads these lines from their journals."""
         descriptors: dict[Path, int] = {}
         try:
             for number in numbers:
@@ -79,7 +83,7 @@ class LogIndex:
                 os.close(descriptor)
 
     def search(self, text: str, numbers: Iterable[int]) -> int | None:
-        """The first of these lines that has the text, in any case."""
+        """Returns the first of these lines that has the text, in upper or lower case."""
         text = text.lower()
         encoded = msgspec.json.encode(text)[1:-1].decode()
         block, worth_reading = -1, False

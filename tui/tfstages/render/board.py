@@ -13,6 +13,8 @@ from tfstages.model.run import Key
 
 
 class Row(Struct):
+    """One resource, as the screen and reports show it."""
+
     root: str
     address: str
     stage: str | None = None
@@ -27,6 +29,8 @@ class Row(Struct):
 
 
 class StageRow(Struct):
+    """One stage, as the screen and reports show it."""
+
     name: str
     description: str = ""
     status: StageStatus = "pending"
@@ -117,6 +121,7 @@ class Board(Ledger):
                 self._stop_stages(event)
 
     def list_stages(self, stages: Iterable[events.StageInfo]) -> None:
+        """Sets which stages there are, keeping the status of those that are known already."""
         self.stages = {
             info.name: self.stages.get(info.name) or StageRow(info.name, info.description) for info in stages
         }
@@ -167,7 +172,7 @@ class Board(Ledger):
         stage.status, stage.note = status, note
 
     def _drop_plans(self, stage: str) -> None:
-        """A stage that is done has nothing left of what was once planned for it."""
+        """Clears what was once planned for a stage, now that it is done."""
         for key, row in list(self.rows.items()):
             if row.stage == stage and row.status in ("planned", "skipped", "failed"):
                 if row.in_state:

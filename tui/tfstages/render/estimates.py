@@ -9,8 +9,10 @@ _Work = tuple[str, str, str]  # root, address, action
 
 
 class Estimates:
+    """Typical durations, from past jobs: give each job's events in their order, and later jobs first."""
+
     def __init__(self, history: Iterable[events.Event] = ()) -> None:
-        """Each job's events in their order, and later jobs first."""
+        """Learns from the steps in these events."""
         self._steps: dict[str | None, list[tuple[frozenset[_Work], float]]] = {}
         self._resources: dict[_Work, list[float]] = {}
         step: events.StepStarted | None = None
@@ -27,11 +29,12 @@ class Estimates:
                 self._steps.setdefault(step.stage, []).append((_work_of(step), event.at - step.at))
 
     def resource(self, root: str, address: str, action: str) -> float | None:
+        """Returns the median time that this change to a resource took, if it was ever made."""
         taken = self._resources.get((root, address, action))
         return median(taken) if taken else None
 
     def step(self, step: events.StepStarted) -> float | None:
-        """From steps that did the same, or else from its slowest resource: making a cluster is not retagging it."""
+        """Returns a step's likely duration, from steps that did the same, or else from its slowest resource."""
         work = _work_of(step)
         if same := [seconds for done, seconds in self._steps.get(step.stage, ()) if done == work]:
             return median(same)

@@ -9,6 +9,8 @@ from tfstages.render.board import Board, Row
 
 
 class Item(NamedTuple):
+    """One line of the resource list."""
+
     kind: Literal["stage", "module", "resource"]
     stage: str | None  # None for what is in no stage
     root: str = ""
@@ -16,7 +18,7 @@ class Item(NamedTuple):
 
     @property
     def parents(self) -> list["Item"]:
-        """Outermost first."""
+        """The headings above it, outermost first."""
         if self.kind == "stage":
             return []
         module = module_of(self.address) if self.kind == "resource" else ""
@@ -24,6 +26,7 @@ class Item(NamedTuple):
 
 
 def module_of(address: str) -> str:
+    """Returns the module instance that a resource is in, or an empty string for the root module."""
     return ".".join(map(str, addresses.parse(address).parts[:-1])) if address.startswith("module.") else ""
 
 
@@ -35,6 +38,8 @@ def _place(address: str) -> tuple[str, str, str]:
 
 
 class Outline:
+    """A board's resources, grouped by stage and module."""
+
     def __init__(self, board: Board) -> None:
         self.groups: dict[Item, list[tuple[Item, Row]]] = {}  # each heading's own resources
         by_stage: dict[str | None, list[Row]] = {name: [] for name in board.stages}
@@ -49,12 +54,13 @@ class Outline:
                 members.append((Item("resource", stage, row.root, row.address), row))
 
     def under(self, heading: Item) -> list[Row]:
+        """Returns the resources under a heading."""
         whole_stage = heading.kind == "stage"
         groups = [group for group in self.groups if group.stage == heading.stage] if whole_stage else [heading]
         return [row for group in groups for _, row in self.groups.get(group, ())]
 
     def items(self, words: str = "", folded: Container[Item] = ()) -> list[Item]:
-        """With words: every resource that has them all, folded or not, under its headings."""
+        """Returns the lines to show. Given words, those are the resources that have them all, folded or not."""
         wanted = words.lower().split()
         shown: list[Item] = []
         for heading, members in self.groups.items():

@@ -18,10 +18,12 @@ INTERRUPTED = "The runner is gone without having finished. Run `tfstages recover
 
 
 def clock(at: float) -> str:
+    """Returns a moment as local date and time."""
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
 def outcome(board: Board, live: bool) -> str:
+    """Returns how the run stands, in a word or two. `live` says whether its runner is running."""
     if board.job is None:
         return "never run"
     if board.unfinished and live:
@@ -44,11 +46,13 @@ def outcome(board: Board, live: bool) -> str:
 
 
 def where(connection: events.Connected) -> str:
+    """Returns a root's folder, backend, workspace and engine on one line."""
     engine = f"{connection.engine} {connection.version}"
     return f"{connection.dir} · backend {connection.backend} · workspace {connection.workspace} · {engine}"
 
 
 def elapsed(item: Row | StageRow, now: float) -> float | None:
+    """Returns the seconds that a resource or stage has taken, or None if it has not started."""
     return None if item.started is None else round((item.ended or now) - item.started, 1)
 
 
@@ -62,6 +66,7 @@ def _sorted_rows(board: Board) -> list[Row]:
 
 
 def heading(board: Board, live: bool) -> dict[str, Any]:
+    """Returns the facts that `history --json` prints for a run."""
     run = board.run
     first = run.first_job if run else board.job
     busy = run.busy_seconds if run else 0.0
@@ -83,7 +88,7 @@ def heading(board: Board, live: bool) -> dict[str, Any]:
 
 
 def document(board: Board, live: bool) -> dict[str, Any]:
-    """What `status --json` and `report --json` print."""
+    """Returns what `status --json` and `report --json` print."""
     now, changes = _now(board, live), board.run.changes if board.run else {}
     plain: dict[str, Any] = msgspec.to_builtins(
         heading(board, live)
@@ -113,6 +118,7 @@ def document(board: Board, live: bool) -> dict[str, Any]:
 
 
 def history_line(board: Board, live: bool) -> str:
+    """Returns a run's line in `history`."""
     facts = heading(board, live)
     return (
         f"{facts['run']:>3}  {clock(facts['started'])[:-3]}  {facts['user']:<10.10} {(facts['commit'] or '-')[:7]:<7}  "
@@ -123,6 +129,7 @@ def history_line(board: Board, live: bool) -> str:
 
 
 def status_lines(board: Board, live: bool) -> Iterator[Line]:
+    """Returns what `status` prints."""
     for trouble in board.faults:
         yield from (Line(text, "error") for text in trouble.text.splitlines())
     facts, now = heading(board, live), _now(board, live)
@@ -152,7 +159,7 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
 
 
 def _code(text: str) -> str:
-    """Inline code that a table cell, and the text's own backticks, cannot break out of."""
+    """Returns text as inline code that neither a table cell's `|` nor its own backticks can break out of."""
     fence = "`" * (max(map(len, "".join(c if c == "`" else " " for c in text).split()), default=0) + 1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{' '.join(text.splitlines()).replace('|', chr(92) + '|')}{padding}{fence}" if text else ""
@@ -163,7 +170,7 @@ def _block(lines: Iterator[Line]) -> list[str]:
 
 
 def markdown(journal: list[events.Event], live: bool) -> str:
-    """Errors and rollbacks come from the whole journal: the board keeps only those that still stand."""
+    """Returns a run's report. Errors and rollbacks come from the whole journal, mended ones included."""
     board = Board(journal)
     facts, now, changes = heading(board, live), _now(board, live), board.run.changes if board.run else {}
     lines = [f"# tfstages run {facts['run']}: {facts['outcome']}", ""]

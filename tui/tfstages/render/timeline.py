@@ -7,13 +7,15 @@ from tfstages.render.board import Row
 
 
 class Period(NamedTuple):
+    """When the engine worked on one resource."""
+
     row: Row
     start: float  # seconds of work since the first began
     seconds: float
 
 
 def timeline(rows: Iterable[Row], now: float) -> tuple[list[Period], float]:
-    """In the order in which they began, and the total. A review left over lunch would otherwise flatten every bar."""
+    """Returns the periods in order, and their total. Pauses are cut, or a long review would flatten every bar."""
     periods = []
     idle = reached = 0.0
     for row in sorted((row for row in rows if row.started), key=lambda row: row.started or 0):

@@ -139,7 +139,7 @@ class _Migration:
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
-    """A link, where the file system has them, keeps a file with many roots from needing many times the space."""
+    """Links a file where the file system allows it, so that many roots do not need many times the space."""
     if not target.exists():
         try:
             os.link(source, target)

@@ -8,7 +8,7 @@ FLAG: object = IsFlagged
 
 
 def command_line(binary: str, command: str, *arguments: str, chdir: str | None = None, **options: object) -> list[str]:
-    """An option is FLAG, a bool, text, a number, a list to repeat it, or None to leave it out."""
+    """Returns a command's argv. An option is FLAG, a bool, text, a number, a list to repeat it, or None."""
     # The constructor parses any state in working_dir, and raises on a broken one.
     builder = Terraform(working_dir=os.devnull, terraform_bin_path=binary)
     _, *rest = builder.generate_cmd_string(command, *arguments, **options)

@@ -24,6 +24,8 @@ _LOCATING_VARIABLES = {
 
 
 class Backend(NamedTuple):
+    """A backend's type and resolved settings."""
+
     type: str
     settings: dict[str, Any]
 
@@ -33,16 +35,18 @@ class Backend(NamedTuple):
         return self.type in ("cloud", "remote")
 
     def location(self, environment: Mapping[str, str]) -> dict[str, Any]:
+        """Returns the settings and environment variables that say where the state is, without passwords."""
         found = {name: self.settings[name] for name in _LOCATING if name in self.settings}
         found |= {name: environment[name] for name in _LOCATING_VARIABLES.get(self.type, ()) if environment.get(name)}
         return {name: without_password(value) if isinstance(value, str) else value for name, value in found.items()}
 
     def describe(self, environment: Mapping[str, str]) -> str:
+        """Returns the backend's type and location on one line."""
         place = [value.partition("?")[0] for value in self.location(environment).values() if isinstance(value, str)]
         return " ".join([self.type, *place])
 
     def seen_from_elsewhere(self, root: str) -> "Backend":
-        """The same backend, for an engine that runs in a copy of the root module."""
+        """Returns the same backend for an engine in a checkout, with local paths made absolute."""
         if self.type != "local":
             return self
         defaults = {"path": "terraform.tfstate", "workspace_dir": "terraform.tfstate.d"}
@@ -51,6 +55,7 @@ class Backend(NamedTuple):
         )
 
     def state_file(self, root: str, workspace: str) -> Path | None:
+        """Returns the file that holds a workspace's state, or None unless the backend is local."""
         if self.type != "local":
             return None
         places = self.seen_from_elsewhere(root).settings
@@ -61,17 +66,19 @@ class Backend(NamedTuple):
         )
 
     def as_override(self) -> str:
+        """Returns the text of a `.tf.json` override file that selects this backend."""
         block = {"cloud": self.settings} if self.type == "cloud" else {"backend": {self.type: self.settings}}
         return json.dumps({"terraform": block})
 
 
 def locating_variables(environment: Mapping[str, str]) -> list[str]:
+    """Returns the environment variables that can choose a backend's location, without passwords."""
     names = sorted(name for group in _LOCATING_VARIABLES.values() for name in group if name in environment)
     return [f"{name}={without_password(environment[name])}" for name in names]
 
 
 def read_backend(data_dir: Path) -> Backend | None:
-    """None until `init` has met a backend block."""
+    """Returns the backend that a data directory is bound to, or None until `init` has met a backend block."""
     try:
         record = json.loads((data_dir / "terraform.tfstate").read_bytes()).get("backend")
     except (FileNotFoundError, ValueError):
@@ -88,6 +95,6 @@ def _given(value: Any) -> Any:
 
 
 def as_assignment(setting: str, *, complex_allowed: bool = True) -> str:
-    """A `key=value` from a command line, as a line of HCL."""
+    """Returns a `key=value` from a command line as a line of HCL."""
     name, _, value = setting.partition("=")
     return f"{name.strip()} = {value if complex_allowed and value.startswith(('[', '{')) else quoted(value)}\n"

@@ -14,16 +14,19 @@ _EARLY_COMMANDS = {"init", "get", "graph", "show", "state pull", "state push"}
 
 
 class Binary(NamedTuple):
+    """An engine program: where it is, whether it is Terraform or OpenTofu, and its version."""
+
     path: str
     name: str
     version: tuple[int, ...]
 
     @property
     def version_text(self) -> str:
+        """Its version, such as `1.15.5`."""
         return ".".join(map(str, self.version))
 
     def takes_variables(self, command: str) -> bool:
-        """Newer engines read variables in backends and module sources, and need ephemeral ones again at apply."""
+        """Whether a command accepts `-var-file`. Newer engines need variables beyond `plan` too."""
         tofu = self.name == "OpenTofu"
         if command == "plan":
             return True
@@ -33,11 +36,13 @@ class Binary(NamedTuple):
 
 
 def locate(wanted: str | None, search_path: str | None = None) -> str | None:
+    """Returns the path of the wanted program, by default `terraform` or else `tofu`, or None if it is not found."""
     names = [wanted] if wanted else ["terraform", "tofu"]
     return next((os.path.abspath(path) for name in names if (path := shutil.which(name, path=search_path))), None)
 
 
 def find(wanted: str | None, environment: dict[str, str], directory: str) -> Binary:
+    """Returns the engine to use in a folder. Raises BadInput if it is missing or too old."""
     path = locate(wanted, environment.get("PATH"))
     if path is None:
         missing = f"The engine {wanted} was not found" if wanted else "Neither terraform nor tofu is on PATH"

@@ -11,10 +11,12 @@ from tfstages.model.errors import Failed
 
 
 def prefix_for(*specs: str) -> Path:
+    """Returns the folder in the user's cache for these packages."""
     return platformdirs.user_cache_path("tfstages") / "tools" / re.sub(r"[^\w.-]+", "-", "_".join(specs))
 
 
 def is_installed(*specs: str) -> bool:
+    """Whether these packages have been installed in full."""
     return (prefix_for(*specs) / "complete").exists()
 
 

@@ -40,7 +40,7 @@ class Holder(NamedTuple):
 
 
 def _mention(errors: Iterable[Diagnostic], pattern: str) -> bool:
-    """Plain output is wrapped, so any run of white space counts as one space."""
+    """Whether any error matches. Plain output is wrapped, so any run of white space counts as one space."""
     return any(re.search(pattern, " ".join(f"{error.summary}: {error.detail}".split())) for error in errors)
 
 

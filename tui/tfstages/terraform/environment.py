@@ -18,15 +18,19 @@ _TAKE_A_VALUE = {"target", "exclude", "replace", "lock-timeout", "out", "state"}
 
 
 class Environment(NamedTuple):
+    """The engine's environment variables, and what `TF_CLI_ARGS*` held before they were taken out."""
+
     variables: dict[str, str]
     options: dict[str, list[tuple[str, str]]]  # kept from TF_CLI_ARGS*, by command
     ignored: list[str]
 
     def option(self, command: str, name: str) -> list[str]:
+        """Returns every value that `TF_CLI_ARGS*` gave for one option of a command."""
         return [value for option, value in self.options[command] if option == name]
 
 
 def prepare(inherited: Mapping[str, str]) -> Environment:
+    """Returns the engine's environment, with `TF_CLI_ARGS*` sorted into options to keep and to ignore."""
     variables = {name: value for name, value in inherited.items() if not name.startswith(_CLI_ARGS)}
     options: dict[str, list[tuple[str, str]]] = {command: [] for command in _KEPT}
     ignored = []

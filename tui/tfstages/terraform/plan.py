@@ -32,6 +32,8 @@ _GRAPH_NODE = r'"\[root\] ((?:[^"\\]|\\.)*)"'
 
 @dataclass
 class Plan:
+    """A plan, as `show -json` prints it. Its values are not masked."""
+
     document: dict[str, Any]
     state_to_write: State | None = None  # what applying it would start from; None if the plan file is encrypted
 
@@ -39,6 +41,11 @@ class Plan:
         """Returns this plan less its changes to these instances."""
         kept = [record for record in self.document.get("resource_changes") or () if record["address"] not in addresses]
         return Plan(self.document | {"resource_changes": kept}, self.state_to_write) if addresses else self
+
+    @property
+    def is_applyable(self) -> bool:
+        """False if the engine says that it would not apply this plan."""
+        return self.document.get("applyable") is not False
 
     @cached_property
     def considered(self) -> list[ResourceChange]:
@@ -53,6 +60,7 @@ class Plan:
 
     @cached_property
     def changes(self) -> list[ResourceChange]:
+        """The managed objects that it changes, moves or imports."""
         return [change for change in self.considered if change.action != "none"]
 
     @cached_property
@@ -80,10 +88,12 @@ class Plan:
 
     @cached_property
     def drift(self) -> dict[str, ResourceChange]:
+        """What has changed outside the engine since the state was written, by address."""
         return {change.address: change for change in _managed(self.document.get("resource_drift"))}
 
     @cached_property
     def outputs(self) -> list[ResourceChange]:
+        """The root outputs that it changes."""
         found = (self.document.get("output_changes") or {}).items()
         return [
             change
@@ -98,10 +108,12 @@ class Plan:
 
     @cached_property
     def addresses(self) -> set[str]:
+        """Every resource and data source instance in the plan or in the state."""
         return {change["address"] for change in self.document.get("resource_changes") or ()} | self.prior.keys()
 
     @cached_property
     def variables(self) -> dict[str, Any]:
+        """The value of each root variable."""
         return {name: variable.get("value") for name, variable in (self.document.get("variables") or {}).items()}
 
     @cached_property
@@ -127,10 +139,12 @@ class Plan:
 
     @cached_property
     def sensitive_variables(self) -> set[str]:
+        """The root variables that are marked sensitive."""
         declared = self.document["configuration"].get("root_module", {}).get("variables", {})
         return {name for name, variable in declared.items() if variable.get("sensitive")}
 
     def secrets(self) -> Iterator[Any]:
+        """Returns every sensitive value in it."""
         for change in (*self.considered, *self.invocations, *self.drift.values(), *self.outputs):
             yield from change.secrets()
         for resource in self.prior.values():
@@ -139,6 +153,7 @@ class Plan:
 
     @cached_property
     def secret_ids(self) -> set[str]:
+        """The changed resources whose `id` is sensitive."""
         return {change.address for change in self.changes if change.has_secret_id}
 
     @property
@@ -148,6 +163,7 @@ class Plan:
 
 
 def parse_document(raw: bytes) -> dict[str, Any]:
+    """Returns the JSON document in a command's output, passing over any warnings before it."""
     line = next(line for line in raw.splitlines() if line.startswith(b"{"))
     document: dict[str, Any] = json.loads(line)
     return document
@@ -193,6 +209,7 @@ def _trigger(invocation: dict[str, Any]) -> tuple[str, str] | None:
 
 
 def state_resources(state: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Returns the current objects in a state that `show -json` printed, by address."""
     found: dict[str, dict[str, Any]] = {}
     modules = [(state.get("values") or {}).get("root_module", {})]
     for module in modules:
@@ -245,9 +262,13 @@ def _variables_in(expressions: Any) -> set[str]:
 
 
 def parse_graph(dot: str) -> Graph:
+    """Returns the graph in the output of `graph -type=plan`."""
+
     def name(node: str) -> str:
         plain = re.sub(r" \((expand|orphan|deposed \w+)\)$", "", re.sub(r"\\(.)", r"\1", node))
         return addresses.block_of(plain) if addresses.is_address(plain) else plain
 
-    edges = re.findall(rf"{_GRAPH_NODE} -> {_GRAPH_NODE}", dot)
+    # A deposed object's edges give the order of deletion, which runs against that of its block's dependencies.
+    found = re.findall(rf"{_GRAPH_NODE} -> {_GRAPH_NODE}", dot)
+    edges = [edge for edge in found if not any(re.search(r" \(deposed \w+\)$", node) for node in edge)]
     return Graph(map(name, re.findall(_GRAPH_NODE, dot)), ((name(one), name(other)) for one, other in edges))

@@ -14,13 +14,17 @@ POLL_SECONDS = 0.02
 
 
 class Supervisor(Protocol):
-    def wants_stop(self) -> bool: ...
+    """Decides, while a program runs, whether to stop it."""
+
+    def wants_stop(self) -> bool:
+        """Whether to ask the program to stop."""
 
     def wants_kill(self) -> bool:
-        """Asked only after a stop. Returns once whatever must be saved first is saved."""
+        """Whether to kill it. This is asked only after a stop, and may first save what would be lost."""
 
 
 def create_private(path: Path) -> BinaryIO:
+    """Opens a file for writing, empty and with mode 0600."""
     return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
 
 
@@ -33,6 +37,7 @@ def run(
     supervisor: Supervisor,
     stop: Callable[[int], None] | None = None,
 ) -> int:
+    """Runs a program in a session of its own, passes on each line of its output, and returns its exit code."""
     with create_private(output) as sink:
         process = subprocess.Popen(
             argv,
@@ -66,7 +71,7 @@ def follow(
     supervisor: Supervisor,
     stop: Callable[[int], None] | None = None,
 ) -> None:
-    """The stop is sent once, however often it is asked for: a second SIGINT can empty a local state."""
+    """Passes on a program's output until it ends. It is stopped only once: two SIGINTs can empty a local state."""
     stopped = killed = False
     with output.open("rb") as source:
         while True:
@@ -84,7 +89,7 @@ def follow(
 
 
 def whole_lines(source: BinaryIO, *, final: bool) -> Iterator[str]:
-    """Stops at the size the file had when called, so that a flood of output cannot keep a cancel waiting."""
+    """Returns a file's new whole lines, up to its present size, so that a flood cannot delay a cancel."""
     size = os.fstat(source.fileno()).st_size
     while source.tell() < size:
         line = source.readline()
@@ -95,16 +100,19 @@ def whole_lines(source: BinaryIO, *, final: bool) -> Iterator[str]:
 
 
 def interrupt(pid: int) -> None:
+    """Sends a process SIGINT, if it is still there."""
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, signal.SIGINT)
 
 
 def signal_group(pid: int, number: int) -> None:
+    """Sends a signal to a process group, if it is still there."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, number)
 
 
 def kill_tree(pid: int) -> None:
+    """Kills a process and all of its descendants."""
     with contextlib.suppress(psutil.NoSuchProcess):
         parent = psutil.Process(pid)
         for process in [parent, *parent.children(recursive=True)]:

@@ -14,7 +14,7 @@ _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 def quoted(key: str) -> str:
-    """A string as the engine writes it in an address, which is also valid HCL."""
+    """Returns a string as the engine writes it in an address, which is also valid HCL."""
     escaped = "".join(
         _ESCAPES.get(letter)
         or (
@@ -30,6 +30,7 @@ def quoted(key: str) -> str:
 
 
 def parse_state(raw: bytes) -> State:
+    """Returns the state in the output of `state pull`. No output is an empty state."""
     if not raw.strip():
         return State()
     # Warnings about the CLI configuration can come first.

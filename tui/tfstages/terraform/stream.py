@@ -15,6 +15,8 @@ _ID_IN_MESSAGE = re.compile(r" \[(?:id|name)=.*\]$", re.DOTALL)
 
 
 class Message(NamedTuple):
+    """One line of the engine's output."""
+
     type: str
     text: str = ""  # empty when there is nothing for the operator to read
     level: Level = "info"
@@ -27,6 +29,7 @@ class Message(NamedTuple):
 
 
 def parse(line: str) -> Message:
+    """Returns the message on one line."""
     try:
         record = json.loads(line) if line.startswith("{") else None
         return _message(record) if isinstance(record, dict) else Message("text", line)
@@ -87,13 +90,16 @@ class Transcript:
 
     @property
     def ok(self) -> bool:
+        """Whether the command exited with 0."""
         return self.code == 0
 
     @property
     def summarised(self) -> bool:
+        """Whether the engine printed its closing summary."""
         return self.counts is not None
 
     def note(self, message: Message) -> None:
+        """Takes in the next message."""
         hooks = {"apply_start": self.started, "apply_complete": self.completed, "apply_errored": self.errored}
         hooks |= {"action_start": self.started, "action_complete": self.completed, "action_errored": self.errored}
         if message.type in hooks and message.address:

@@ -12,7 +12,7 @@ _SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 
 
 def configuration_files(directory: Path, *, as_read_by: str | None = None) -> list[Path]:
-    """A module's files, overrides last: all of them, or those that the named engine reads."""
+    """Returns a module's files, overrides last: all of them, or those that the named engine reads."""
     names = {file.name for file in directory.iterdir() if file.name.endswith(_SUFFIXES) and file.name[0] != "."}
     tofu = {name for name in names if name.endswith((".tofu", ".tofu.json"))}
     if as_read_by:
@@ -22,7 +22,7 @@ def configuration_files(directory: Path, *, as_read_by: str | None = None) -> li
 
 
 def text_of(path: Path) -> str:
-    """A file's text, or nothing if it cannot be read."""
+    """Returns a file's text, or nothing if it cannot be read."""
     with contextlib.suppress(OSError):
         return path.read_text(encoding="utf-8-sig", errors="replace")
     return ""
@@ -30,7 +30,7 @@ def text_of(path: Path) -> str:
 
 @functools.lru_cache(maxsize=32)
 def parse(text: str, is_json: bool) -> Any:
-    """A file's body. Nothing for a broken file: the engine reports that better."""
+    """Returns a file's body, or nothing for a broken file, which the engine reports better."""
     try:
         if is_json:
             return json.loads(text, object_pairs_hook=_keeping_repeats)
@@ -42,12 +42,12 @@ def parse(text: str, is_json: bool) -> Any:
 
 
 def _keeping_repeats(pairs: list[tuple[str, Any]]) -> Any:
-    """To the engine, an object that repeats a key means what a list of objects does."""
+    """Reads an object that repeats a key as a list of objects, which is what it means to the engine."""
     return dict(pairs) if len(dict(pairs)) == len(pairs) else [{key: value} for key, value in pairs]
 
 
 def entries(body: Any, *path: str) -> Iterator[tuple[str, Any]]:
-    """The names and values within the blocks at this path. Any level can be an object or a list of them."""
+    """Returns the names and values within the blocks at this path. Any level can be an object or a list."""
     if isinstance(body, list):
         for item in body:
             yield from entries(item, *path)

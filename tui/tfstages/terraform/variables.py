@@ -13,6 +13,8 @@ _MARKS = ("sensitive", "ephemeral")
 
 
 class Declared(NamedTuple):
+    """A root module's secret variables."""
+
     secret: dict[str, list[Any]]  # sensitive or ephemeral, with every default that a file gives them
     ephemeral: set[str]
 
@@ -37,7 +39,7 @@ def declared_in(directory: Path) -> Declared:
 
 
 def _arguments(path: Path, text: str) -> Iterator[tuple[str, str, Any]]:
-    """Each argument of each variable block in a file, as variable, name and value."""
+    """Returns each argument of each variable block in a file, as variable, name and value."""
     if re.search(r'(?m)^\s*variable\s|"variable"|\*/\s*variable\s', text):
         for name, body in syntax.entries(syntax.parse(text, path.suffix == ".json"), "variable"):
             for key, value in syntax.entries(body):
@@ -45,12 +47,13 @@ def _arguments(path: Path, text: str) -> Iterator[tuple[str, str, Any]]:
 
 
 def automatic_files(directory: Path) -> list[Path]:
+    """Returns the variable files that the engine loads by itself, in its order."""
     patterns = ("terraform.tfvars", "terraform.tfvars.json", "*.auto.tfvars", "*.auto.tfvars.json")
     return [path for pattern in patterns for path in sorted(directory.glob(pattern))]
 
 
 def secret_values(declared: Declared, files: Iterable[Path], environment: Mapping[str, str]) -> Iterator[Any]:
-    """Every value offered for a secret variable, whether or not it is the one that wins."""
+    """Returns every value offered for a secret variable, whether or not it is the one that wins."""
     if not declared.secret:
         return
     yield from declared.secret.values()
@@ -67,7 +70,7 @@ def secret_values(declared: Declared, files: Iterable[Path], environment: Mappin
 
 
 def _plain(value: Any) -> Any:
-    """python-hcl2 keeps a string's quotes, escapes and heredoc markers."""
+    """Returns a value without the quotes, escapes and heredoc markers that python-hcl2 leaves in it."""
     if isinstance(value, dict):
         return [_plain(item) for key, item in value.items() if not key.startswith("__")]
     if isinstance(value, list):

@@ -58,7 +58,7 @@ class _Commit:
         return os.path.relpath(self._root / name, self._top)
 
     def _resolve(self, path: str) -> dict[str, git.Entry]:
-        """The files at or below a path, by their path from there, with links followed."""
+        """Returns the files at or below a path, by their path from there, with links followed."""
         found: dict[str, git.Entry] = {}
         pending = [("", path, 0)]
         for shown, place, links in pending:
@@ -88,7 +88,7 @@ class _Commit:
         return checkout
 
     def _snapshot(self, today: Snapshot) -> Snapshot:
-        """What git does not know, such as a secrets file or a downloaded module, is taken from today."""
+        """Returns the commit's files, with today's for what git does not know, such as a secrets file."""
         config = self._task.root.config
         tracked, untracked = git.unignored(self._top)
         files = {

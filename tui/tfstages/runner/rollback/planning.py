@@ -270,7 +270,8 @@ class _Draft:
             for undo in named or going:
                 self._give_up(undo, cause)
             return
-        by_address = {change.address: change for change in plan.changes}
+        # Where a resource has deposed objects too, its current one comes last, and so is the one that is shown.
+        by_address = {change.address: change for change in sorted(plan.changes, key=lambda c: not c.deposed)}
         for undo in going:
             self._previews[undo] = by_address.get(undo.address) or ResourceChange(undo.address, "delete")
             if compare.overwrites_drift(undo, plan.drift.get(undo.address)):

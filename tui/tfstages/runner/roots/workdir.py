@@ -93,7 +93,7 @@ class Workdir:
         return [self.directory / entry for entry in self._backend_config if "=" not in entry]
 
     def _workspace(self) -> str:
-        """The workspace that is asked for, or else named by a `cloud` block, or else selected by hand."""
+        """Returns the workspace that is asked for, or named by a `cloud` block, or selected by hand."""
         cloud = self.hosted if self.hosted and self.hosted.type == "cloud" else None
         selection = self.shared / "environment"
         workspace = (
@@ -227,7 +227,7 @@ class Workdir:
         self._check_hosted(engine)
 
     def _bare(self) -> Engine:
-        """The engine in a folder that has the root's configuration, but no local state."""
+        """Returns an engine in a folder that has the root's configuration, but no local state."""
         bare = Path(tempfile.mkdtemp(dir=self._context.scratch))
         for file in (*syntax.configuration_files(self.directory), *variables.automatic_files(self.directory)):
             (bare / file.name).symlink_to(file)

@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from tfstages.model import events
-from tfstages.model.errors import Refused
+from tfstages.model.errors import Failed, Refused
 from tfstages.model.review import Review
 from tfstages.model.text import count, listing
 from tfstages.runner.baselines import search
@@ -16,7 +16,7 @@ from tfstages.runner.roots import planning
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import stage_plan
+from tfstages.runner.stages import repeats, stage_plan
 from tfstages.runner.stages.repeats import RunPlan
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
@@ -68,8 +68,21 @@ def write_outputs_and_metadata(task: Task) -> None:
     proposal = carry_out(lambda: _propose(task, stage_plan.plan(task, EVERYTHING)))
     if proposal.saved.request.targets is not None:
         # Pins made that a targeted plan, which writes no constant output and removes no old one.
-        refresh = PlanRequest(None, refresh_only=True)
-        carry_out(lambda: _propose(task, RunPlan(planning.plan(task, refresh, trial=True))))
+        carry_out(lambda: _propose(task, _plan_without_targets(task)))
+
+
+def _plan_without_targets(task: Task) -> RunPlan:
+    """Returns an untargeted plan that changes no resource, although some differ in every plan."""
+    saved = planning.plan(task, PlanRequest(None, refresh_only=True), trial=True)
+    if saved.plan.is_applyable or not saved.plan.outputs:
+        return RunPlan(saved)
+    # Terraform does not apply a refresh-only plan that only removes outputs.
+    pinned, unpinned = stage_plan.plan(task, EVERYTHING, trial=True).pinned, planning.plan(task, EVERYTHING, trial=True)
+    try:
+        return repeats.plan_ignoring(task, EVERYTHING, pinned, unpinned.plan)
+    except Refused as cause:
+        names = listing(output.address for output in saved.plan.outputs)
+        raise Failed(f"The stages are done, but the old outputs {names} cannot be removed, since {cause}.") from None
 
 
 def _propose(task: Task, run_plan: RunPlan) -> Proposal:

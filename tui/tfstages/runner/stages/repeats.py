@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from tfstages.model import address as addresses
 from tfstages.model import values
@@ -71,16 +72,18 @@ def _plan_pinned(
 ) -> RunPlan:
     instances = set(unpinned.addresses if request.targets is None else (c.address for c in unpinned.considered))
     targets = pins.targets_without(request.targets, set(pinned), instances, task.root.graph)
-    if not (earlier and earlier.checkout):
+    # A pin would also keep out the deletion of what a failed replacement left deposed.
+    has_deposed = any(change.deposed and change.address in pinned for change in unpinned.changes)
+    if not (has_deposed or (earlier and earlier.checkout)):
         try:
             return RunPlan(planning.plan(task, request._replace(targets=targets), trial=True), pinned)
         except EngineError as error:
             if not diagnostics.trigger_is_not_in_plan(error.errors):
                 raise
-    return _plan_ignoring(task, request, pinned, unpinned)
+    return plan_ignoring(task, request, pinned, unpinned)
 
 
-def _plan_ignoring(task: Task, request: PlanRequest, pinned: frozenset[str], unpinned: Plan) -> RunPlan:
+def plan_ignoring(task: Task, request: PlanRequest, pinned: frozenset[str], unpinned: Plan) -> RunPlan:
     """Plans in a checkout with `ignore_changes = all` on the repeats. Raises Refused if that is not faithful."""
     files = todays_files(task)
     blocks = set(map(addresses.block_of, pinned))
@@ -89,11 +92,11 @@ def _plan_ignoring(task: Task, request: PlanRequest, pinned: frozenset[str], unp
     checkout.initialise()
     saved = planning.plan(task, request, engine=checkout.engine, trial=True)
     # An override reaches every instance of its block, in every module that is called from the same folder.
-    names = {addresses.parse(block).parts[-1].name for block in blocks}
+    overridden = {_declaration(checkout, block) for block in blocks}
     kept = {change.key for change in saved.plan.changes}
     for change in unpinned.changes:
-        is_overridden = addresses.parse(change.address).parts[-1].name in names
-        if is_overridden and change.address not in pinned and change.key not in kept:
+        is_missing = change.address not in pinned and change.key not in kept
+        if is_missing and _declaration(checkout, addresses.block_of(change.address)) in overridden:
             raise Refused(f"{change.address} would be ignored too")
     if any(checkout.mentions_itself(change.after) for change in (*saved.plan.changes, *saved.plan.outputs)):
         raise Refused("the configuration uses its folder's absolute path")
@@ -102,6 +105,10 @@ def _plan_ignoring(task: Task, request: PlanRequest, pinned: frozenset[str], unp
         pinned,
         checkout=checkout,
     )
+
+
+def _declaration(checkout: Checkout, block: str) -> tuple[Path, str]:
+    return checkout.folder_declaring(block), addresses.parse(block).parts[-1].name
 
 
 class _Judge:
@@ -135,13 +142,22 @@ class _Judge:
         return {change.address for change, net in self._applied_again(plan) if self._in_this_job(net)}
 
     def repeats(self, plan: Plan) -> set[str]:
-        """Returns the repeats whose dependencies do not change. Those behind them show once these are pinned."""
+        """Returns the changes that only repeat what the run has applied.
+
+        One that depends on a real change is real too. On resume, so is one behind a repeat, until that is pinned:
+        the repeat's unknown values could hide an edit.
+        """
         changing = {c.address for c in plan.changes if c.action in ("create", "update", "replace") and not c.deposed}
-        return {
+        again = self._applied_again(plan)
+        found = {change.address for change, net in again if self._in_this_job(net)}
+        while real := {name for name in found if self._follows_a_dependency(self.applied[name], changing - found)}:
+            found -= real
+        return found | {
             change.address
-            for change, net in self._applied_again(plan)
-            if not self._follows_a_dependency(net, changing)
-            and (self._in_this_job(net) or self._is_as_it_was_applied(change, net, plan))
+            for change, net in again
+            if not self._in_this_job(net)
+            and not self._follows_a_dependency(net, changing)
+            and self._is_as_it_was_applied(change, net, plan)
         }
 
     def _follows_a_dependency(self, net: NetChange, changing: set[str]) -> bool:
@@ -151,7 +167,7 @@ class _Judge:
         return any(addresses.depends_on(net.address, blocks, other) for other in (*changing, *since))
 
     def _is_as_it_was_applied(self, change: ResourceChange, net: NetChange, plan: Plan) -> bool:
-        """On resume: whether the operator has neither edited the resource nor asked for it, and it still exists."""
+        """Whether, on resume, the resource still exists and has been neither edited nor asked for."""
         assert net.applied
         if change.action == "create" or addresses.covered(self._named, change.address):
             return False

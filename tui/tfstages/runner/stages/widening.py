@@ -104,7 +104,7 @@ class _Widening:
         return bool(more)
 
     def _changes_at_risk(self) -> set[str]:
-        """An apply skips a dependency's change if only unchanged resources lead to it."""
+        """Returns the changed dependencies that only unchanged resources lead to, which an apply skips."""
         plan, graph = self._plan, self._graph
         outside = {change.address for change in plan.changes if not addresses.covered(self._targets, change.address)}
         if not outside:
@@ -122,7 +122,7 @@ class _Widening:
         }
 
     def _deletions_needed(self) -> set[str]:
-        """An apply carries out an untargeted deletion only where a change in the plan is ordered against it."""
+        """Returns the untargeted deletions that a change is ordered against, which an apply carries out."""
         if not (skipped := self._skipped()):
             return set()
         ownership, targeted = self._task.root.ownership, self._graph.under(self._targets)
@@ -216,7 +216,7 @@ class _Widening:
         return self._ahead[1:]
 
     def _inherit_create_before_destroy(self, ahead: Plan) -> None:
-        """A resource is created first if a dependent is, but only if that dependent's block is in the plan."""
+        """Adds dependents' blocks to the plan, so that they pass on create_before_destroy."""
         wanted = {change.address for change in ahead.changes if change.create_first}
         wrong = {c.address for c in self._plan.changes if c.action == "replace" and not c.create_first} & wanted
         if not wrong:

@@ -1,0 +1,77 @@
+"""A root module whose commands run in this process, on the fake engine, in milliseconds."""
+
+import json
+
+import msgspec
+
+from support.fake_engine import FakeEngines
+from support.stack import Stack, full, short
+from tfstages.config.load import load
+from tfstages.model import commands, events
+from tfstages.model.commands import Order
+from tfstages.runner.perform import job_for, perform
+from tfstages.store.new_job import new_job
+
+
+class RunnerKilled(BaseException):
+    """Raised from a hook of the fake engine, this ends the runner as a kill would."""
+
+
+def kill():
+    raise RunnerKilled
+
+
+class FakeStack(Stack):
+    def __init__(self, folder):
+        super().__init__(folder, "fake")
+        self.engines = FakeEngines()
+        self.settings["env"] = {"SIGNALS": str(self.signals)}
+
+    def do(self, command, code=0, answers=()):
+        """Runs a command, and returns its closing message. `code` is None for a runner that is killed.
+
+        Each of `answers` is for one review: a bool, or a function that is called first and returns one.
+        """
+        stages, script = load(str(self.root / "stages.yaml")), list(answers)
+
+        def answer_to(review):
+            answer = script.pop(0)
+            return answer() if callable(answer) else answer, "operator"
+
+        with new_job(self.store, stages, command) as (stored, _):
+            job = job_for(Order(stages, stored.id, msgspec.to_builtins(command)), self.engines)
+            job.stored.control.answer_to = answer_to
+            try:
+                perform(job)
+            except RunnerKilled:
+                assert code is None
+            finally:
+                job.report.close()
+        end, log = job.ledger.end, "\n".join(line.text for line in self.events(events.Log))
+        assert (end and end.code) == code, f"{end}\n{log}"
+        assert not script, "a review did not come"
+        return end and end.message
+
+    def apply(self, code=0, **fields):
+        return self.do(commands.Apply(approval="yes", **fields), code)
+
+    def roll_back(self, *names, code=0, **fields):
+        """Returns each resource's outcome, by short address. `self.details` has the rest."""
+        self.message = self.do(commands.Rollback(approval="yes", addresses=tuple(map(full, names)), **fields), code)
+        results = [result for undone in self.events(events.Undone) for result in undone.results]
+        self.details = {short(result.address): result.detail for result in results}
+        return {short(result.address): result.outcome for result in results}
+
+    def raw_state(self):
+        file = self.root / "terraform.tfstate"
+        return json.loads(file.read_text()) if file.exists() else {}
+
+    def edit_state(self, change):
+        """Has someone else change the state: `change` gets each resource's first instance, by name."""
+        state = self.raw_state()
+        change({resource["name"]: resource["instances"][0] for resource in state["resources"]})
+        (self.root / "terraform.tfstate").write_text(json.dumps(state | {"serial": state["serial"] + 1}))
+
+    def steps(self):
+        """What each step of the latest job changed, as (stage, short address, …)."""
+        return [(step.stage, *map(short, step.changes)) for step in self.events(events.StepStarted) if step.changes]

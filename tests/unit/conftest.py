@@ -1,0 +1,11 @@
+import os
+
+import pytest
+
+from support.fake_stack import FakeStack
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # Syncing would be most of a test's time.
+    return FakeStack(tmp_path / "stack")
