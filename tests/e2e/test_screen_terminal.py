@@ -68,7 +68,7 @@ def test_a_crash_says_where_and_shows_no_value(one_stack):
         from tfstages.cli import main, screen
 
         def start(self, request):
-            variables = self._settings.stages().roots[""].vars
+            variables = self._load().roots[""].vars
             raise KeyError(variables)
 
         screen.Client.start = start

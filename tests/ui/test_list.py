@@ -186,4 +186,4 @@ async def test_an_error_that_was_rolled_back_is_shown_as_past(record, screen):
     async with screen() as ui:
         await ui.shows("Error: timed out")
         run.add(events.Undone([events.Result(root="", address="a.web", outcome="removed")]))
-        await ui.shows("Now removed. Before the rollback:", "Error: timed out")
+        await ui.shows("removed", without=["Error: timed out"])

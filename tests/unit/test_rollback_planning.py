@@ -7,6 +7,7 @@ import pytest
 from support.stack import data, fails_while, lifecycle, traced
 from tfstages.model import events
 from tfstages.runner.rollback import planning, roll_back
+from tfstages.terraform.plan import SchemaFacts
 
 
 def apply_each(fake, *configurations, code=0):
@@ -89,7 +90,7 @@ def test_unattended_it_leaves_a_replacement_for_a_person(fake):
 
 
 def test_a_write_only_attribute_is_never_called_restored(fake):
-    fake.engines.write_only = {"terraform_data": [("secret_wo",)]}
+    fake.engines.schemas = {"terraform_data": SchemaFacts(write_only=[("secret_wo",)])}
     fake.stages(one="rest")
     apply_each(fake, *([data("a", input=v, secret_wo='"today"'), data("b", input=v)] for v in (1, 2)))
     assert fake.reviewed()["a"].way_back == "none" and "write-only secret_wo" in fake.reviewed()["a"].warning

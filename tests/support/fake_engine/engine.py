@@ -31,7 +31,7 @@ class FakeEngines(Engines):
         self.refuses_writes = False  # An apply leaves errored.tfstate, and `push` and `untaint` fail.
         self.dies_after = None  # an address. An apply reports it complete, saves nothing and ends with code -9.
         self.before_apply = None  # called with no arguments at the start of each apply
-        self.write_only = {}  # what `write_only_attributes` returns
+        self.schemas = {}  # what `schema_facts` returns
         self.remote_states = {}  # the bytes that each http backend holds, by its address
 
     def find(self, wanted, environment, directory):
@@ -111,13 +111,16 @@ class FakeEngine:
             plan = _read_plan(file)
             return Plan(documents.plan_document(plan), parse_state(states.encode(plan.state)))
 
+    def planned_state(self, file):
+        return self.show(file).state_to_write
+
     def show_state(self):
         with self._command("show_state", "show"):
             return state_resources(documents.state_document(self._storage().read()))
 
-    def write_only_attributes(self):
-        self.engines.calls.append(("write_only_attributes", None))
-        return self.engines.write_only
+    def schema_facts(self):
+        self.engines.calls.append(("schema_facts", None))
+        return self.engines.schemas
 
     def apply(self, file, listener, output, *, has_ephemeral):
         with create_private(output) as sink:

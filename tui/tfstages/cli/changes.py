@@ -60,7 +60,7 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
             output.result(f"Started. Watch it with `tfstages` or `tfstages logs --follow`.{review}")
         return Exit.DONE
     is_plan = command.name == "plan"
-    watch = Watch(job, stream=settings.json and not is_plan, results=not settings.json)
+    watch = Watch(job, stream=settings.json and not is_plan, results=not settings.json, verbose=settings.verbose)
     code = watch.run(interrupts, answers=at_terminal)
     return _end_plan(settings, watch, code, detailed=detailed) if is_plan else code
 

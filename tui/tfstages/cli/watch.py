@@ -13,7 +13,7 @@ from tfstages.cli.output import output
 from tfstages.model import events
 from tfstages.model.errors import Exit
 from tfstages.model.review import Review
-from tfstages.model.text import duration
+from tfstages.model.text import duration, listing
 from tfstages.records.journal import Tail
 from tfstages.render import present
 from tfstages.render.board import Board
@@ -22,7 +22,19 @@ from tfstages.render.summary import INTERRUPTED, where
 from tfstages.store.layout import StoredJob
 
 _POLL_SECONDS = 0.02
+_SLOW_PLAN_SECONDS = 1.0
 _SETTLED = {"done": "good", "destroyed": "good", "rolled back": "good", "failed": "error"}
+
+
+def _is_idle(event: events.StageChanged) -> bool:
+    return (event.status, event.note) == ("done", "no changes")
+
+
+def _is_unseen(event: events.Event) -> bool:
+    """Whether an event prints nothing, so that the stages with no changes around it can share one line."""
+    if isinstance(event, events.StageChanged):
+        return _is_idle(event) or event.status not in _SETTLED
+    return isinstance(event, events.Inventory) or (isinstance(event, events.Log) and event.verbose)
 
 
 class Interrupts:
@@ -41,14 +53,23 @@ class Watch:
     """Prints a job's events as they come: as JSON Lines with `stream`, and otherwise as text."""
 
     def __init__(
-        self, job: StoredJob, *, stream: bool = False, results: bool = True, logs_are_results: bool = False
+        self,
+        job: StoredJob,
+        *,
+        stream: bool = False,
+        results: bool = True,
+        logs_are_results: bool = False,
+        verbose: bool = False,
     ) -> None:
         self.board = Board()
         self._job = job
         self._stream = stream
         self._results = results and not stream
         self._logs_are_results = logs_are_results
+        self._verbose = verbose or logs_are_results
         self._asking: int | None = None
+        self._last_routine = ""  # the latest line that was left out
+        self._idle: list[str] = []  # stages that had nothing to do, and have yet to be printed
 
     def run(self, interrupts: Interrupts | None = None, *, answers: bool = False) -> int:
         """Follows the job to its end, and returns its exit code. With `answers`, it asks reviews at the terminal."""
@@ -83,7 +104,12 @@ class Watch:
         if board.waiting and board.waiting.until > now:
             return f"{duration(board.waiting.until - now + 1)} left. {board.waiting.reason}"
         if board.step is None:
-            return ""
+            planning = board.busy_stage if board.busy_stage and board.busy_stage.status == "planning" else board.job
+            # A quick plan is over before anyone could read this.
+            if planning is None or board.review or now - planning.at < _SLOW_PLAN_SECONDS:
+                return ""
+            what = f"{planning.stage}: planning" if isinstance(planning, events.StageChanged) else "Working"
+            return f"{what} for {duration(now - planning.at)}  {self._last_routine}"
         rows = [board.rows[board.step.root, address] for address in board.step.changes]
         running = ", ".join(row.address for row in rows if row.status == "running")
         done = sum(row.status == "done" for row in rows)
@@ -111,7 +137,13 @@ class Watch:
         if self._stream:
             output.json(event)
         as_result = self._results
+        if self._idle and not _is_unseen(event):
+            self._print_idle()
         match event:
+            case events.Log() if event.verbose and not self._verbose:
+                self._last_routine = event.text
+            case events.StageChanged() if as_result and _is_idle(event) and not self._is_plan:
+                self._idle.append(event.stage)
             case events.Log() if not self._stream:
                 tone = "plain" if event.level == "info" else event.level
                 output.lines([Line(event.text, tone)], err=not self._logs_are_results)
@@ -144,6 +176,10 @@ class Watch:
                 output.note("Cancelling: the engine finishes what is in flight and saves the state.", "warning")
             case events.JobEnded() if event.code or as_result:
                 output.lines([Line(event.message, "error" if event.code else "heading")], err=bool(event.code))
+
+    def _print_idle(self) -> None:
+        idle, self._idle = self._idle, []
+        output.result(f"Stage{'s' * (len(idle) > 1)} {listing(idle)}: done (no changes)", "good")
 
     @property
     def _is_plan(self) -> bool:

@@ -28,6 +28,10 @@ class Graph:
         self.resources = {node for node in self._needs if _is_resource(node)}
         self.modules = {node for node in self._needs if addresses.is_address(node) and addresses.parse(node).is_module}
 
+    def as_lists(self) -> tuple[list[str], list[tuple[str, str]]]:
+        """Returns the nodes and edges, from which the same graph can be made again."""
+        return list(self._needs), [(node, needed) for node, needs in self._needs.items() for needed in needs]
+
     def dependencies(self, blocks: Iterable[str]) -> set[str]:
         """Returns every resource block that these depend on, directly or not."""
         return self._reach(blocks, self._needs) & self.resources

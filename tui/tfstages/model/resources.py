@@ -46,6 +46,11 @@ class ResourceChange(Struct, frozen=True):
         """Whether its `id` is sensitive."""
         return values.child(self.after_sensitive, "id") is True
 
+    @property
+    def makes_secret(self) -> bool:
+        """Whether it produces a sensitive value that is not known until apply."""
+        return any(found.unknown and found.sensitive for found in self.differences())
+
     def secrets(self) -> Iterator[Any]:
         """Returns its sensitive values, old and new."""
         yield from values.marked(self.before, self.before_sensitive)
@@ -79,6 +84,21 @@ class State(Struct, frozen=True):
     outputs: dict[str, Any] = {}
     secrets: tuple[Any, ...] = ()
     raw: bytes = b""
+
+    def metadata_differences(self, new: "State", *, is_targeted: bool = False) -> dict[str, str]:
+        """Returns, by address, how each object's metadata differs in the state that a plan would write."""
+        before, after = ({(item.address, item.deposed): item for item in state.objects} for state in (self, new))
+        found = {address: "no longer exists" for address, _ in before.keys() - after.keys()}
+        found |= {address: "is read for the first time" for address, _ in after.keys() - before.keys()}
+        for key in before.keys() & after.keys():
+            was, now = before[key].metadata, after[key].metadata
+            names = {name for name in was.keys() | now.keys() if was.get(name) != now.get(name)}
+            # A resource inherits create_before_destroy from its dependents, which a targeted plan does not see.
+            if is_targeted and not now.get("create_before_destroy"):
+                names.discard("create_before_destroy")
+            if names:
+                found[key[0]] = ", ".join(sorted(names))
+        return found
 
     def targets_for(self, instances: set[str]) -> tuple[str, ...]:
         """Returns targets for these instances: whole resources where possible, since instances are slow."""

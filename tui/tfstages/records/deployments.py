@@ -18,6 +18,7 @@ class KnownState(Struct):
     resources: int
     stages_file: str = ""
     variables: str = ""  # a digest of the var files' names and the variables' values
+    is_up: bool = False  # every stage had resources in it
 
 
 class Untracked(Struct):

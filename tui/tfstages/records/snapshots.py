@@ -31,6 +31,7 @@ class Snapshot(Struct):
     borrowed: list[str]  # excluded from the snapshot; a checkout links to today's
     variables: dict[str, Any] = {}
     credentials: dict[str, Any] = {}  # sensitive variables that both a provider and a resource read
+    arguments: dict[str, list[str]] = {}  # the names of those that each resource block sets
 
 
 def digest_of(content: bytes) -> str:
@@ -46,6 +47,7 @@ class Snapshots:
         self._contents = f"{home}/contents"
         self._manifests = f"{home}/snapshots"
         self._seen: dict[str, tuple[tuple[int, ...], File]] = {}
+        self._loaded: dict[str, Snapshot] = {}
 
     def add_file(self, path: str, status: os.stat_result) -> File:
         """Stores a file's content. One that has not changed since the last call is not read again."""
@@ -81,10 +83,12 @@ class Snapshots:
 
     def load(self, name: str) -> Snapshot:
         """Returns a snapshot. Raises Refused if it is gone."""
-        manifest = Document(self._blobs, f"{self._manifests}/{name}", Snapshot)
-        if (snapshot := manifest.load()) is None:
-            raise Refused(f"The configuration snapshot {manifest} is gone.")
-        return snapshot
+        if name not in self._loaded:
+            manifest = Document(self._blobs, f"{self._manifests}/{name}", Snapshot)
+            if (snapshot := manifest.load()) is None:
+                raise Refused(f"The configuration snapshot {manifest} is gone.")
+            self._loaded[name] = snapshot
+        return self._loaded[name]
 
     def keep_only(self, names: Iterable[str]) -> None:
         """Deletes every other snapshot, and the files that only those held."""

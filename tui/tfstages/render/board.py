@@ -9,7 +9,7 @@ from tfstages.model.events import BUSY, Event, StageStatus
 from tfstages.model.ledger import Ledger, status_after
 from tfstages.model.resources import Action
 from tfstages.model.review import Change, Review
-from tfstages.model.run import Key
+from tfstages.model.run import ROLLBACK_STEPS, Key
 
 
 class Row(Struct):
@@ -26,6 +26,7 @@ class Row(Struct):
     ended: float | None = None
     note: str = ""
     change: Change | None = None  # as last reviewed
+    id: str | None = None  # as the engine reported it on finishing, unless that is sensitive
 
 
 class StageRow(Struct):
@@ -202,7 +203,7 @@ class Board(Ledger):
         self.review, self._before_review, self._waiting_since = None, {}, None
 
     def _start_step(self, event: events.StepStarted) -> None:
-        if event.kind in ("apply", "destroy"):
+        if event.kind not in ROLLBACK_STEPS:
             self.problems = [
                 problem
                 for problem in self.problems
@@ -218,6 +219,7 @@ class Board(Ledger):
         row = self._row(event.root, event.address)
         row.status, row.started = event.status, row.started or event.at
         row.ended = None if event.status == "running" else event.at
+        row.id = event.id or row.id
 
     def _end_step(self, event: events.StepEnded) -> None:
         if (step := self.open_steps.get(event.step)) is None:
@@ -238,6 +240,8 @@ class Board(Ledger):
         for result in event.results:
             row = self._row(result.root, result.address)
             row.status, row.note = result.outcome, result.detail
+        mended = {(r.root, r.address) for r in event.results if r.outcome in ("removed", "restored", "recreated")}
+        self.problems = [problem for problem in self.problems if (problem.root, problem.address) not in mended]
 
     def _stop_stages(self, event: events.JobEnded) -> None:
         self.review = self.waiting = None

@@ -16,16 +16,16 @@ from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import Engine, EngineError, Engines, EngineSettings, Listener, PlanRequest, failure
 from tfstages.terraform.plan import (
     Plan,
+    SchemaFacts,
     parse_document,
     parse_graph,
+    parse_schemas,
     state_in_plan_file,
     state_resources,
-    write_only_in_schemas,
 )
 from tfstages.terraform.state import parse_state
 from tfstages.terraform.stream import Transcript
 
-_FIRST_WITH_WRITE_ONLY = (1, 11)  # of both engines
 _serial = itertools.count(1)
 
 
@@ -108,13 +108,14 @@ class CliEngine:
     def show(self, file: Path) -> Plan:
         return Plan(parse_document(self._capture("show", str(file), json=FLAG)), state_in_plan_file(file))
 
+    def planned_state(self, file: Path) -> State | None:
+        return state_in_plan_file(file)
+
     def show_state(self) -> dict[str, dict[str, Any]]:
         return state_resources(parse_document(self._capture("show", json=FLAG)))
 
-    def write_only_attributes(self) -> dict[str, list[tuple[str, ...]]]:
-        if self.settings.binary.version < _FIRST_WITH_WRITE_ONLY:
-            return {}
-        return write_only_in_schemas(parse_document(self._capture("providers schema", json=FLAG)))
+    def schema_facts(self) -> dict[str, SchemaFacts]:
+        return parse_schemas(parse_document(self._capture("providers schema", json=FLAG)))
 
     def apply(self, file: Path, listener: Listener, output: Path, *, has_ephemeral: bool) -> Transcript:
         # OpenTofu checks TF_VAR_* and automatic files against the plan, so what overrode them must be given again.

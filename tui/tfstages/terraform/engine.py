@@ -11,7 +11,7 @@ from tfstages.model.resources import State
 from tfstages.terraform import diagnostics
 from tfstages.terraform.binary import Binary
 from tfstages.terraform.diagnostics import Diagnostic
-from tfstages.terraform.plan import Plan
+from tfstages.terraform.plan import Plan, SchemaFacts
 from tfstages.terraform.process import Supervisor
 from tfstages.terraform.stream import Message, Transcript
 
@@ -113,11 +113,14 @@ class Engine(Protocol):
     def show(self, file: Path) -> Plan:
         """Reads a saved plan, even one with errors."""
 
+    def planned_state(self, file: Path) -> State | None:
+        """Returns the refreshed state inside a saved plan, without starting the engine. None if it is encrypted."""
+
     def show_state(self) -> dict[str, dict[str, Any]]:
         """Returns each resource's `values` and `sensitive_values`, by address."""
 
-    def write_only_attributes(self) -> dict[str, list[tuple[str, ...]]]:
-        """Returns the attributes that never reach the state, by resource type, as paths of names."""
+    def schema_facts(self) -> dict[str, SchemaFacts]:
+        """Returns what the providers' schemas say about each resource type."""
 
     def apply(self, file: Path, listener: Listener, output: Path, *, has_ephemeral: bool) -> Transcript:
         """Applies a saved plan. The raw output goes to `output`, where it outlives this process."""

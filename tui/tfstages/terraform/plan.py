@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfstages.model import address as addresses
 from tfstages.model import values
@@ -30,12 +30,29 @@ _ACTIONS: dict[tuple[str, ...], Action] = {
 _GRAPH_NODE = r'"\[root\] ((?:[^"\\]|\\.)*)"'
 
 
+class SchemaFacts(NamedTuple):
+    """What a provider's schema says about one resource type that no plan shows."""
+
+    write_only: list[tuple[str, ...]] = []  # attributes that never reach the state, as paths of names
+    optional_computed: list[str] = []  # those that keep their value once the configuration stops setting them
+    computed_only: list[str] = []  # those that only the provider sets
+
+
 @dataclass
 class Plan:
     """A plan, as `show -json` prints it. Its values are not masked."""
 
     document: dict[str, Any]
     state_to_write: State | None = None  # what applying it would start from; None if the plan file is encrypted
+
+    @classmethod
+    def without_changes(cls, refreshed: State, configuration: dict[str, Any]) -> "Plan":
+        """Returns a plan that leaves everything in a state as it is. It has addresses, and no values."""
+        unchanged = [
+            {"address": name, "mode": "managed", "change": {"actions": ["no-op"]}} for name in refreshed.managed
+        ]
+        prior = {"values": {"root_module": {"resources": [{"address": item.address} for item in refreshed.objects]}}}
+        return cls({"resource_changes": unchanged, "prior_state": prior, "configuration": configuration}, refreshed)
 
     def without(self, addresses: set[str]) -> "Plan":
         """Returns this plan less its changes to these instances."""
@@ -143,6 +160,12 @@ class Plan:
         declared = self.document["configuration"].get("root_module", {}).get("variables", {})
         return {name for name, variable in declared.items() if variable.get("sensitive")}
 
+    @cached_property
+    def sensitive_outputs(self) -> set[str]:
+        """The root outputs that are marked sensitive, whether or not this plan changes them."""
+        declared = self.document["configuration"].get("root_module", {}).get("outputs", {})
+        return {name for name, output in declared.items() if output.get("sensitive")}
+
     def secrets(self) -> Iterator[Any]:
         """Returns every sensitive value in it."""
         for change in (*self.considered, *self.invocations, *self.drift.values(), *self.outputs):
@@ -159,7 +182,7 @@ class Plan:
     @property
     def makes_secrets(self) -> bool:
         """Whether the apply will produce sensitive values that are not known yet."""
-        return any(found.unknown and found.sensitive for change in self.changes for found in change.differences())
+        return any(change.makes_secret for change in self.changes)
 
 
 def parse_document(raw: bytes) -> dict[str, Any]:
@@ -181,8 +204,8 @@ def state_in_plan_file(file: Path) -> State | None:
         return None
 
 
-def write_only_in_schemas(document: dict[str, Any]) -> dict[str, list[tuple[str, ...]]]:
-    """Returns each resource type's write-only attributes, from the output of `providers schema -json`."""
+def parse_schemas(document: dict[str, Any]) -> dict[str, SchemaFacts]:
+    """Returns the facts about each resource type in the output of `providers schema -json`."""
 
     def inside(block: dict[str, Any]) -> Iterator[tuple[str, ...]]:
         for name, attribute in (block.get("attributes") or {}).items():
@@ -193,11 +216,18 @@ def write_only_in_schemas(document: dict[str, Any]) -> dict[str, list[tuple[str,
         for name, nested in (block.get("block_types") or {}).items():
             yield from ((name, *path) for path in inside(nested["block"]))
 
+    def computed(block: dict[str, Any], *, optional: bool) -> list[str]:
+        attributes = (block.get("attributes") or {}).items()
+        return [
+            name for name, facts in attributes if facts.get("computed") and facts.get("optional", False) == optional
+        ]
+
     return {
-        kind: paths
+        kind: SchemaFacts(
+            list(inside(block := schema["block"])), computed(block, optional=True), computed(block, optional=False)
+        )
         for provider in (document.get("provider_schemas") or {}).values()
         for kind, schema in (provider.get("resource_schemas") or {}).items()
-        if (paths := list(inside(schema["block"])))
     }
 
 
@@ -262,13 +292,16 @@ def _variables_in(expressions: Any) -> set[str]:
 
 
 def parse_graph(dot: str) -> Graph:
-    """Returns the graph in the output of `graph -type=plan`."""
+    """Returns the graph in the output of `graph -type=plan`, less the objects that are only in the state."""
 
     def name(node: str) -> str:
-        plain = re.sub(r" \((expand|orphan|deposed \w+)\)$", "", re.sub(r"\\(.)", r"\1", node))
+        plain = re.sub(r" \(expand\)$", "", re.sub(r"\\(.)", r"\1", node))
         return addresses.block_of(plain) if addresses.is_address(plain) else plain
 
-    # A deposed object's edges give the order of deletion, which runs against that of its block's dependencies.
-    found = re.findall(rf"{_GRAPH_NODE} -> {_GRAPH_NODE}", dot)
-    edges = [edge for edge in found if not any(re.search(r" \(deposed \w+\)$", node) for node in edge)]
-    return Graph(map(name, re.findall(_GRAPH_NODE, dot)), ((name(one), name(other)) for one, other in edges))
+    def from_state(node: str) -> bool:
+        """Such a node's edges give the order of deletion, which runs against that of dependencies."""
+        return bool(re.search(r" \((orphan|deposed \w+)\)$", node))
+
+    edges = [edge for edge in re.findall(rf"{_GRAPH_NODE} -> {_GRAPH_NODE}", dot) if not any(map(from_state, edge))]
+    nodes = [node for node in re.findall(_GRAPH_NODE, dot) if not from_state(node)]
+    return Graph(map(name, nodes), ((name(one), name(other)) for one, other in edges))

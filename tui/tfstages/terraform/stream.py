@@ -11,6 +11,7 @@ from tfstages.terraform.diagnostics import Diagnostic
 
 _LEVELS: dict[str, Level] = {"error": "error", "warn": "warning"}
 _SILENT = {"version", "outputs", "planned_change", "planned_action_invocation", "refresh_complete"}
+_ROUTINE = {"refresh_start", "resource_drift", "change_summary", "provision_start", "provision_complete"}
 _ID_IN_MESSAGE = re.compile(r" \[(?:id|name)=.*\]$", re.DOTALL)
 
 
@@ -26,6 +27,8 @@ class Message(NamedTuple):
     error: Diagnostic | None = None
     state_dump: bytes = b""
     counts: dict[str, Any] | None = None
+    is_routine: bool = False  # it says nothing that the operator needs, and is shown only on request
+    plans_change: bool = False  # it announces a change to a resource or an output, or an action
 
 
 def parse(line: str) -> Message:
@@ -58,6 +61,16 @@ def _message(record: dict[str, Any]) -> Message:
         subject.get("action", ""),
         subject.get("id_value"),
         counts=record.get("changes"),
+        is_routine=kind in _ROUTINE or subject.get("action") == "read" or _is_preamble(subject),
+        plans_change=kind.startswith(("planned_", "deferred_"))
+        or any(output.get("action", "noop") != "noop" for output in (record.get("outputs") or {}).values()),
+    )
+
+
+def _is_preamble(hook: dict[str, Any]) -> bool:
+    """Whether a provisioner's line only announces its command, and is not that command's output."""
+    return hook.get("provisioner") == "local-exec" and str(hook.get("output", "")).startswith(
+        ("Executing: ", "local-exec: Executing: ")
     )
 
 
@@ -87,6 +100,7 @@ class Transcript:
     ids: dict[str, str] = field(default_factory=dict)
     state_dump: bytes = b""
     counts: dict[str, Any] | None = None  # of the closing summary
+    plans_change: bool = False
 
     @property
     def ok(self) -> bool:
@@ -97,6 +111,12 @@ class Transcript:
     def summarised(self) -> bool:
         """Whether the engine printed its closing summary."""
         return self.counts is not None
+
+    @property
+    def is_empty_plan(self) -> bool:
+        """Whether a plan's messages and its summary both say that it changes no resource and no output."""
+        numbers = [number for name, number in (self.counts or {}).items() if name != "operation"]
+        return self.ok and bool(numbers) and not any(numbers) and not self.plans_change
 
     def note(self, message: Message) -> None:
         """Takes in the next message."""
@@ -112,6 +132,7 @@ class Transcript:
             self.errors.append(message.error)
         elif message.type == "text":
             self.plain = [*self.plain[-199:], message.text]
+        self.plans_change |= message.plans_change
         self.state_dump = message.state_dump or self.state_dump
 
     def failures(self) -> list[Diagnostic]:

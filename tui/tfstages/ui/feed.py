@@ -49,7 +49,8 @@ class Feed:
     def take(self, file: Path, offset: int, size: int, event: events.Event | None, news: News) -> None:
         """Add one journal entry to the log index, or else to the board and to `news`."""
         if isinstance(event, events.Log):
-            self.log.add(file, offset, size, event)
+            if not event.verbose:
+                self.log.add(file, offset, size, event)
         elif event:
             news.happened.append(event)
             self.board.fold(event)

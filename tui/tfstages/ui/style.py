@@ -7,7 +7,8 @@ from textual.filter import LineFilter
 TONES = {
     "plain": "", "quiet": "dim", "heading": "bold", "good": "green", "warning": "yellow", "error": "red",
     "busy": "cyan", "create": "green", "update": "yellow", "untaint": "yellow", "replace": "bold red",
-    "delete": "bold red", "forget": "magenta", "import": "cyan", "move": "cyan", "info": "", "none": "",
+    "delete": "bold red", "forget": "magenta", "import": "cyan", "move": "cyan", "invoke": "yellow",
+    "info": "", "none": "",
 }  # fmt: skip
 _STATUS = {
     ("✓", "good"): ("done", "restored", "recreated", "kept"),
@@ -15,7 +16,7 @@ _STATUS = {
     ("►", "busy"): ("planning", "applying", "applied", "gate", "running"),
     ("?", "warning"): ("review", "may exist outside state"),
     ("✗", "error"): ("failed", "interrupted", "not restored"),
-    ("!", "warning"): ("cancelled", "refused"),
+    ("!", "warning"): ("cancelled", "refused", "cannot be undone"),
     ("○", "plain"): ("planned", "queued", "waiting"),
 }
 _LOOKS = {status: look for look, statuses in _STATUS.items() for status in statuses}

@@ -5,7 +5,7 @@ import json
 
 from tfstages.model import address as addresses
 from tfstages.model.resources import ResourceChange
-from tfstages.model.review import Change, Reversibility, Review
+from tfstages.model.review import Reversibility, Review
 from tfstages.model.text import count, listing
 from tfstages.runner.baselines import search, write_only
 from tfstages.runner.roots.config_files import CONFIGURATION
@@ -32,7 +32,9 @@ def mark(task: Task, saved: SavedPlan, review: Review) -> None:
         )
     for raw, change in zip(saved.plan.changes, review.changes, strict=True):
         if change.way_back in ("restorable", "new_identity"):
-            _mark_write_only(task, saved, raw, change)
+            with contextlib.suppress(EngineError):  # The schemas could not be read.
+                if obstacle := _what_cannot_come_back(task, saved, raw):
+                    change.way_back, change.warning = "none", obstacle
 
 
 def _reversibility(task: Task, saved: SavedPlan, change: ResourceChange) -> Reversibility:
@@ -60,10 +62,19 @@ def _holds_own_folder(task: Task, change: ResourceChange, baseline: str) -> bool
     return any(b"abspath(" in snapshots.content(file) for file in files)
 
 
-def _mark_write_only(task: Task, saved: SavedPlan, raw: ResourceChange, change: Change) -> None:
-    with contextlib.suppress(EngineError):
-        if names := write_only.sent_by(task.root, raw, saved.plan.blocks.get(addresses.block_of(raw.address), {})):
-            change.way_back = "none"
-            change.warning = (
-                f"write-only {listing(names)} is not in the state, so a rollback cannot verify its old value"
-            )
+def _what_cannot_come_back(task: Task, saved: SavedPlan, change: ResourceChange) -> str | None:
+    """Returns a warning about the attributes of a change that its baseline could not put back."""
+    root, block = task.root, saved.plan.blocks.get(addresses.block_of(change.address), {})
+    if names := write_only.sent_by(root, change, block):
+        return f"write-only {listing(names)} is not in the state, so a rollback cannot verify its old value"
+    if (
+        change.action != "update"
+        or (baseline := root.baselines.of(change.previous or change.address, saved.state)) is None
+    ):
+        return None
+    earlier = root.records.snapshots.load(baseline).arguments.get(addresses.block_of(change.previous or change.address))
+    changed = {str(found.path[0]) for found in change.differences() if found.path and not found.unknown}
+    newly_set = set() if earlier is None else changed.intersection(block.get("expressions", ())) - set(earlier)
+    if newly_set and (sticky := sorted(newly_set.intersection(root.schema_of(change.address).optional_computed))):
+        return f"{listing(sticky)} was not set before. A rollback would unset it, and the provider then keeps the new value"
+    return None

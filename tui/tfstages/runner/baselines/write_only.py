@@ -1,15 +1,10 @@
 """Write-only attributes, such as `password_wo`. No state or plan holds them, so no rollback can verify them."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
-from tfstages.local.files import write_private
-from tfstages.model import address as addresses
 from tfstages.model import values
 from tfstages.model.resources import ResourceChange
-from tfstages.records.snapshots import digest_of
-from tfstages.runner.roots.config_files import LOCK_FILE
 from tfstages.runner.roots.session import RootSession
 
 
@@ -22,8 +17,7 @@ def sent_by(root: RootSession, change: ResourceChange, block: dict[str, Any]) ->
     # Reading the schemas starts every provider, so it is done only where the block sets something that is null.
     if not any(_has_null(values.child(known, name), values.child(change.unknown, name)) for name in expressions):
         return []
-    kind = addresses.parse(change.address).parts[-1].name.partition(".")[0]
-    paths = [tuple(path) for path in _by_type(root).get(kind, ()) if _is_set(expressions, tuple(path))]
+    paths = [path for path in root.schema_of(change.address).write_only if _is_set(expressions, path)]
     return [".".join(path) for path in paths if _is_sent(change, path)]
 
 
@@ -32,17 +26,6 @@ def _has_null(value: Any, unknown: Any) -> bool:
         keys = value if isinstance(value, dict) else range(len(value))
         return any(_has_null(values.child(value, key), values.child(unknown, key)) for key in keys)
     return value is None and unknown is not True
-
-
-def _by_type(root: RootSession) -> dict[str, list[list[str]]]:
-    """Returns the providers' write-only attributes, which are kept until the engine or the lock file changes."""
-    settings, lock = root.engine.settings, root.workdir.directory / LOCK_FILE
-    versions = digest_of(settings.binary.version_text.encode() + (lock.read_bytes() if lock.exists() else b""))
-    file = settings.data_dir / f"write-only-{versions[:16]}.json"
-    if not file.exists():
-        write_private(file, json.dumps(root.engine.write_only_attributes()).encode())
-    found: dict[str, list[list[str]]] = json.loads(file.read_bytes())
-    return found
 
 
 def _is_set(expressions: Any, path: tuple[str, ...]) -> bool:

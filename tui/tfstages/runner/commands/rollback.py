@@ -31,7 +31,9 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
     if all(net.is_undone for net in _named(job, roots, command, found.run)[1]):
         return _nothing_left(job, roots, command, found.run)
     job.join(found.jobs, events.RunJoined(found.run.number, False, id=found.run.id))
-    for label in {net.root for net in job.run.changes.values()} & job.stages.roots.keys():
+    # Pending moves matter to today's configuration, which plans only removals, and to what the run itself moved.
+    affected = {net.root for net in job.run.changes.values() if net.kind != "updated" or net.address != net.original}
+    for label in affected & job.stages.roots.keys():
         moved_blocks.settle(Task(job, roots.open(label)))
     title, named = _named(job, roots, command, job.run)
     named = [net for net in named if not net.is_undone]

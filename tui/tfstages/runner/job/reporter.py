@@ -25,6 +25,7 @@ class Reporter:
         self._secrets = secrets
         self._observe = observe
         self._journal = JournalWriter(journal, reserve) if journal else None
+        self._warned: set[str] = set()
         self._root: str | None = None
         self._stage: str | None = None
         self._step: int | None = None
@@ -59,17 +60,25 @@ class Reporter:
             self._journal.append(event)
         self._observe(event)
 
-    def say(self, text: str, level: events.Level = "info", address: str | None = None) -> None:
-        """Records each line of some text in the log."""
+    def say(
+        self, text: str, level: events.Level = "info", address: str | None = None, *, verbose: bool = False
+    ) -> None:
+        """Records each line of some text in the log. A `verbose` one is shown only on request."""
         # Masked as a whole, since a secret can span lines.
         for line in self._secrets.scrub(text).split("\n"):
             if line.strip():
-                self._write(events.Log(line, level, self._stage, address, root=self._root, step=self._step))
+                self._write(
+                    events.Log(line, level, self._stage, address, verbose=verbose, root=self._root, step=self._step)
+                )
 
     def engine_output(self, message: Message) -> None:
         """Logs a line from the engine. Errors are left out: the caller reports those that it cannot get past."""
         if message.text:
-            self.say(message.text, message.level, message.address)
+            # Each plan of a job repeats the configuration's warnings.
+            is_repeat = message.type == "diagnostic" and message.text in self._warned
+            if message.type == "diagnostic":
+                self._warned.add(message.text)
+            self.say(message.text, message.level, message.address, verbose=message.is_routine or is_repeat)
 
     def errors(self, errors: Iterable[Diagnostic]) -> None:
         """Records errors, both in the log and as problems with advice."""

@@ -140,18 +140,35 @@ def _listener(proposal: Proposal, report: Reporter) -> Listener:
     planned = {change.address for change in (*plan.changes, *plan.invocations)}
     # A replacement reports two completions, and is done only with the second.
     first_half_due = {change.address for change in plan.changes if change.action == "replace" and change.destroys}
+    near_secrets = _blocks_near_secrets(proposal)
 
     def listen(message: Message) -> None:
         address, status = message.address or "", _PROGRESS.get(message.type)
         if message.id and address in plan.secret_ids:
             task.job.secrets.learn(message.id)
+        shows_id = status == "done" and message.action != "delete" and addresses.block_of(address) not in near_secrets
+        if identity := message.id if shows_id else None:
+            message = message._replace(text=f"{message.text} [id={identity}]")
         if status == "done" and address in first_half_due:
             first_half_due.remove(address)
         elif status and address in planned:
-            report.emit(events.Progress(task.root.label, proposal.aliases.get(address, address), status))
+            report.emit(events.Progress(task.root.label, proposal.aliases.get(address, address), status, identity))
         report.engine_output(message)
 
     return listen
+
+
+def _blocks_near_secrets(proposal: Proposal) -> set[str]:
+    """Returns the blocks whose new IDs could be secret: they make a sensitive value, or feed one.
+
+    Such a value is known, and so can be masked, only once the apply has ended.
+    """
+    plan = proposal.saved.plan
+    makers = {addresses.block_of(change.address) for change in plan.changes if change.makes_secret}
+    sources = {*makers, *(f"output.{name}" for name in plan.sensitive_outputs)}
+    if sources and proposal.kind != "apply":  # Reading the graph only for this would take as long as a plan.
+        return {addresses.block_of(change.address) for change in plan.changes}
+    return makers | proposal.task.root.graph.dependencies(sources) if sources else set()
 
 
 class _CopiesStateBeforeKill:

@@ -18,6 +18,7 @@ class Comparison(NamedTuple):
 
     wrong: list[str]  # attributes that are not back
     provider_set: list[str]  # attributes that differ, but that no configuration controls
+    stays: list[str]  # attributes that the run began to set, and that the provider keeps now that nothing sets them
 
 
 def new_identities(
@@ -58,13 +59,19 @@ def _looks_like_identity(name: str) -> bool:
 
 
 def compare(
-    undo: Undo, block: dict[str, Any], plan: ResourceChange, actual: Any, unknown: Any, identities: dict[str, str]
+    changes: RunChanges,
+    undo: Undo,
+    block: dict[str, Any],
+    plan: ResourceChange,
+    actual: Any,
+    unknown: Any,
+    identities: dict[str, str],
 ) -> Comparison:
     """Returns where `actual`, which the rollback's `plan` promises or the state holds, differs from the checkpoint."""
     original = undo.first_change
     set_by_run = _known_paths(original) if original.action != "delete" else []
     set_by_plan = _known_paths(plan)
-    comparison = Comparison([], [])
+    comparison = Comparison([], [], [])
     for found in values.differences(original.before, actual, unknown, (original.before_sensitive,)):
         if found.unknown and not found.sensitive:
             continue
@@ -73,12 +80,16 @@ def compare(
         by_run = any(values.overlaps(found.path, path) for path in set_by_run)
         if _equivalent(found.before, found.after, identities) or (not by_run and not found.before and not found.after):
             continue
-        controlled = (
-            by_run
-            or _is_configured(block.get("expressions", {}), found.path)
-            or any(values.overlaps(found.path, path) for path in set_by_plan)
-        )
-        (comparison.wrong if controlled else comparison.provider_set).append(values.path_text(found.path))
+        configured = _is_configured(block.get("expressions", {}), found.path)
+        by_plan = any(values.overlaps(found.path, path) for path in set_by_plan)
+        kind = comparison.wrong if by_run or configured or by_plan else comparison.provider_set
+        if kind is comparison.wrong and not configured:
+            schema = changes.task.root.schema_of(undo.address)
+            if found.path[0] in schema.computed_only:  # such as a version counter that the plan could foresee
+                kind = comparison.provider_set
+            elif found.path[0] in schema.optional_computed and not by_plan:
+                kind = comparison.stays
+        kind.append(values.path_text(found.path))
     return comparison
 
 
@@ -117,9 +128,24 @@ def _equivalent(wanted: Any, actual: Any, identities: dict[str, str]) -> bool:
         if len(old) >= _SHORTEST_IDENTITY_WITHIN_TEXT and old != wanted:
             text = text.replace(old, new)
     try:  # Providers store JSON documents in their own spelling.
-        return text == actual or (text.lstrip().startswith(("{", "[")) and json.loads(text) == json.loads(actual))
+        return text == actual or (text.lstrip().startswith(("{", "[")) and _normalised(text) == _normalised(actual))
     except ValueError:
         return False
+
+
+def _normalised(text: str) -> Any:
+    """Returns a JSON document. In an IAM policy, order does not count, and one value is the same as a list of it."""
+
+    def as_policy(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: as_policy(item) for key, item in value.items() if (key, item) != ("Sid", "")}
+        if isinstance(value, list):
+            items = sorted(map(as_policy, value), key=lambda item: json.dumps(item, sort_keys=True))
+            return items[0] if len(items) == 1 else items
+        return value
+
+    document = json.loads(text)
+    return as_policy(document) if isinstance(document, dict) and "Statement" in document else document
 
 
 def overwrites_drift(undo: Undo, drift: ResourceChange | None) -> bool:

@@ -11,12 +11,14 @@ from tfstages.runner.pipeline.approval import Approval
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.pipeline.review import describe
+from tfstages.runner.pipeline.step import ApplyFailed
 from tfstages.runner.rollback import removals, verdicts
 from tfstages.runner.rollback.plan import RollbackPlan
 from tfstages.runner.rollback.reverts import Reverts, Trial, keeps_provisioners
 from tfstages.runner.rollback.run_changes import RunChanges, Undo, recreates
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.task import Task
+from tfstages.terraform.diagnostics import Diagnostic, explain
 
 
 class Execution:
@@ -40,10 +42,24 @@ class Execution:
         task = self._changes.task.in_stage(stage)
         waiting = len(self._to_revert) + len(self._to_remove)
         reverts = [undo for undo in self._to_revert if undo.stage in due]
-        for baseline in dict.fromkeys(undo.baseline for undo in reverts):
-            self._revert(task, [undo for undo in reverts if undo.baseline == baseline])
-        self._remove(task, [undo for undo in self._to_remove if undo.stage in due])
+        try:
+            for baseline in dict.fromkeys(undo.baseline for undo in reverts):
+                self._revert(task, [undo for undo in reverts if undo.baseline == baseline])
+            self._remove(task, [undo for undo in self._to_remove if undo.stage in due])
+        except ApplyFailed as failure:
+            self._note_refusals(failure.errors)
+            raise
         return len(self._to_revert) + len(self._to_remove) < waiting
+
+    def _note_refusals(self, errors: list[Diagnostic]) -> None:
+        """Keeps what the provider said of each resource that it failed on, and the next step, for its verdict."""
+        for item in self._plan.active:
+            for error in errors:
+                if error.address in (item.undo.address, item.undo.then):
+                    advice = explain(error.summary, error.detail, error.address)
+                    self._causes[item.undo] = f"it failed with: {error.summary.rstrip('.')}" + f". {advice}" * bool(
+                        advice
+                    )
 
     def verdicts(self, stopped: str = "") -> list[Result]:
         """Returns the verdict on each resource. `stopped` says why the rollback ended early, if it did."""

@@ -19,6 +19,7 @@ class PlannedUndo:
     out_of_scope: str  # why --yes alone does not approve it, if it does not
     takes_along: tuple[Undo, ...]  # creations that only its revert's plan can remove
     stale_users: tuple[str, ...]  # resources that will go on pointing at its old object
+    stays: tuple[str, ...]  # attributes that will keep the values that the run gave them
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class _Draft:
         self._verdicts: dict[Undo, Result] = {}
         self._previews: dict[Undo, ResourceChange] = {}
         self._along: dict[Undo, list[Undo]] = {}
+        self._stays: dict[Undo, list[str]] = {}
         self._added_for: dict[Undo, Undo] = {}
         self._drifted: set[Undo] = set()
         self._bystanders: set[str] = set()  # depend on the block of a creation, but only on its other instances
@@ -82,6 +83,7 @@ class _Draft:
                 self._out_of_scope(undo),
                 tuple(self._along.get(undo, ())),
                 self._stale_users(undo),
+                tuple(self._stays.get(undo, ())),
             )
             for undo in self._scope
         )
@@ -187,6 +189,7 @@ class _Draft:
                 if undo not in waiting and not self._add_dependencies(undo, wanted):
                     self._give_up(undo, cause)
             self._previews |= trial.matching
+            self._stays |= trial.stays
             if trial.saved:
                 drift = trial.saved.plan.drift
                 self._drifted |= {

@@ -39,6 +39,7 @@ class Trial:
     checkout: Checkout | None = None
     saved: SavedPlan | None = None
     matching: dict[Undo, ResourceChange] = field(default_factory=dict)  # under the addresses the run knows
+    stays: dict[Undo, list[str]] = field(default_factory=dict)  # attributes of the matching ones that keep their values
     failing: dict[Undo, str] = field(default_factory=dict)  # with the cause
     later: list[Undo] = field(default_factory=list)  # cannot be planned until the matching ones are back
     extra: list[ResourceChange] = field(default_factory=list)
@@ -193,11 +194,12 @@ class Reverts:
                 failing[undo] = "the last good configuration does not have it"
             elif checkout.mentions_itself(change.after):
                 failing[undo] = "its configuration uses the folder's absolute path (abspath), which a copy cannot give"
-            elif wrong := compare.compare(
-                undo, self.blocks[undo], change, change.after, change.unknown, identities
-            ).wrong:
-                failing[undo] = f"the last good configuration does not give its old values for {listing(wrong, 4)}"
+            elif (found := self._compare(undo, change, identities)).wrong:
+                failing[undo] = (
+                    f"the last good configuration does not give its old values for {listing(found.wrong, 4)}"
+                )
             else:
+                trial.stays[undo] = found.stays
                 action = "none" if change.action == "move" else change.action
                 trial.matching[undo] = msgspec.structs.replace(
                     change, address=undo.address, previous=None, action=action
@@ -209,6 +211,9 @@ class Reverts:
             if change.address not in wanted and change.action != "move"
         ]
         return failing or self._blame_for_extras(undos, trial)
+
+    def _compare(self, undo: Undo, change: ResourceChange, identities: dict[str, str]) -> compare.Comparison:
+        return compare.compare(self._changes, undo, self.blocks[undo], change, change.after, change.unknown, identities)
 
     def _blame_for_extras(self, undos: list[Undo], trial: Trial) -> dict[Undo, str]:
         """Returns the resources whose revert would destroy something that the run did not change."""

@@ -130,6 +130,10 @@ def _review(job: Job, title: str, parts: list[_InRoot], approval: Approval) -> R
         label = changes.task.root.label
         approval.add(label, [ResourceChange(name, "move") for name in changes.moves])
         for item in plan.items:
+            if item.stays and not item.verdict:
+                review.warnings.append(
+                    f"{labelled(label, item.undo.address)}: not restored: {verdicts.why_it_stays(item.stays)}"
+                )
             if item.verdict and item.verdict.outcome in _WORTH_A_WARNING:
                 review.warnings.append(
                     f"{labelled(label, item.undo.address)}: {item.verdict.outcome}: {item.verdict.detail}"

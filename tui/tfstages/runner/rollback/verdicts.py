@@ -1,7 +1,7 @@
 """Gives each resource in a rollback its verdict, from what is there and not from what was attempted."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfstages.model import address as addresses
@@ -11,7 +11,7 @@ from tfstages.model.events import Result
 from tfstages.model.resources import ResourceChange
 from tfstages.model.text import listing
 from tfstages.runner.baselines import write_only
-from tfstages.runner.rollback import compare
+from tfstages.runner.rollback import compare, delayed_deletion
 from tfstages.runner.rollback.plan import PlannedUndo, RollbackPlan
 from tfstages.runner.rollback.run_changes import RunChanges, Undo
 from tfstages.runner.roots import planning
@@ -55,10 +55,19 @@ def _how_to_check(undo: Undo) -> str:
     return f"its creation failed and left nothing in the state. Look for it{which} at the provider; import or delete it"
 
 
+def why_it_stays(attributes: Iterable[str]) -> str:
+    """Returns what to say of attributes that the provider keeps once the configuration stops setting them."""
+    return (
+        f"the old configuration does not set {listing(attributes, 4)}, and the provider then keeps the new value. "
+        "Set the old value in your files, and apply"
+    )
+
+
 def recreation_warning(item: PlannedUndo) -> str:
     """Returns what to say of a resource that comes back as a new object."""
     stale = f"; {listing(item.stale_users)} still points at the old one, until the next apply" * bool(item.stale_users)
-    return f"new identity, its data does not come back{stale}"
+    old = delayed_deletion.note(item.undo.address, item.undo.first_change.before) if item.undo.kind != "updated" else ""
+    return f"new identity, its data does not come back{stale}" + f". The old one: {old}" * bool(old)
 
 
 def after_execution(
@@ -88,14 +97,22 @@ def after_execution(
     def verdict_on(item: PlannedUndo) -> Result:
         undo, cause = item.undo, causes.get(item.undo, stopped)
         if undo.is_removal:
-            return undo.verdict("not restored", cause) if changes.is_in_state(undo) else undo.verdict("removed")
+            if changes.is_in_state(undo):
+                return undo.verdict("not restored", cause)
+            return undo.verdict(
+                "removed", delayed_deletion.note(undo.address, item.preview.before if item.preview else None)
+            )
         current = changes.current(undo)
         if undo not in applied or current is None or actual.get(current.address) is None:
             return undo.verdict("not restored", "it is missing" if undo in applied and not stopped else cause)
         if current.tainted:
             return undo.verdict("not restored", "making it again failed, and it is tainted")
-        comparison = compare.compare(undo, blocks[undo], applied[undo], actual[current.address], None, identities)
+        comparison = compare.compare(
+            changes, undo, blocks[undo], applied[undo], actual[current.address], None, identities
+        )
         verdict = _on_revert(item, changes, applied[undo], blocks[undo], comparison)
+        if verdict.outcome == "not restored" and stopped and undo in causes:
+            return undo.verdict("not restored", f"{verdict.detail}: {cause}")
         if verdict.outcome != "not restored":
             root.baselines.record([current.address], undo.baseline, state)
         return verdict
@@ -113,6 +130,8 @@ def _on_revert(
     undo = item.undo
     if comparison.wrong:
         return undo.verdict("not restored", f"it differs from the checkpoint in {listing(comparison.wrong, 4)}")
+    if comparison.stays:
+        return undo.verdict("not restored", why_it_stays(comparison.stays))
     try:
         # By the run's own change too, so that rolling back again, with nothing left to apply, cannot pass it.
         sent = {

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from tfstages.model import commands
+from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot
 from tfstages.runner.roots import state_health
 from tfstages.runner.roots.config_files import TooLarge
@@ -14,8 +16,9 @@ from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.session import RootSession
 from tfstages.runner.roots.state_lock import waiting_for_lock
 from tfstages.runner.roots.task import Task
+from tfstages.terraform import diagnostics
 from tfstages.terraform.diagnostics import Diagnostic
-from tfstages.terraform.engine import NOTHING, Engine, EngineError, PlanRequest, quiet
+from tfstages.terraform.engine import EVERYTHING, NOTHING, Engine, EngineError, PlanRequest, quiet
 from tfstages.terraform.plan import Plan
 from tfstages.terraform.stream import Transcript
 
@@ -58,17 +61,52 @@ def plan(task: Task, request: PlanRequest, *, engine: Engine | None = None, tria
             return plan(task, request, trial=trial)
         raise PlanFailed(transcript.failures(), engine, file)
     made_at = time.time()
-    with ThreadPoolExecutor(1) as background:
-        shown = background.submit(engine.show, file)
-        root.read_state()
-    job.secrets.learn(list(shown.result().secrets()))
+    shown, snapshot = _read(task, request, engine, transcript, file, files)
     if state_health.describe_loss(root):
         state_health.refuse_if_faulty(job, root)
-    snapshot = save_snapshot(root, files, shown.result()) if files else None
-    saved = SavedPlan(engine, request, file, shown.result(), root.state, snapshot, made_at, job.epoch)
+    saved = SavedPlan(engine, request, file, shown, root.state, snapshot, made_at, job.epoch)
     _forget_outdated(task)
     root.saved_plans.append(saved)
     return saved
+
+
+def _read(
+    task: Task, request: PlanRequest, engine: Engine, transcript: Transcript, file: Path, files: Snapshot | None
+) -> tuple[Plan, str | None]:
+    """Reads a plan and the state that it rests on. Returns the plan, and the snapshot of `files` if those are given."""
+    root = task.root
+    refreshed = engine.planned_state(file) if transcript.summarised else None
+    is_current = refreshed is not None and (refreshed.lineage, refreshed.serial) == (
+        root.state.lineage,
+        root.state.serial,
+    )
+    if refreshed and is_current and files and transcript.is_empty_plan and _needs_no_values(task, request, refreshed):
+        task.job.secrets.learn(list(refreshed.secrets))
+        if known := root.cache.empty_plan(engine, files, refreshed, root.records.snapshots):
+            return known
+    with ThreadPoolExecutor(1) as background:
+        showing = background.submit(engine.show, file)
+        if not is_current:
+            root.read_state()
+    shown = showing.result()
+    task.job.secrets.learn(list(shown.secrets()))
+    if files is None:
+        return shown, None
+    snapshot = save_snapshot(root, files, shown)
+    root.cache.remember_shown(engine, files, shown, snapshot)
+    return shown, snapshot
+
+
+def _needs_no_values(task: Task, request: PlanRequest, refreshed: State) -> bool:
+    """Whether a plan with no changes is one that will be neither applied nor looked into, and so need not be shown."""
+    root, command, binary = task.root, task.job.command, task.root.engine.settings.binary
+    if request != EVERYTHING or (isinstance(command, commands.Plan) and command.drift):
+        return False
+    # A gate's output must be masked, and only a recent Terraform marks in the state what a schema calls sensitive.
+    marks_secrets = binary.name == "Terraform" and binary.version >= (1, 15)
+    if not marks_secrets and any(stage.wait or stage.after for stage in task.job.stages.stages):
+        return False
+    return not root.state.metadata_differences(refreshed)
 
 
 def _forget_outdated(task: Task) -> None:
@@ -81,9 +119,13 @@ def _forget_outdated(task: Task) -> None:
 
 def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tuple[Transcript, Path]:
     """Runs the engine's `plan` once it gets the state lock, and returns its output and its file, unread."""
-    file = task.job.scratch_path("plan", ".tfplan")
     listener = quiet if trial else task.report.engine_output
-    transcript = waiting_for_lock(task, lambda: engine.plan(request, file, listener))
+    early, task.root.early_plan = task.root.early_plan, None
+    if early and (taken := early.take(request, engine, listener)) and not diagnostics.lock_failure(taken[0].failures()):
+        transcript, file = taken
+    else:
+        file = task.job.scratch_path("plan", ".tfplan")
+        transcript = waiting_for_lock(task, lambda: engine.plan(request, file, listener))
     task.job.check_cancel()
     return transcript, file
 
@@ -124,5 +166,8 @@ def save_snapshot(root: RootSession, files: Snapshot, shown: Plan) -> str:
         files,
         variables={name: value for name, value in shown.variables.items() if name not in todays},
         credentials={name: value for name, value in shown.variables.items() if name in credentials},
+        arguments={
+            address: sorted(block.get("expressions", ())) for address, block in shown.blocks.items() if "type" in block
+        },
     )
     return root.records.snapshots.save(snapshot)

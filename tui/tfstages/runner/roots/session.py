@@ -1,6 +1,7 @@
 """One open root: a root module on one backend and workspace, with its engine, state, graph and records."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property
@@ -18,10 +19,13 @@ from tfstages.records.baselines import Baselines
 from tfstages.runner.job.context import Context
 from tfstages.runner.roots.config_files import ConfigFiles, module_folders
 from tfstages.runner.roots.config_queries import Trigger, replacement_triggers
+from tfstages.runner.roots.early_plan import EarlyPlan, deployment_key, start_early_plan
+from tfstages.runner.roots.engine_cache import EngineCache
 from tfstages.runner.roots.saved_plan import SavedPlan
-from tfstages.runner.roots.workdir import Workdir, short_digest
+from tfstages.runner.roots.workdir import Workdir
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
+from tfstages.terraform.plan import SchemaFacts
 from tfstages.terraform.state import parse_state
 
 T = TypeVar("T")
@@ -33,20 +37,23 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
     A state that cannot be read is kept in `unreadable` and not raised, since an unsaved state must be shown first.
     """
     workdir = Workdir(context, definition)
-    early_graph, state, unreadable = None, State(), None
+    cache = EngineCache(workdir.engine)
+    early_graph, early_plan, state, unreadable = None, None, State(), None
     try:
         workdir.ensure_initialised()
         context.secrets.learn_credentials(workdir.backend.settings)
         workdir.check_against_manual_init()
         _check_workspace(workdir)
         if needs_graph:
-            early_graph = ThreadPoolExecutor(1).submit(workdir.engine.graph)
-        state = _with_init(workdir, workdir.engine.pull)
+            early_graph = ThreadPoolExecutor(1).submit(cache.graph, workdir.engine)
+            early_plan = start_early_plan(context, definition, workdir)
+        state = _with_init(workdir, lambda: _pull(workdir))
     except EngineError as error:
         if not workdir.is_initialised:
             raise
         unreadable = error
     root = RootSession(context, definition, workdir, early_graph, unreadable)
+    root.early_plan = early_plan
     settings, backend = workdir.engine.settings, workdir.backend.describe(workdir.variables)
     engine = settings.binary.name, settings.binary.version_text
     root.report.emit(
@@ -66,6 +73,16 @@ def _check_workspace(workdir: Workdir) -> None:
             f"The workspace {wanted} does not exist in {workdir.shown_as}, and tfstages does not create "
             f"workspaces.{did_you_mean(wanted, known)}"
         )
+
+
+def _pull(workdir: Workdir) -> State:
+    # A plain local state is read without starting the engine. One that is empty, cut, encrypted or newer is not.
+    if file := workdir.backend.state_file(str(workdir.directory), workdir.engine.settings.workspace):
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            raw = file.read_bytes()
+            if re.match(rb'\{\s*"version":\s*4,', raw) and (state := parse_state(raw)).objects:
+                return state
+    return workdir.engine.pull()
 
 
 def _with_init(workdir: Workdir, command: Callable[[], T]) -> T:
@@ -98,20 +115,32 @@ class RootSession:
         self.report = context.report.about(definition.label)
         self.workdir = workdir
         self.engine = workdir.engine
-        backend = workdir.backend
-        location, workspace = backend.location(workdir.variables), self.engine.settings.workspace
-        self.key = short_digest(workdir.shown_as, backend.type, location, workspace)  # names the deployment
+        self.cache = EngineCache(workdir.engine)
+        self.key = deployment_key(workdir)
         self.records = context.store.deployment(self.key)
         self.local = context.store.local.deployment(self.key)
         self.state = State()
         self.unreadable = unreadable
         self.warnings: list[str] = []  # shown in each review of this root
         self.saved_plans: list[SavedPlan] = []
+        self.early_plan: EarlyPlan | None = None
+        self.converged_at: int | None = None  # the job's epoch just after a plan of the whole root was applied
 
     def close(self) -> None:
         """Waits for what still runs in the background."""
         if self._early_graph:
             wait([self._early_graph])
+        if self.early_plan:
+            self.early_plan.abandon()
+
+    def schema_of(self, address: str) -> SchemaFacts:
+        """Returns what its provider's schema says about a resource's type."""
+        kind = addresses.parse(address).parts[-1].name.partition(".")[0]
+        return self._schemas.get(kind) or SchemaFacts()
+
+    @cached_property
+    def _schemas(self) -> dict[str, SchemaFacts]:
+        return self.cache.schema_facts(self.engine)
 
     def first_time(self, work: str) -> bool:
         """Returns True only on the first call with this name, for work that a job does once in each root."""
@@ -124,18 +153,16 @@ class RootSession:
         """Whether what the backend gave is not JSON. A state that needs a key or a newer engine is not malformed."""
         return self.unreadable is not None and diagnostics.state_is_not_json(self.unreadable.errors)
 
+    @property
+    def is_up(self) -> bool:
+        """Whether every stage has resources in the state."""
+        owners = set(map(Ownership(self.stages, self.state.managed).owner, self.state.managed))
+        return {stage.name for stage in self.stages} <= owners
+
     def read_state(self) -> State:
         """Reads the state again, and returns it."""
-        self.observe(self._pull())
+        self.observe(_pull(self.workdir))
         return self.state
-
-    def _pull(self) -> State:
-        # A plain local state is read without starting the engine. One that is empty, cut or encrypted is not.
-        if file := self.workdir.backend.state_file(self.definition.dir, self.engine.settings.workspace):
-            with contextlib.suppress(OSError, ValueError, KeyError):
-                if (state := parse_state(file.read_bytes())).objects:
-                    return state
-        return self.engine.pull()
 
     def observe(self, state: State) -> None:
         """Takes this as the current state: learns its secrets, and journals its resources if they have changed."""
@@ -153,7 +180,7 @@ class RootSession:
         if self._early_graph:
             with contextlib.suppress(EngineError):  # It may have needed an init.
                 return self._early_graph.result()
-        return _with_init(self.workdir, self.engine.graph)
+        return _with_init(self.workdir, lambda: self.cache.graph(self.engine))
 
     @cached_property
     def config(self) -> ConfigFiles:

@@ -105,7 +105,7 @@ def remember_state(job: Job, root: RootSession, *, applied: bool = False) -> Non
     state = root.state
     known = root.records.known_state.load() or KnownState("", 0, 0)
     user = (os.path.basename(job.stages.path), _variables(root)) if applied else (known.stages_file, known.variables)
-    current = KnownState(state.lineage, state.serial, len(state.managed), *user)
+    current = KnownState(state.lineage, state.serial, len(state.managed), *user, root.is_up)
     if current != known:
         root.records.known_state.save(current)
 

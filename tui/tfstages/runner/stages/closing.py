@@ -28,7 +28,8 @@ def conclude(job: Job, roots: Roots, summary: str, closed: Container[str]) -> st
     """
     remarks = []
     for task in roots.tasks():
-        if task.root.label not in closed and all(job.run.stages.get(s.name) == "done" for s in task.root.stages):
+        is_closed = task.root.label in closed or task.root.converged_at == job.epoch
+        if not is_closed and all(job.run.stages.get(s.name) == "done" for s in task.root.stages):
             remarks += _close(task)
     pending = [s.name for s in job.stages.stages if s.name in job.run.asked and job.run.stages.get(s.name) != "done"]
     if pending:
@@ -37,7 +38,7 @@ def conclude(job: Job, roots: Roots, summary: str, closed: Container[str]) -> st
 
 
 def _close(task: Task) -> list[str]:
-    task.report.say("Checking the whole configuration with one untargeted plan.")
+    task.report.say("Checking the whole configuration with one untargeted plan.", verbose=True)
     try:
         saved = stage_plan.plan(task, EVERYTHING).saved
     except EngineError as error:

@@ -63,7 +63,7 @@ def pass_gates(task: Task) -> None:
             if time.monotonic() >= deadline:
                 raise _fail(task, f"The gate did not pass within {duration(gate.timeout)}", gate, failure.detail)
         task.report.waiting("")
-        task.report.say(f"The gate passed: {gate.command}")
+        task.report.say(f"The gate passed: {gate.command}", verbose=True)
         # A gate that passes at once and writes nothing has only confirmed what an earlier plan saw.
         waited = time.monotonic() - started > _AT_ONCE_SECONDS
         if waited or files is None or (now := task.root.config.scan_if_small()) is None or now.changed_since(files):

@@ -19,7 +19,7 @@ from tfstages.runner.roots.state_health import NeedsRecovery
 from tfstages.runner.roots.task import Task
 from tfstages.runner.stages import closing, hooks, skip_unchanged, stage_plan, target_checks
 from tfstages.runner.stages.stage_plan import Scope
-from tfstages.terraform.engine import EngineError
+from tfstages.terraform.engine import EVERYTHING, EngineError
 
 _LONGEST_RETRY_DELAY = 600.0
 
@@ -99,10 +99,17 @@ def finish_stage(task: Task, stage: Stage) -> None:
 
 def _apply_with_retries(task: Task, stage: Stage, scope: Scope) -> Proposal:
     approval, attempt = Approval(), 1
-    request = stage_plan.request_for(task)
+
+    def propose() -> Proposal:
+        request = EVERYTHING if skip_unchanged.has_all_the_work(task, scope.stages) else stage_plan.request_for(task)
+        return stage_plan.propose(task, request, scope, f"Stage {stage.name}")
+
     while True:
         try:
-            return carry_out(lambda: stage_plan.propose(task, request, scope, f"Stage {stage.name}"), approval)
+            applied = carry_out(propose, approval)
+            if applied.saved.request.targets is None:
+                task.root.converged_at = task.job.epoch
+            return applied
         except (EngineError, ApplyFailed) as failure:
             if isinstance(failure, EngineError):
                 task.report.errors(failure.errors)

@@ -6,7 +6,6 @@ That plan is an ordinary saved plan, so any step, command or wait makes it stale
 import contextlib
 
 from tfstages.model import address as addresses
-from tfstages.model.ownership import Ownership
 from tfstages.model.stages import Stage
 from tfstages.runner.baselines import search
 from tfstages.runner.pipeline import owed_replacements, state_metadata
@@ -22,20 +21,20 @@ def plan_ahead(task: Task, asked: list[Stage]) -> None:
     if not root.first_time("plan ahead"):
         return
     own = [stage for stage in asked if stage.root == root.label]
-    owner = Ownership(root.stages, root.state.managed).owner
-    is_up = {stage.name for stage in root.stages} <= set(map(owner, root.state.managed))
     targets = tuple(dict.fromkeys(target.text for target in own[0].targets))
     with contextlib.suppress(EngineError):
-        if is_up and own[-1] == root.stages[-1] and len(own) > 1 and not any(stage.before for stage in own):
-            task.report.say("Planning everything at once, to see which stages have work.")
+        if root.is_up and own[-1] == root.stages[-1] and len(own) > 1 and not any(stage.before for stage in own):
+            task.report.say("Planning everything at once, to see which stages have work.", verbose=True)
             planning.plan(task, owed_replacements.added_to(EVERYTHING, task))
         elif not (own[0].before or root.state.objects or any(map(addresses.is_pattern, targets))):
             planning.plan(task, EVERYTHING if own[0].is_rest else PlanRequest(targets))
 
 
 def finds_nothing_to_do(task: Task) -> bool:
-    """Whether a fresh untargeted plan shows that the stage's own plan would be empty."""
+    """Whether an untargeted plan, fresh or just applied, shows that the stage's own plan would be empty."""
     assert task.stage
+    if task.root.converged_at == task.job.epoch:
+        return True
     saved = planning.fresh(task, owed_replacements.added_to(EVERYTHING, task))
     if saved is None or task.stage.is_rest:
         return False
@@ -51,3 +50,18 @@ def finds_nothing_to_do(task: Task) -> bool:
     target_checks.check_keys(task, saved.plan, task.stage)
     search.record_unchanged(task.root, saved)
     return True
+
+
+def has_all_the_work(task: Task, scope: frozenset[str]) -> bool:
+    """Whether a fresh untargeted plan changes only this stage's resources, and so can serve as the stage's plan.
+
+    Replacing what a provider is configured from can undo later stages without a trace in that plan, so it cannot then.
+    """
+    root, saved = task.root, planning.fresh(task, owed_replacements.added_to(EVERYTHING, task))
+    if saved is None or not saved.plan.changes or not {stage.name for stage in root.stages} <= scope:
+        return False
+    if any(change.previous or root.ownership.owner(change.address) != task.stage_name for change in saved.plan.changes):
+        return False
+    blocks = {addresses.block_of(change.address) for change in saved.plan.changes}
+    only_updates = all(change.action == "update" for change in saved.plan.changes)
+    return blocks.isdisjoint(root.graph.provider_sources() if only_updates else root.provider_sources)

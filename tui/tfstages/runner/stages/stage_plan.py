@@ -13,9 +13,9 @@ from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal, described
 from tfstages.runner.pipeline.review import describe_outputs
 from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import repeats, target_checks, widening
+from tfstages.runner.stages import drift, repeats, target_checks, widening
 from tfstages.runner.stages.repeats import RunPlan
-from tfstages.terraform.engine import PlanRequest
+from tfstages.terraform.engine import EVERYTHING, PlanRequest
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,12 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
     """Plans a request in the task's stage, and returns it with its review."""
     stage = task.stage
     narrow = plan(task, request, named=scope.resources)
-    target_checks.check_keys(task, narrow.saved.plan, stage if stage and request == request_for(task) else None)
+    target_checks.check_keys(
+        task, narrow.saved.plan, stage if stage and request in (request_for(task), EVERYTHING) else None
+    )
     widened = widening.widen(task, owed_replacements.added_to(request, task), narrow, scope.resources)
     run_plan, saved, due = widened.run_plan, widened.run_plan.saved, owed_replacements.due(task)
+    drift.announce(task, saved.plan)
     review = Review(title, stage=task.stage_name, changes=described(task, saved), warnings=list(task.root.warnings))
     review.concerns += widened.concerns
     for raw, change in zip(saved.plan.changes, review.changes, strict=True):

@@ -125,11 +125,7 @@ class DetailPane(Pane):
             return paragraph((Line(fault.text, "error") for fault in board.faults), width)
         if (row := self._resources.row(item)) and row.note:
             return paragraph([_note_of(row)], width)
-        if not (problems := problems_of(board, item)):
-            return []
-        is_past = row and problems[0].address and row.status in ("removed", "restored", "recreated")
-        since = paragraph([Line(f"Now {row.status}. Before the rollback:", "good")], width) if row and is_past else []
-        return since + _brief(problems[0], width, height - len(since))
+        return _brief(problems[0], width, height) if (problems := problems_of(board, item)) else []
 
     def _wanted_height(self) -> int:
         size = self.app.size

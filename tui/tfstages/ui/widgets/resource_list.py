@@ -155,7 +155,9 @@ class ResourceList(Chooser):
     def _progress(self, item: Row | StageRow) -> Spans:
         waits = self._board.review is not None and item.ended is None
         seconds = None if waits else elapsed(item, self._now())
-        status = {"may exist outside state": "may exist"}.get(item.status, item.status)
+        status = {"may exist outside state": "may exist", "cannot be undone": "not undone"}.get(
+            item.status, item.status
+        )
         return [
             (f"{status:<{_STATUS}}", look(item.status)[1]),
             (f"{'' if seconds is None else duration(seconds):>{_TIME}} ", ""),

@@ -1,0 +1,99 @@
+"""Keeps the engine's answers about a configuration for as long as that configuration is unchanged.
+
+Each of these calls starts every provider, which takes seconds with a cloud's. The files are local, and can be deleted.
+"""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tfstages.local.files import write_private
+from tfstages.model.errors import Refused
+from tfstages.model.graph import Graph
+from tfstages.model.resources import State
+from tfstages.records.snapshots import Snapshot, Snapshots
+from tfstages.runner.roots.config_files import LOCK_FILE, module_folders
+from tfstages.runner.roots.workdir import short_digest
+from tfstages.terraform import syntax
+from tfstages.terraform.engine import Engine
+from tfstages.terraform.plan import Plan, SchemaFacts
+
+BACKEND_OVERRIDE = "_backend_override.tf.json"  # how the name of the file that binds a checkout to its backend ends
+_KEPT_OF_EACH_KIND = 6
+
+
+class EngineCache:
+    """The cached answers for one root, kept in its data directory."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._folder = engine.settings.data_dir / "cache"
+
+    def _read(self, kind: str, key: str) -> Any:
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads((self._folder / f"{kind}-{key}").read_bytes())
+        return None
+
+    def _write(self, kind: str, key: str, value: Any) -> None:
+        with contextlib.suppress(OSError):  # Only time is lost.
+            for old in sorted(self._folder.glob(f"{kind}-*"), key=lambda file: -file.stat().st_mtime)[
+                _KEPT_OF_EACH_KIND:
+            ]:
+                old.unlink()
+            write_private(self._folder / f"{kind}-{key}", msgspec.json.encode(value), durable=False)
+
+    def graph(self, engine: Engine) -> Graph:
+        """Returns the graph of the configuration in an engine's folder, which may be a checkout."""
+        key = _configuration_key(engine)
+        if (stored := self._read("graph", key)) is not None:
+            return Graph(*stored)
+        graph = engine.graph()
+        if key == _configuration_key(engine):  # The operator may be editing.
+            self._write("graph", key, graph.as_lists())
+        return graph
+
+    def schema_facts(self, engine: Engine) -> dict[str, SchemaFacts]:
+        """Returns what the installed providers' schemas say of each resource type."""
+        key = short_digest(engine.settings.binary[1:], syntax.text_of(Path(engine.settings.directory, LOCK_FILE)))
+        if (stored := self._read("schemas", key)) is None:
+            self._write("schemas", key, stored := msgspec.to_builtins(engine.schema_facts()))
+        return msgspec.convert(stored, dict[str, SchemaFacts])
+
+    def remember_shown(self, engine: Engine, files: Snapshot, shown: Plan, snapshot: str) -> None:
+        """Keeps what a plan showed about its configuration, and the name of that configuration's snapshot."""
+        self._write("shown", _inputs_key(engine, files), [shown.document["configuration"], snapshot])
+
+    def empty_plan(
+        self, engine: Engine, files: Snapshot, refreshed: State, snapshots: Snapshots
+    ) -> tuple[Plan, str] | None:
+        """Returns what `show` would say of an untargeted plan with no changes, if these inputs were shown before."""
+        if (stored := self._read("shown", _inputs_key(engine, files))) is None:
+            return None
+        configuration, snapshot = stored
+        try:
+            snapshots.load(snapshot)
+        except Refused:
+            return None
+        return Plan.without_changes(refreshed, configuration), snapshot
+
+
+def _configuration_key(engine: Engine) -> str:
+    root = Path(engine.settings.directory)
+    modules = module_folders(engine.settings.data_dir / "modules")
+    texts = {
+        f"{folder}/{file.name}": syntax.text_of(file)
+        for folder in set(modules.values())
+        if (root / folder).is_dir()
+        for file in syntax.configuration_files(root / folder)
+        if not (file.name.startswith("zzzz_tfstages") and file.name.endswith(BACKEND_OVERRIDE))
+    }
+    return short_digest(engine.settings.binary[1:], {key: folder for key, folder in modules.items() if key}, texts)
+
+
+def _inputs_key(engine: Engine, files: Snapshot) -> str:
+    settings = engine.settings
+    variables = {name: value for name, value in settings.environment.items() if name.startswith("TF_VAR_")}
+    var_files = [syntax.text_of(Path(file)) for file in settings.var_files]
+    return short_digest(settings.binary[1:], msgspec.to_builtins(files), variables, var_files)

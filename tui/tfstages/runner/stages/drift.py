@@ -1,0 +1,77 @@
+"""Finds what was changed outside Terraform, apart from what providers merely fill in or respell."""
+
+import json
+from typing import Any
+
+from tfstages.model import address as addresses
+from tfstages.model import values
+from tfstages.model.resources import ResourceChange
+from tfstages.model.text import count, listing
+from tfstages.runner.roots.task import Task
+from tfstages.terraform.plan import Plan
+
+_MOST_LINES = 8
+
+
+def _is_respelling(before: Any, after: Any) -> bool:
+    """Whether two values mean the same: both empty, or one JSON document."""
+    if not before and not after:
+        return before is None or after is None
+    try:
+        return isinstance(before, str) and isinstance(after, str) and json.loads(before) == json.loads(after)
+    except ValueError:
+        return False
+
+
+def changed_attributes(drift: ResourceChange) -> set[str]:
+    """Returns the names of the attributes whose values really differ from the state's."""
+    return {
+        str(found.path[0])
+        for found in drift.differences()
+        if found.path and not _is_respelling(found.before, found.after)
+    }
+
+
+def matters(plan: Plan, drift: ResourceChange) -> bool:
+    """Whether the object is gone, or differs in something that its block sets or that the plan would put back.
+
+    Other attributes change whenever a neighbour is applied, as a role's do when a policy is attached to it.
+    """
+    if drift.action == "delete":
+        return True
+    planned = [change for change in plan.changes if change.address == drift.address]
+    put_back = {
+        str(found.path[0]) for change in planned for found in change.differences() if found.path and not found.unknown
+    }
+    configured = plan.blocks.get(addresses.block_of(drift.address), {}).get("expressions", {})
+    return bool(changed_attributes(drift) & {*configured, *put_back})
+
+
+def only_real_changes(drift: ResourceChange) -> ResourceChange:
+    """Returns a resource's drift without the attributes that were only respelled."""
+    if drift.action != "update":
+        return ResourceChange(drift.address, drift.action)
+    real = changed_attributes(drift)
+    after = {name: value if name in real else values.child(drift.before, name) for name, value in drift.after.items()}
+    return ResourceChange(
+        drift.address, "update", drift.before, after, None, drift.before_sensitive, drift.after_sensitive
+    )
+
+
+def announce(task: Task, plan: Plan) -> None:
+    """Logs, as one short section, the drift that matters and that this job has not mentioned yet."""
+    found = [
+        drift
+        for drift in plan.drift.values()
+        if matters(plan, drift) and task.root.first_time(f"drift of {drift.address}")
+    ]
+    lines = [
+        f"  {drift.address}: {'deleted' if drift.action == 'delete' else listing(sorted(changed_attributes(drift)), 4)}"
+        for drift in found[:_MOST_LINES]
+    ]
+    if len(found) > _MOST_LINES:
+        lines.append(f"  and {count(len(found) - _MOST_LINES, 'more resource')}")
+    if lines:
+        task.report.say(
+            "\n".join(["Changed outside Terraform (`tfstages plan --drift` has the values):", *lines]), "warning"
+        )
