@@ -16,6 +16,8 @@ import sys
 import sysconfig
 import time
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
 import psutil
 
@@ -94,9 +96,27 @@ def serve() -> None:
     from moto.server import ThreadedMotoServer
 
     default_user_config["lambda"] = {"use_docker": False}  # A namespace does not hide Docker's socket.
+    keep_tags_of_new_buckets()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     ThreadedMotoServer("127.0.0.1", PORT, verbose=False).start()
     boto3.client("s3").create_bucket(Bucket=STATE_BUCKET)
+
+
+def keep_tags_of_new_buckets() -> None:
+    """Makes moto keep the tags that come with CreateBucket, as AWS does. Otherwise the next plan adds them again."""
+    from moto.s3.responses import S3Response
+
+    original = S3Response._bucket_response_put
+
+    def put(self: Any, request: Any, bucket: str, *rest: Any) -> Any:
+        response = original(self, request, bucket, *rest)
+        if "<CreateBucketConfiguration" in str(self.body):
+            listed = ElementTree.fromstring(self.body).iterfind("{*}Tags/{*}Tag")
+            if tags := {tag.findtext("{*}Key"): tag.findtext("{*}Value") for tag in listed}:
+                self.backend.put_bucket_tagging(bucket, tags)
+        return response
+
+    S3Response._bucket_response_put = put
 
 
 def running_server() -> psutil.Process | None:

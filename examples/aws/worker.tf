@@ -69,6 +69,11 @@ resource "aws_lambda_function" "worker" {
   memory_size   = 256
   timeout       = 30
 
+  image_config {
+    command           = ["worker.handle"]
+    working_directory = "/var/task"
+  }
+
   environment {
     variables = {
       BUCKET    = aws_s3_bucket.receipts.id

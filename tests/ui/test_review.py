@@ -2,7 +2,10 @@ import pytest
 from textual import events as terminal
 
 from tfstages.model import events
+from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Attribute, Change
+from tfstages.model.secrets import Secrets
+from tfstages.runner.pipeline.review import describe
 from tfstages.ui.screens.review import QUIET_SECONDS, key_clock
 
 CHANGES = [
@@ -40,6 +43,19 @@ async def test_it_says_what_forces_a_replacement_and_what_drifted_and_folds(run,
         await ui.shows("create a.new", without=["size = 3"])
         await ui.press("c")
         await ui.shows("tier", "size = 3")
+
+
+async def test_one_key_shows_all_that_was_left_out_and_keeps_the_place(run, screen):
+    before, after = {"arn": "old-arn", "size": 1, "zone": "a"}, {"size": 2, "zone": "a"}
+    raw = [ResourceChange(f"a.b[{number}]", "update", before, after, {"arn": True}) for number in range(30)]
+    review = run.ask("apps", [describe(change, "", "apps", Secrets()) for change in raw])
+    async with screen() as ui:
+        await ui.shows("size: 1 → 2", "known after apply: arn", "1 unchanged", "e expand", without=["old-arn", "zone"])
+        await ui.press("c", "c", *["tab"] * 20, "e")
+        await ui.shows("a.b[20]", 'arn: "old-arn" → (known after apply)', 'zone = "a"', "e less", without=["unchanged"])
+        await ui.press("e")
+        await ui.shows("a.b[20]", "1 unchanged", without=["old-arn"])
+    assert verdict(run, review) is None
 
 
 async def test_a_long_review_says_how_much_is_below(run, screen):

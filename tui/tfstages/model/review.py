@@ -8,16 +8,39 @@ from tfstages.model.resources import DESTRUCTIVE, Action
 from tfstages.model.text import Identifier
 
 Reversibility = Literal["removable", "restorable", "new_identity", "kept", "none"]
+Kind = Literal["same", "added", "removed", "changed", "unknown"]
+Form = Literal["value", "map", "list", "JSON", "YAML", "text"]
+Fold = Literal["", "default", "empty", "repeated", "undone", "stays"]
+
+
+class Node(Struct, omit_defaults=True):
+    """One part of a value, and what happens to it. A `value` has its text; any other form has children."""
+
+    name: str  # its step in a path: `tags`, `["a/b"]` or `[2]`. A run of lines in a text has none
+    kind: Kind = "same"
+    before: str | None = None  # left out if it is the same
+    after: str | None = None
+    form: Form = "value"
+    children: "list[Node]" = []
+    forces: bool = False  # a replacement
+    configured: bool = False  # an unknown value that the configuration sets, rather than the provider
+    fold: Fold = ""  # why it is only counted, until the review is unfolded
+    note: str = ""
 
 
 class Attribute(Struct, frozen=True):
+    """One changed leaf. Its values are JSON, or text as it is if that has several lines."""
+
     path: str
     before: str | None
     after: str | None
     forces_replacement: bool = False
+    diff: list[Node] = []  # only on an output's first leaf: that whole output, as a review draws it
 
 
 class Change(Struct):
+    """What a plan does to one resource."""
+
     address: Identifier
     action: Action
     root: Identifier = ""
@@ -34,6 +57,8 @@ class Change(Struct):
     attributes: list[Attribute] = []
     drift: list[Attribute] = []
     forgets_old: bool = False  # a replacement that leaves the old object standing, outside the state
+    diff: list[Node] = []  # `attributes` as a review draws them, with what is unchanged. Older journals have none
+    drift_diff: list[Node] = []  # the same for `drift`
 
     @property
     def destroys(self) -> bool:
@@ -42,6 +67,8 @@ class Change(Struct):
 
 
 class Review(Struct):
+    """A plan, as it is put to the operator."""
+
     title: str
     id: int = 0
     stage: Identifier | None = None

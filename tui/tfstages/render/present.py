@@ -1,14 +1,18 @@
 """Reviews, errors and results as lines of text, for both the screen and plain output."""
 
-import difflib
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from functools import partial
 
 from tfstages.model.address import sort_key
 from tfstages.model.events import Problem, Result
 from tfstages.model.review import Attribute, Change, Review
 from tfstages.model.text import count, labelled
+from tfstages.render import diff
+from tfstages.render.lines import Heading
+from tfstages.render.lines import Line as Line
+from tfstages.render.lines import Parts as Parts
 
 SIGNS = {
     "delete": "-", "replace": "-/+", "forget": ".", "update": "~",
@@ -22,6 +26,7 @@ WAYS_BACK = {
     "kept": "no way back: a rollback keeps it",
     "none": "no way back",
 }
+_DRIFT_FATES = {"undone": "this puts it back", "stays": "this leaves it so"}
 _OUTCOME_TONES = {"not restored": "error", "may exist outside state": "warning", "cannot be undone": "warning"}
 FORCE_WARNING = (
     "Forcing kills the engine at once. What is in flight, and what finished in the last 20 seconds, may not be "
@@ -29,24 +34,30 @@ FORCE_WARNING = (
 )
 
 
-class Line(NamedTuple):
-    text: str
-    tone: str = "plain"  # an action, or plain, quiet, heading, good, warning, error
-
-
-Parts = list[Line]  # one line in several tones; plain output gives all of it the first
-
-
 def tally(changes: Iterable[Change]) -> str:
+    """Returns how many changes there are of each action."""
     counts: Counter[str] = Counter(change.action for change in changes)
     return ", ".join(f"{counts[action]} to {action}" for action in _ORDER if counts[action]) or "no resource changes"
 
 
 def review_lines(review: Review) -> Iterator[Line]:
-    return (Line("".join(part.text for part in parts), parts[0].tone) for parts in review_parts(review))
+    """Yields a review for plain output, each line in one tone."""
+    return map(_joined, review_parts(review))
+
+
+def _joined(parts: Parts) -> Line:
+    return Line("".join(part.text for part in parts), parts[0].tone)
+
+
+def change_markdown(change: Change) -> list[str]:
+    """Returns a change as the lines of a fenced Markdown block, which no text inside it can close."""
+    lines = [text for parts in change_parts(change) for text in _joined(parts).text.splitlines()]
+    fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
+    return [f"{fence}text", *lines, fence]
 
 
 def review_parts(review: Review) -> Iterator[Parts]:
+    """Yields a review's lines: its warnings, its changes with the destructive ones first, and its notes."""
     for warning in review.warnings:
         yield from ([Line(f"! {text}", "warning")] for text in warning.splitlines())
     if wider := review.out_of_scope:
@@ -62,9 +73,8 @@ def review_parts(review: Review) -> Iterator[Parts]:
             when = f"in stage {change.stage}" if change.stage else "once a stage targets it"
             yield [Line(f"    {labelled(change.root, change.address)}, {when}: {change.reason}", "replace")]
     if review.outputs:
-        yield [Line("outputs", "heading")]
-        for output in review.outputs:
-            yield from attribute_parts(output)
+        yield Heading([Line("outputs", "heading")], partial(_output_parts, review.outputs, unfolded=True))
+        yield from _output_parts(review.outputs)
     if review.metadata:
         yield [Line("recorded in the state; no infrastructure changes", "heading")]
         yield from ([Line(f"    {text}")] for text in review.metadata)
@@ -74,12 +84,32 @@ def review_parts(review: Review) -> Iterator[Parts]:
         yield from ([Line(text)] for text in note.splitlines())
 
 
+def _output_name(output: Attribute) -> str:
+    return re.split(r"(?<=.)[.[]", output.path, maxsplit=1)[0]
+
+
+def _output_parts(outputs: list[Attribute], *, unfolded: bool = False) -> Iterator[Parts]:
+    drawn = {_output_name(output) for output in outputs if output.diff}
+    nodes = [
+        node
+        for output in outputs
+        for node in output.diff or ([] if _output_name(output) in drawn else [diff.node_of(output)])
+    ]
+    return diff.node_parts(nodes, unfolded=unfolded)
+
+
 def change_parts(change: Change) -> Iterator[Parts]:
+    """Yields a change's heading, and the lines below it."""
     sign = "+/-" if change.create_first and change.action == "replace" else SIGNS[change.action]
     sign = sign.replace("-", ".") if change.forgets_old else sign
     deposed = f" (deposed object {change.deposed})" if change.deposed else ""
     tone = "warning" if change.action == "invoke" else change.action
-    yield [Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", tone)]
+    title = Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", tone)
+    yield Heading([title], partial(_change_body, change, unfolded=True))
+    yield from _change_body(change)
+
+
+def _change_body(change: Change, *, unfolded: bool = False) -> Iterator[Parts]:
     facts = [
         f"moved from {change.previous}" if change.previous else "",
         "imported" if change.imported and change.action != "import" else "",
@@ -91,35 +121,27 @@ def change_parts(change: Change) -> Iterator[Parts]:
         yield [Line(f"    {'; '.join(filter(None, facts))}", "warning" if change.wider else "quiet")]
     if change.warning:
         yield [Line(f"    ! {change.warning}", "warning")]
-    for attribute in change.attributes:
-        yield from attribute_parts(attribute)
+    nodes = change.diff or [diff.node_of(attribute) for attribute in change.attributes]
+    yield from diff.node_parts(nodes, action=change.action, unfolded=unfolded)
     if change.drift:
-        yield [Line("    changed outside the engine:", "warning")]
-        for attribute in change.drift:
-            yield from attribute_parts(attribute, indent="      ")
+        nodes = change.drift_diff or [diff.node_of(attribute) for attribute in change.drift]
+        for fold, fate in _DRIFT_FATES.items():
+            if names := [node.name for node in nodes if node.fold == fold and not unfolded]:
+                yield [Line(f"    changed outside the engine, and {fate}: {', '.join(names)}", "warning")]
+        if nodes := [node for node in nodes if node.fold not in _DRIFT_FATES or unfolded]:
+            yield [Line("    changed outside the engine:", "warning")]
+            yield from diff.node_parts(nodes, indent=8, unfolded=unfolded)
     if change.way_back:
         yield [Line(f"    [{WAYS_BACK[change.way_back]}]", "warning" if change.way_back == "none" else "quiet")]
 
 
 def attribute_parts(attribute: Attribute, indent: str = "    ") -> Iterator[Parts]:
-    before, after = attribute.before, attribute.after
-    forces = [Line("  # forces replacement", "replace")] * attribute.forces_replacement
-    name = Line(indent + attribute.path, "replace" if forces else "plain")
-    new = Line(after or "null", "quiet" if (after or "").startswith("(") else "good")
-    if "\n" in (before or "") + (after or ""):
-        yield [name, Line(":"), *forces]
-        changed = list(difflib.unified_diff((before or "").splitlines(), (after or "").splitlines(), n=2, lineterm=""))
-        for text in changed[2:]:
-            tone = {"+": "create", "-": "delete"}.get(text[0], "quiet")
-            yield [Line(f"{indent}  {'...' if text.startswith('@@') else text}", tone)]
-    elif before is None:
-        yield [name, Line(" = "), new, *forces]
-    else:
-        old = Line(before, "quiet" if new.tone == "quiet" and not forces else "error")
-        yield [name, Line(": "), old, Line(" → "), new, *forces]
+    """Yields the lines for one changed leaf."""
+    return diff.node_parts([diff.node_of(attribute)], indent=len(indent), unfolded=True)
 
 
 def problem_lines(problem: Problem) -> Iterator[Line]:
+    """Yields an error, with its detail and advice."""
     subject = f"{labelled(problem.root, problem.address)}: " if problem.address else ""
     yield Line(f"Error: {subject}{problem.summary}", "error")
     yield from (Line(f"  {text}") for text in problem.detail.splitlines() if text.strip())
@@ -127,13 +149,14 @@ def problem_lines(problem: Problem) -> Iterator[Line]:
 
 
 def problem_footer(problem: Problem) -> Iterator[Line]:
-    """What the log does not already have."""
+    """Yields the part of an error that the log does not already have."""
     if problem.where:
         yield Line(f"  {problem.where}: {problem.source}".rstrip(": "), "quiet")
     yield from (Line(f"  {text}", "warning") for text in problem.advice.splitlines())
 
 
 def result_lines(results: Iterable[Result]) -> Iterator[Line]:
+    """Yields each resource's outcome in a rollback."""
     for result in results:
         tone = _OUTCOME_TONES.get(result.outcome, "good")
         detail = f": {result.detail}" if result.detail else ""
@@ -141,12 +164,13 @@ def result_lines(results: Iterable[Result]) -> Iterator[Line]:
 
 
 def headline(review: Review) -> str:
+    """Returns a review's title, with what it would do."""
     if review.waits_for:
         return f"{review.title}: waits for {review.waits_for}"
     if review.changes:
         return f"{review.title}: {tally(review.changes)}"
     if review.outputs:
-        return f"{review.title}: {count(len(review.outputs), 'output')} to update"
+        return f"{review.title}: {count(len(set(map(_output_name, review.outputs))), 'output')} to update"
     if review.metadata:
         return f"{review.title}: only the state's metadata changes"
     return f"{review.title}: no changes" if review.stage else review.title

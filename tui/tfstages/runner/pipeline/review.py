@@ -1,16 +1,18 @@
 """Turns a plan's raw changes into the masked ones that a review shows."""
 
-import json
 from collections.abc import Iterable
-from typing import Any
 
-from tfstages.model import values
+from msgspec import structs
+
+from tfstages.model import folds, values
+from tfstages.model.address import block_of
+from tfstages.model.compare import Comparison
+from tfstages.model.display import Masker
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Attribute, Change
-from tfstages.model.secrets import MASK, Secrets
+from tfstages.model.secrets import Secrets
 from tfstages.terraform.plan import Plan
 
-UNKNOWN = "(known after apply)"
 _REASONS = {
     "replace_because_tainted": "it is tainted",
     "replace_by_request": "as requested",
@@ -25,11 +27,14 @@ _REASONS = {
 def describe(
     change: ResourceChange, root: str, stage: str | None, secrets: Secrets, plan: Plan | None = None
 ) -> Change:
+    """Returns a planned change as a review shows it. With `plan`, it has the drift, and knows what the user set."""
     drift = plan.drift.get(change.address) if plan else None
     reason = _REASONS.get(change.reason or "", "")
     if drift and drift.action == "delete":
         reason = "it was deleted outside the engine"
-    return Change(
+    comparison = Comparison(change, secrets)
+    block = plan.blocks.get(block_of(change.address), {}) if plan and "configuration" in plan.document else {}
+    described = Change(
         address=change.address,
         action=change.action,
         root=root,
@@ -40,9 +45,17 @@ def describe(
         create_first=change.create_first,
         forgets_old=change.forgets_old,
         reason=reason,
-        attributes=attributes(change, secrets),
-        drift=attributes(drift, secrets) if drift and drift.action == "update" else [],
+        attributes=comparison.attributes(),
+        diff=comparison.nodes(),
     )
+    folds.mark_planned(described.diff, block.get("expressions"), is_new=change.action == "create")
+    if drift and drift.action == "update":
+        outside = Comparison(drift, secrets)
+        # Providers turn a null into an empty collection when they first read a resource back.
+        described.drift = [found for found in outside.attributes() if not folds.is_nothing(found.before, found.after)]
+        if described.drift:
+            described.drift_diff = folds.of_drift(outside.nodes(), drift, change)
+    return described
 
 
 def describe_invocation(invocation: ResourceChange, root: str, stage: str | None, secrets: Secrets) -> Change:
@@ -55,37 +68,22 @@ def describe_invocation(invocation: ResourceChange, root: str, stage: str | None
 
 def describe_outputs(outputs: Iterable[ResourceChange], secrets: Secrets) -> list[Attribute]:
     """Returns at least one line for each output, even if only its sensitivity changes or its value is empty."""
-    return [
-        attribute
-        for output in outputs
-        for attribute in attributes(output, secrets, (output.address,)) or [_whole_output(output, secrets)]
-    ]
+    found = []
+    for output in outputs:
+        comparison = Comparison(output, secrets, (output.address,))
+        if leaves := comparison.attributes():
+            found += [structs.replace(leaves[0], diff=comparison.nodes()), *leaves[1:]]
+        else:
+            found.append(_whole_output(output, secrets))
+    return found
 
 
 def _whole_output(output: ResourceChange, secrets: Secrets) -> Attribute:
     sensitive = values.any_marked([output.before_sensitive, output.after_sensitive])
-    before, after = (_show(value, sensitive, secrets) for value in (output.before, output.after))
+    before, after = (Masker(secrets).show(value, sensitive) for value in (output.before, output.after))
     return Attribute(output.address, before, f"{after}, with its sensitivity changed" if before == after else after)
 
 
 def attributes(change: ResourceChange, secrets: Secrets, prefix: values.ValuePath = ()) -> list[Attribute]:
-    shown = [
-        Attribute(
-            secrets.scrub(values.path_text(prefix + found.path)),
-            _show(found.before, found.sensitive, secrets),
-            UNKNOWN if found.unknown else _show(found.after, found.sensitive, secrets),
-            any(values.overlaps(found.path, path) for path in change.forced_by),
-        )
-        for found in change.differences()
-    ]
-    return sorted(shown, key=lambda attribute: (not attribute.forces_replacement, attribute.after == UNKNOWN))
-
-
-def _show(value: Any, sensitive: bool, secrets: Secrets) -> str | None:
-    if value is None:
-        return None
-    # Providers copy secrets into attributes that carry no mark, as terraform_data does with `output`.
-    if sensitive or secrets.is_secret(value):
-        return MASK
-    multiline = isinstance(value, str) and "\n" in value.rstrip("\n")
-    return secrets.scrub(value if multiline else json.dumps(value, ensure_ascii=False))
+    """Returns a change's changed leaves, masked, with `prefix` before each path."""
+    return Comparison(change, secrets, prefix).attributes()

@@ -24,7 +24,12 @@ class Page(View):
 class Pager(Page):
     """A page of text, in which planned changes can be folded."""
 
-    ACTIONS = Page.ACTIONS | {"c": "fold_all", "tab": "next_change", "shift+tab": "previous_change"}
+    ACTIONS = Page.ACTIONS | {
+        "c": "fold_all",
+        "e": "expand",
+        "tab": "next_change",
+        "shift+tab": "previous_change",
+    }
 
     def __init__(self, title: str, lines: Iterable[Parts], header: Header, document: Document | None = None) -> None:
         self.document = document or Document(title, lines)
@@ -40,7 +45,8 @@ class Pager(Page):
         below = self.document.lines_below
         scroll = [("down", f"{below} more" if below else "scroll")] if below or self.document.top else []
         folds = [("space", "fold"), ("c", "fold all"), ("tab", "next")]
-        return [*scroll, *folds[: 3 if len(self.document.changes) > 1 else len(self.document.changes)]]
+        expand = [("e", "less" if self.document.shows_everything else "expand")] * self.document.has_more
+        return [*scroll, *expand, *folds[: 3 if len(self.document.changes) > 1 else len(self.document.changes)]]
 
     def hints(self) -> list[Hint]:
         """Return the hints for reading and going back."""
@@ -49,6 +55,10 @@ class Pager(Page):
     def do_fold_all(self) -> None:
         """Fold every change, or unfold them if all are folded."""
         self.document.fold_all()
+
+    def do_expand(self) -> None:
+        """Show everything that the changes leave out, or go back to the short form."""
+        self.document.toggle_everything()
 
     def do_next_change(self) -> None:
         """Go to the next change."""

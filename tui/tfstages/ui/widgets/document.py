@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
 
+from tfstages.render.lines import Heading
 from tfstages.render.present import SIGNS, Line, Parts
 from tfstages.ui.spans import Spans, highlighted, shorten, toned, wrap
 from tfstages.ui.widgets.pane import Pane
@@ -21,8 +22,10 @@ class _Section:
     folded: bool = False
     rows: list[Spans] = field(default_factory=list)
 
-    def lay_out(self, width: int) -> None:
+    def lay_out(self, width: int, everything: bool) -> None:
         first, *rest = self.lines
+        if everything and isinstance(first, Heading):
+            rest = list(chain.from_iterable(map(_single_lines, first.unfolded())))
         shown = [parts for parts in rest if not self.folded or parts[0].tone in _NEVER_FOLDED]
         if len(shown) < len(rest):
             first = [*first, Line(f"  … {len(rest) - len(shown)} more", "quiet")]
@@ -30,7 +33,9 @@ class _Section:
 
 
 def _single_lines(parts: Parts) -> list[Parts]:
-    return [[Line(text, parts[0].tone)] for text in parts[0].text.split("\n")] if len(parts) == 1 else [parts]
+    if len(parts) > 1 or isinstance(parts, Heading):
+        return [parts]
+    return [[Line(text, parts[0].tone)] for text in parts[0].text.split("\n")]
 
 
 class Document(Pane):
@@ -39,10 +44,11 @@ class Document(Pane):
     def __init__(self, title: str, lines: Iterable[Parts]) -> None:
         super().__init__()
         self._title = title
+        self.shows_everything = False
         self.show(lines)
 
     def show(self, lines: Iterable[Parts]) -> None:
-        """Replace the text, unfolding everything."""
+        """Replace the text, with every change open."""
         self._sections: list[_Section] = []
         for parts in chain.from_iterable(map(_single_lines, lines)):
             if self._sections and parts[0].text.startswith(" "):
@@ -50,6 +56,7 @@ class Document(Pane):
             else:
                 self._sections.append(_Section([parts], parts[0].tone in SIGNS))
         self.changes = [number for number, section in enumerate(self._sections) if section.folds]
+        self.has_more = any(isinstance(section.lines[0], Heading) for section in self._sections)
         self._current = 0  # among the changes
         self._starts = [0]
         self._width = 0
@@ -60,7 +67,7 @@ class Document(Pane):
 
     def _lay_out(self, sections: Iterable[_Section]) -> None:
         for section in sections:
-            section.lay_out(max(self._width, 20) - self._gutter)
+            section.lay_out(max(self._width, 20) - self._gutter, self.shows_everything)
         self._starts = [0, *accumulate(len(section.rows) for section in self._sections)]
 
     def length(self) -> int:
@@ -139,6 +146,18 @@ class Document(Pane):
             self.top = self._current = 0
             self._fold(self.changes, not all(self._sections[number].folded for number in self.changes))
             self.top = 0
+
+    def toggle_everything(self) -> None:
+        """Show all that the changes leave out, or go back to the short form. The top change stays in view."""
+        if self.has_more and self._width:
+            at = self._section_at(self.top)
+            self.shows_everything = not self.shows_everything
+            for section in self._sections:
+                section.folded = False
+            self._lay_out(self._sections)
+            if self.changes and self.changes[self._current] > at:
+                at = self.changes[self._current]
+            self.top = self._starts[at] if self.top or self._current else 0
 
     def click(self, line: int) -> None:
         """Make the clicked change the current one. A click on its heading also folds or unfolds it."""
