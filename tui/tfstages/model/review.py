@@ -13,7 +13,7 @@ Form = Literal["value", "map", "list", "JSON", "YAML", "text"]
 Fold = Literal["", "default", "empty", "repeated", "undone", "stays"]
 
 
-class Node(Struct, omit_defaults=True):
+class Node(Struct, omit_defaults=True, gc=False):
     """One part of a value, and what happens to it. A `value` has its text; any other form has children."""
 
     name: str  # its step in a path: `tags`, `["a/b"]` or `[2]`. A run of lines in a text has none
