@@ -26,9 +26,9 @@ AUDIT_LOG = """resource "aws_cloudwatch_log_group" "audit" {
 }"""
 
 
-@pytest.fixture(params=["terraform", "tofu"])
-def lab(request, tmp_path):
-    with aws_lab(tmp_path, request.param) as made:
+@pytest.fixture
+def lab(engine_name, tmp_path):
+    with aws_lab(tmp_path, engine_name) as made:
         yield made
 
 

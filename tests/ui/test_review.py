@@ -165,8 +165,8 @@ async def test_forcing_is_a_separate_explained_step(run, screen):
         await ui.press("x", "x")
         run.add(events.Cancelling())
         await ui.shows("X force")
-        assert (run.job.cancel_requested, run.job.force_requested) == (True, False)
+        assert (run.job.control.cancel_requested, run.job.control.force_requested) == (True, False)
         await ui.press("X")
         await ui.shows("Forcing kills the engine", "y force")
         await ui.press("y")
-        assert run.job.force_requested
+        assert run.job.control.force_requested

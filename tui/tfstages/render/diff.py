@@ -47,7 +47,7 @@ def node_parts(
         known_by = []
     else:
         yield from drawing.children(nodes, "", indent, whole, forced=False)
-    yield from drawing.footer(indent, known_by)
+    yield from drawing.footer(indent, known_by, is_new=action in ("create", "replace"))
 
 
 def _identity(nodes: list[Node], kind: Kind) -> list[tuple[str, str]]:
@@ -228,16 +228,16 @@ class _Drawing:
                 rows[head : head + hidden] = [_row(indent, "same", fold)]
             yield from rows
 
-    def footer(self, indent: int, known_by: list[tuple[str, str]]) -> Iterator[Parts]:
+    def footer(self, indent: int, known_by: list[tuple[str, str]], *, is_new: bool) -> Iterator[Parts]:
         """Yields the names of the unknown values, then which object this is and what else was left out."""
         if self._unknown:
-            # The names that the configuration sets are the ones that matter, so they are never cut off.
+            # A new object has dozens that only the provider sets. No others are cut off.
             names = [name for configured, name in self._unknown if configured]
             rest = sorted((name for configured, name in self._unknown if not configured), key=_by_interest)
             room = _WIDTH - indent - len("known after apply: ") - len(", ".join(names))
             for number, name in enumerate(rest):
                 room -= len(name) + 2
-                if names and room < (0 if number == len(rest) - 1 else len(" and 10 more")):
+                if is_new and names and room < (0 if number == len(rest) - 1 else len(" and 10 more")):
                     break
                 names.append(name)
             more = f" and {len(self._unknown) - len(names)} more" * (len(names) < len(self._unknown))
