@@ -109,7 +109,7 @@ def test_a_network_goes_up_in_stages_and_an_inserted_rule_is_rolled_back(lab):
 
 
 @pytest.mark.aws_full
-def test_the_whole_stack_is_applied_changed_rolled_back_and_destroyed(lab):
+def test_the_whole_stack_is_applied_changed_and_rolled_back(lab):
     lab.engine("init")
     assert "Invalid for_each argument" in lab.engine("plan", "-no-color", code=1).text
     shown = lab.apply().text
@@ -134,21 +134,10 @@ def test_the_whole_stack_is_applied_changed_rolled_back_and_destroyed(lab):
     assert worker_policy(lab) == policy
     assert worker(lab)["Environment"]["Variables"]["LOG_LEVEL"] == "info"
     assert "14 days" in parameter(lab, "/shop/receipt-template")
-    assert (retention(lab)["/shop/audit"], password(lab)) == (90, "correct-horse-battery")
+    assert retention(lab)["/shop/audit"] == 90
     assert lab.state().keys() == first.keys()
     shown += lab.run("logs").text + lab.run("report").text + json.dumps(outcomes.reviews)
     assert "correct-horse" not in shown and "another-long" not in shown
-
-    lab.stream("destroy")
-    assert (lab.state(), vpcs(lab), groups(lab), buckets(lab), retention(lab)) == ({}, [], {}, set(), {})
-    assert not lab.aws("sqs", "list_queues").get("QueueUrls") and not lab.aws("iam", "list_roles")["Roles"]
-    with pytest.raises(AwsError, match="ResourceNotFound"):
-        worker(lab)
-    key = lab.aws("kms", "describe_key", KeyId=first["aws_kms_key.data"]["id"])
-    assert key["KeyMetadata"]["KeyState"] == "PendingDeletion"
-    assert not lab.is_locked()
-
-    # Last, so that a wrong verdict does not keep the rest of this long scenario from running.
     assert (outcomes.code, outcomes) == (
         0,
         {
@@ -159,6 +148,21 @@ def test_the_whole_stack_is_applied_changed_rolled_back_and_destroyed(lab):
             "aws_cloudwatch_log_group.audit": "recreated",
         },
     ), outcomes.details
+    assert password(lab) == "correct-horse-battery"
+
+
+@pytest.mark.aws_full
+def test_a_destroy_leaves_nothing_but_what_aws_deletes_later(lab):
+    lab.apply()
+    first = lab.state()
+    lab.stream("destroy")
+    assert (lab.state(), vpcs(lab), groups(lab), buckets(lab), retention(lab)) == ({}, [], {}, set(), {})
+    assert not lab.aws("sqs", "list_queues").get("QueueUrls") and not lab.aws("iam", "list_roles")["Roles"]
+    with pytest.raises(AwsError, match="ResourceNotFound"):
+        worker(lab)
+    key = lab.aws("kms", "describe_key", KeyId=first["aws_kms_key.data"]["id"])
+    assert key["KeyMetadata"]["KeyState"] == "PendingDeletion"
+    assert not lab.is_locked()
 
 
 @pytest.mark.aws_full
