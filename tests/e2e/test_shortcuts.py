@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.backends import use_backend
 from support.stack import data, run_on_create
 from tfstages.model import events
 
@@ -101,3 +102,39 @@ def test_no_plan_is_applied_before_its_values_have_been_read(stack):
     review, step = stack.events(events.ReviewOpened | events.StepStarted)
     assert review.review.changes[0].attributes and step.changes
     assert "input.size = 7" in shown and "(local-exec): (sensitive)" in shown and "9911" not in shown
+
+
+def count_calls(stack):
+    """Has the stack use an engine that notes each command. Returns a function that takes those since its last call."""
+    script = f'#!/bin/sh\necho "$1" >> "$SIGNALS/trace"\nexec {stack.engine_path} "$@"\n'
+    (wrapper := stack.write("../engine", script)).chmod(0o755)
+    stack.settings["binary"] = str(wrapper)
+    return lambda: sorted(word for word in stack.trace() if word != "version")
+
+
+def test_the_engine_calls_of_a_stack_that_is_up(stack, http_backend):
+    use_backend(stack, http_backend.block())
+    calls = count_calls(stack)
+    stack.configure('variable "v" {}', data("a"), data("b", input="var.v"), data("c", input="terraform_data.a.id"))
+    stack.stages({"vars": {"v": 1}}, one="a", two="b", three="c")
+    stack.apply()
+    calls()
+    stack.apply()
+    assert calls() == ["plan", "state"]
+    stack.stages({"vars": {"v": 2}}, one="a", two="b", three="c")
+    stack.apply()
+    assert calls() == ["apply", "plan", "show", "state", "state"]
+    assert [(step.stage, *step.changes) for step in stack.events(events.StepStarted)] == [("two", "terraform_data.b")]
+    assert stack.roll_back() == {"b": "restored"}
+
+
+def test_a_plan_that_was_not_shown_still_gives_a_baseline_and_sees_a_new_dependency(stack):
+    stack.stages(one="a", two="b")
+    stack.configure(data("a", input=1), data("b"))
+    stack.apply()
+    stack.apply()
+    stack.configure(data("a", input=2, depends_on="[terraform_data.b]"), data("b"))
+    assert "would pull in a later stage" in stack.apply(code=3).stderr
+    stack.configure(data("a", input=2), data("b"))
+    stack.apply()
+    assert stack.roll_back() == {"a": "restored"}

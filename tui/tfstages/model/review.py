@@ -8,16 +8,39 @@ from tfstages.model.resources import DESTRUCTIVE, Action
 from tfstages.model.text import Identifier
 
 Reversibility = Literal["removable", "restorable", "new_identity", "kept", "none"]
+Kind = Literal["same", "added", "removed", "changed", "unknown"]
+Form = Literal["value", "map", "list", "JSON", "YAML", "text"]
+Fold = Literal["", "default", "empty", "repeated", "undone", "stays"]
+
+
+class Node(Struct, omit_defaults=True, gc=False):
+    """One part of a value, and what happens to it. A `value` has its text; any other form has children."""
+
+    name: str  # its step in a path: `tags`, `["a/b"]` or `[2]`. A run of lines in a text has none
+    kind: Kind = "same"
+    before: str | None = None  # left out if it is the same
+    after: str | None = None
+    form: Form = "value"
+    children: "list[Node]" = []
+    forces: bool = False  # a replacement
+    configured: bool = False  # an unknown value that the configuration sets, rather than the provider
+    fold: Fold = ""  # why it is only counted, until the review is unfolded
+    note: str = ""
 
 
 class Attribute(Struct, frozen=True):
+    """One changed leaf. Its values are JSON, or text as it is if that has several lines."""
+
     path: str
     before: str | None
     after: str | None
     forces_replacement: bool = False
+    diff: list[Node] = []  # only on an output's first leaf: that whole output, as a review draws it
 
 
 class Change(Struct):
+    """What a plan does to one resource."""
+
     address: Identifier
     action: Action
     root: Identifier = ""
@@ -34,6 +57,8 @@ class Change(Struct):
     attributes: list[Attribute] = []
     drift: list[Attribute] = []
     forgets_old: bool = False  # a replacement that leaves the old object standing, outside the state
+    diff: list[Node] = []  # `attributes` as a review draws them, with what is unchanged. Older journals have none
+    drift_diff: list[Node] = []  # the same for `drift`
 
     @property
     def destroys(self) -> bool:
@@ -42,6 +67,8 @@ class Change(Struct):
 
 
 class Review(Struct):
+    """A plan, as it is put to the operator."""
+
     title: str
     id: int = 0
     stage: Identifier | None = None
@@ -49,18 +76,19 @@ class Review(Struct):
     outputs: list[Attribute] = []
     notes: list[str] = []
     warnings: list[str] = []
-    concerns: list[str] = []  # wider reach that is not one of the changes
+    concerns: list[str] = []  # out-of-scope consequences that are not among the changes
     confirm: Identifier = ""  # a word to type instead of `y`
     needs_person: bool = False  # --yes never approves it
     outline: bool = False  # only in format-1 journals: its attributes follow in a ReviewDetailed event
     waits_for: str = ""  # in a preview: what has to be applied before this can be planned
     later: list[Change] = []  # replacements that these changes cause, and that a later stage makes
     metadata: list[str] = []  # what a plan with no resource changes would still write to the state
+    is_drift: bool = False  # its changes were made outside Terraform, and are not a plan
 
     @property
     def is_pending(self) -> bool:
-        """Whether an apply would act on this preview. It leaves alone what is in no stage."""
-        acts = self.stage is not None or all(change.action == "move" for change in self.changes)
+        """Whether this preview shows drift, or something that an apply would do. That leaves out what is in no stage."""
+        acts = self.is_drift or self.stage is not None or all(change.action == "move" for change in self.changes)
         return acts and bool(self.changes or self.outputs or self.waits_for)
 
     @property

@@ -96,7 +96,8 @@ class Board(Ledger):
                 self._set_stage(event.stage, event.status, event.note, event.at)
             case events.Previewed():
                 self.previews.append(event.review)
-                self._show_planned(event.review)
+                if not event.review.is_drift:
+                    self._show_planned(event.review)
             case events.ReviewOpened():
                 self._open_review(event)
             case events.ReviewDetailed():

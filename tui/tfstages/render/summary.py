@@ -11,7 +11,7 @@ from tfstages.model.address import sort_key
 from tfstages.model.errors import Exit
 from tfstages.model.text import count, duration, labelled, listing
 from tfstages.render.board import Board, Row, StageRow
-from tfstages.render.present import Line, headline, problem_lines, result_lines
+from tfstages.render.present import Line, change_markdown, headline, problem_lines, result_lines
 
 _ENDINGS: dict[int, str] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
 INTERRUPTED = "The runner is gone without having finished. Run `tfstages recover`."
@@ -195,6 +195,9 @@ def markdown(journal: list[events.Event], live: bool) -> str:
             status = row.status + ", tainted" * row.tainted
             name = _code(labelled(row.root, row.address))
             lines.append(f"| {name} | {_code(row.stage or '')} | {did} | {status} | {_time(row, now)} |")
+        for row in rows:
+            if row.change and (row.change.attributes or row.change.diff):
+                lines += ["", *change_markdown(row.change)]
     if problems := [event for event in journal if isinstance(event, events.Problem)]:
         lines += ["", "## Errors", *_block(line for problem in problems for line in problem_lines(problem))]
     if results := [result for event in journal if isinstance(event, events.Undone) for result in event.results]:

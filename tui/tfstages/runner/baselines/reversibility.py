@@ -76,5 +76,5 @@ def _what_cannot_come_back(task: Task, saved: SavedPlan, change: ResourceChange)
     changed = {str(found.path[0]) for found in change.differences() if found.path and not found.unknown}
     newly_set = set() if earlier is None else changed.intersection(block.get("expressions", ())) - set(earlier)
     if newly_set and (sticky := sorted(newly_set.intersection(root.schema_of(change.address).optional_computed))):
-        return f"{listing(sticky)} was not set before. A rollback would unset it, and the provider then keeps the new value"
+        return f"{listing(sticky)} was not set before, and the provider keeps the new value if a rollback unsets it"
     return None

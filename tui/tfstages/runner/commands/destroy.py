@@ -16,6 +16,7 @@ from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal, described
 from tfstages.runner.pipeline.review import describe, describe_outputs
+from tfstages.runner.rollback import delayed_deletion
 from tfstages.runner.roots import planning, runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.session import RootSession
@@ -47,22 +48,27 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
                 if change.address in only_forgotten:
                     change.action, change.reason = "forget", "it has `destroy = false`, and will go on existing"
         require_approval(job, review)
-    for task in tasks:
-        _destroy(task, approval)
+    destroyed = [change for task in tasks for change in _destroy(task, approval)]
+    for change in destroyed:
+        if note := delayed_deletion.note(change.address, change.before):
+            job.report.say(f"{change.address}: {note}.", "warning")
     forgotten = [net.address for net in job.run.changes.values() if net.kind == "forgotten"]
     remark = f" Forgotten, and not destroyed: {listing(forgotten)}." if forgotten else ""
     return f"Destroyed {count(len(review.changes) - len(forgotten), 'resource')}.{remark}"
 
 
-def _destroy(task: Task, approval: Approval) -> None:
+def _destroy(task: Task, approval: Approval) -> list[ResourceChange]:
     task.set_status("planning")
+    changes = []
     if objects := _objects(task):
-        carry_out(partial(_propose, task, PlanRequest(_targets(task.root, objects), destroy=True)), approval)
+        request = PlanRequest(_targets(task.root, objects), destroy=True)
+        changes = carry_out(partial(_propose, task, request), approval).changes
     if left := [item.address for item in _objects(task) if not item.is_data]:
         raise Failed(f"Still in the state: {listing(left)}.")
     if task.stage is None and (task.root.state.outputs or task.root.state.objects):
         carry_out(partial(_propose, task, PlanRequest(None, destroy=True, refresh=False)), approval)
     task.set_status("destroyed")
+    return changes
 
 
 def _try_whole_plan(task: Task, going: set[str]) -> set[str]:

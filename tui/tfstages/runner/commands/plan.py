@@ -14,7 +14,7 @@ from tfstages.runner.pipeline import checks, moved_blocks
 from tfstages.runner.pipeline.review import describe_outputs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import closing, skip_unchanged, stage_plan, target_checks
+from tfstages.runner.stages import closing, drift, skip_unchanged, stage_plan, target_checks
 from tfstages.runner.stages.run_stages import select
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EVERYTHING, EngineError
@@ -24,11 +24,25 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
     """Journals a preview of each stage. Raises Refused if an apply's checks would refuse one."""
     asked = select(job.stages, command)
     roots.open_all()
+    if command.drift:
+        return _show_drift(job, roots, asked)
     pending = [review for review in _previews(job, roots, asked) if review.is_pending]
     for review in pending:
         if refusal := checks.refusal(review, command, job.stages):
             raise Refused(refusal)
     return f"{count(len(pending), 'step')} to apply. Nothing was changed." if pending else "No changes."
+
+
+def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
+    stages: set[str | None] = {stage.name for stage in asked}
+    stages |= {None} if len(asked) == len(job.stages.stages) else set()
+    drifted = 0
+    for label in dict.fromkeys(stage.root for stage in asked):
+        task = Task(job, roots.open(label))
+        for review in drift.reviews(task, stages):
+            task.report.emit(events.Previewed(review))
+            drifted += len(review.changes)
+    return f"{count(drifted, 'resource')} changed outside Terraform. Nothing was applied." if drifted else "No drift."
 
 
 def _previews(job: Job, roots: Roots, asked: list[Stage]) -> Iterator[Review]:

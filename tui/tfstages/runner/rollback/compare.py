@@ -78,7 +78,9 @@ def compare(
         if found.sensitive and _same_inside(found, _at(unknown, found.path), identities):
             continue
         by_run = any(values.overlaps(found.path, path) for path in set_by_run)
-        if _equivalent(found.before, found.after, identities) or (not by_run and not found.before and not found.after):
+        # Providers write "" or false where a plan has null. Only an update in place can have meant such a change.
+        is_still_empty = not (found.before or found.after) and not (by_run and original.action == "update")
+        if is_still_empty or _equivalent(found.before, found.after, identities):
             continue
         configured = _is_configured(block.get("expressions", {}), found.path)
         by_plan = any(values.overlaps(found.path, path) for path in set_by_plan)

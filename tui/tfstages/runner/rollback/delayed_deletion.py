@@ -31,4 +31,5 @@ def note(address: str, values: Any) -> str:
     delay = _DELAYED.get(addresses.parse(address).parts[-1].name.partition(".")[0])
     if delay is None or (days := child(values, delay.window)) == 0:
         return ""
-    return f"AWS deletes it only after {days or delay.default_days} days; {delay.next_step.format(id=child(values, 'id') or 'ID')}"
+    next_step = delay.next_step.format(id=child(values, "id") or "ID")
+    return f"AWS deletes it only after {days or delay.default_days} days; {next_step}"

@@ -158,7 +158,7 @@ class Execution:
             if raw.action in (*DESTRUCTIVE, "forget") and name not in self._created | reverted:
                 raise Refused(f"The rollback would {raw.action} {name}, which it was not meant to touch.")
             undo = self._changes.standing.get(name)
-            change = describe(raw, task.root.label, undo.owner if undo else None, task.job.secrets)
+            change = describe(raw, task.root.label, undo.owner if undo else None, task.job.secrets, saved.plan)
             change.address, change.previous = name, None
             review.changes.append(change)
         return review

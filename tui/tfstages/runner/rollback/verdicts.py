@@ -52,7 +52,10 @@ def _how_to_check(undo: Undo) -> str:
         and not values.any_marked(values.child(undo.first_change.after_sensitive, key))
     ]
     which = f" ({names[0]})" if names else ""
-    return f"its creation failed and left nothing in the state. Look for it{which} at the provider; import or delete it"
+    return (
+        f"its creation failed and left nothing in the state. Look for it{which} at the provider. "
+        "If this run made it, import or delete it; if it was there before, it may be someone else's"
+    )
 
 
 def why_it_stays(attributes: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfstages.local.files import is_locked
-from tfstages.model.commands import OnStages
+from tfstages.model.commands import OnStages, Plan
 from tfstages.model.stages import Root
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
@@ -69,6 +69,8 @@ class EarlyPlan:
 def start_early_plan(context: Context, definition: Root, workdir: Workdir) -> EarlyPlan | None:
     """Starts the plan only if the job is about to make it anyway, going by the state as it was last seen."""
     if not isinstance(context, Job) or not isinstance(command := context.command, OnStages):
+        return None
+    if isinstance(command, Plan) and command.drift:
         return None
     stages, key = context.stages.stages_of(definition.label), deployment_key(workdir)
     is_whole = not (command.stage or command.start or command.until) and stages[0] == context.stages.stages[0]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from tfstages.model import commands
 from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot
 from tfstages.runner.roots import state_health
@@ -99,8 +98,8 @@ def _read(
 
 def _needs_no_values(task: Task, request: PlanRequest, refreshed: State) -> bool:
     """Whether a plan with no changes is one that will be neither applied nor looked into, and so need not be shown."""
-    root, command, binary = task.root, task.job.command, task.root.engine.settings.binary
-    if request != EVERYTHING or (isinstance(command, commands.Plan) and command.drift):
+    root, binary = task.root, task.root.engine.settings.binary
+    if request != EVERYTHING:
         return False
     # A gate's output must be masked, and only a recent Terraform marks in the state what a schema calls sensitive.
     marks_secrets = binary.name == "Terraform" and binary.version >= (1, 15)

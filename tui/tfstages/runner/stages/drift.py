@@ -1,13 +1,19 @@
 """Finds what was changed outside Terraform, apart from what providers merely fill in or respell."""
 
 import json
+from collections.abc import Container, Iterator
 from typing import Any
 
 from tfstages.model import address as addresses
 from tfstages.model import values
 from tfstages.model.resources import ResourceChange
+from tfstages.model.review import Review
 from tfstages.model.text import count, listing
+from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.pipeline.review import describe
+from tfstages.runner.roots import planning
 from tfstages.runner.roots.task import Task
+from tfstages.terraform.engine import PlanRequest
 from tfstages.terraform.plan import Plan
 
 _MOST_LINES = 8
@@ -75,3 +81,30 @@ def announce(task: Task, plan: Plan) -> None:
         task.report.say(
             "\n".join(["Changed outside Terraform (`tfstages plan --drift` has the values):", *lines]), "warning"
         )
+
+
+def reviews(task: Task, stages: Container[str | None]) -> Iterator[Review]:
+    """Plans what is in the root's state, and returns its drift as one preview for each of these stages that has any."""
+    root = task.root
+    if not root.state.managed:
+        return
+    # Targeted, so that a stage which cannot be planned yet does not stand in the way. Pending moves must be in it.
+    targets = (*root.state.targets_for(set(root.state.managed)), *moved_blocks.pending(task))
+    plan = planning.plan(task, PlanRequest(targets)).plan
+    for stage in (*(stage.name for stage in root.stages), None):
+        own = [
+            drift for drift in plan.drift.values() if stage in stages and root.ownership.owner(drift.address) == stage
+        ]
+        review = Review(f"Stage {stage}" if stage else "In no stage", stage=stage, is_drift=True)
+        for drift in own:
+            if matters(plan, drift):
+                review.changes.append(describe(only_real_changes(drift), root.label, stage, task.job.secrets))
+                review.changes[
+                    -1
+                ].reason = f"it was {'deleted' if drift.action == 'delete' else 'changed'} outside Terraform"
+            elif names := changed_attributes(drift):
+                review.notes.append(
+                    f"{drift.address} differs only in what its block does not set: {listing(sorted(names), 4)}."
+                )
+        if review.changes or review.notes:
+            yield review
