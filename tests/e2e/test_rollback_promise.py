@@ -91,7 +91,7 @@ def test_what_cannot_be_undone_is_left_and_reported(stack):
     stack.engine("apply", "-auto-approve")
     stack.configure(data("a", input="2"), data("b"))
     stack.stages(one="rest")
-    assert "no way back" in stack.apply().stdout
+    assert "cannot be rolled back" in stack.apply().stdout
 
     assert stack.roll_back("terraform_data.a", code=3) == {"a": "not restored"}
     assert stack.roll_back(code=1) == {"a": "not restored", "b": "removed"}

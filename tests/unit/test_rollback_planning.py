@@ -1,12 +1,14 @@
 """What a rollback takes on, what it refuses, and what it reports."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import pytest
 
 from support.stack import data, fails_while, lifecycle, traced
 from tfstages.model import events
-from tfstages.runner.rollback import planning, roll_back
+from tfstages.model.resources import ResourceChange
+from tfstages.runner.rollback import compare, planning, roll_back
 from tfstages.terraform.plan import SchemaFacts
 
 
@@ -138,3 +140,23 @@ def test_a_rollback_is_a_record_of_its_own(fake):
         assert fake.store.job(net.first.job).checkpoint(net.first.step).load().changes[0].before["input"] == 2
         files = fake.store.deployment(run.deployments[""]).snapshots
         assert b"input = 2" in files.content(files.load(net.baseline).files["main.tf"])
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "schema", "kind"),
+    [
+        ('{"Statement": [{"Action": ["b", "a"]}]}', '{"Statement":{"Action":["a","b"],"Sid":""}}', {}, None),
+        ('{"steps": ["b", "a"]}', '{"steps":["a","b"]}', {}, "wrong"),
+        ("v1", "v3", {"computed_only": ["x"]}, "provider_set"),
+        ("standard", "new", {"optional_computed": ["x"]}, "stays"),
+    ],
+)
+def test_what_a_provider_respells_counts_or_keeps(before, now, schema, kind):
+    first = ResourceChange("x_y.z", "update", {"x": before}, {"x": "new"})
+    undo = SimpleNamespace(address="x_y.z", first_change=first)
+    changes = SimpleNamespace(
+        task=SimpleNamespace(root=SimpleNamespace(schema_of=lambda address: SchemaFacts(**schema)))
+    )
+    plan = ResourceChange("x_y.z", "none", {"x": now}, {"x": now})
+    found = compare.compare(changes, undo, {}, plan, {"x": now}, None, {})
+    assert {name: paths for name, paths in found._asdict().items() if paths} == ({kind: ["x"]} if kind else {})

@@ -156,3 +156,12 @@ def test_any_cut_into_stages_does_what_one_stage_does(graph):
             assert "left alone" not in fake.apply()
             traces.append(Counter(fake.trace()))
     assert traces[0] == traces[1]
+
+
+def test_a_replacement_that_a_partial_run_will_not_make_is_not_announced(fake):
+    fake.stages(one="a", two="b")
+    for version in (1, 2):
+        fake.configure(data("a", input=f"[0, {version}]"), data("b", triggers_replace="terraform_data.a.output[0]"))
+        fake.apply(until="one" if version == 2 else None)
+    review = fake.events(events.ReviewOpened)[0].review
+    assert not review.later and "its stage was not asked for" in review.notes[0]

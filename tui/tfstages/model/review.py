@@ -87,7 +87,7 @@ class Review(Struct):
 
     @property
     def is_pending(self) -> bool:
-        """Whether this preview shows drift, or something that an apply would do. That leaves out what is in no stage."""
+        """Whether this preview shows drift, or something that an apply would do, as it never does in no stage."""
         acts = self.is_drift or self.stage is not None or all(change.action == "move" for change in self.changes)
         return acts and bool(self.changes or self.outputs or self.waits_for)
 

@@ -9,6 +9,8 @@ ValuePath = tuple[str | int, ...]
 
 
 class Difference(NamedTuple):
+    """One value that differs between two sets of attributes."""
+
     path: ValuePath
     before: Any
     after: Any
@@ -17,6 +19,7 @@ class Difference(NamedTuple):
 
 
 def child(tree: Any, key: str | int) -> Any:
+    """Returns an item of a mapping or a list, or None if there is none."""
     if isinstance(tree, dict):
         return tree.get(key)
     if isinstance(tree, list) and isinstance(key, int) and key < len(tree):
@@ -25,6 +28,7 @@ def child(tree: Any, key: str | int) -> Any:
 
 
 def leaves(value: Any) -> Iterator[Any]:
+    """Returns every string, number and bool inside a value."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
@@ -33,11 +37,12 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def any_marked(marks: Any) -> bool:
+    """Whether a tree of booleans, such as `after_unknown`, marks anything."""
     return any(leaf is True for leaf in leaves(marks))
 
 
 def marked(value: Any, marks: Any) -> Iterator[Any]:
-    """The parts of `value` that a parallel tree of booleans points at."""
+    """Returns the parts of `value` that a parallel tree of booleans marks."""
     if marks is True:
         yield value
     elif isinstance(marks, dict | list):
@@ -48,7 +53,7 @@ def marked(value: Any, marks: Any) -> Iterator[Any]:
 def differences(
     before: Any, after: Any, unknown: Any = None, sensitive: tuple[Any, ...] = (), path: ValuePath = ()
 ) -> Iterator[Difference]:
-    """Leaf by leaf. A sensitive collection counts as one leaf, since its keys may be secret too."""
+    """Returns each leaf that differs. A sensitive collection counts as one leaf, since its keys may be secret."""
     present = [value for value in (before, after) if value is not None]
     keys: list[str] | range | None = None
     if unknown is not True and not any(marks is True for marks in sensitive) and present:
@@ -65,11 +70,13 @@ def differences(
 
 
 def overlaps(one: ValuePath, other: ValuePath) -> bool:
+    """Whether one path is the other, or lies inside it."""
     shared = min(len(one), len(other))
     return one[:shared] == other[:shared]
 
 
 def path_text(path: ValuePath) -> str:
+    """Returns a path as it is written in HCL, such as `tags["a b"]`."""
     steps = (
         f".{step}"
         if isinstance(step, str) and re.fullmatch(r"[^\W\d][\w-]*", step)

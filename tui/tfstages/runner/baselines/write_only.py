@@ -11,7 +11,7 @@ from tfstages.runner.roots.session import RootSession
 def sent_by(root: RootSession, change: ResourceChange, block: dict[str, Any]) -> list[str]:
     """Returns the write-only attributes that a change to a resource with this block sends to the provider.
 
-    By convention, an update sends one only when its companion, such as `password_wo_version`, changes.
+    By convention, an update sends one only when its version, such as `password_wo_version`, changes.
     """
     expressions, known = block.get("expressions", {}), change.after or change.before
     # Reading the schemas starts every provider, so it is done only where the block sets something that is null.
@@ -37,7 +37,7 @@ def _is_set(expressions: Any, path: tuple[str, ...]) -> bool:
 
 
 def _is_sent(change: ResourceChange, path: tuple[str, ...]) -> bool:
-    before, after = (list(_companions(side, path)) for side in (change.before, change.after))
+    before, after = (list(_versions(side, path)) for side in (change.before, change.after))
     if not before + after:
         return True
     if all(value is None for value in before + after):  # A module that offers the attribute, which is not used.
@@ -45,11 +45,11 @@ def _is_sent(change: ResourceChange, path: tuple[str, ...]) -> bool:
     return change.action not in ("update", "none") or before != after
 
 
-def _companions(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
+def _versions(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
     if isinstance(value, list):
         for item in value:
-            yield from _companions(item, path)
+            yield from _versions(item, path)
     elif isinstance(value, dict) and len(path) > 1:
-        yield from _companions(value.get(path[0]), path[1:])
+        yield from _versions(value.get(path[0]), path[1:])
     elif isinstance(value, dict):
         yield from (item for name, item in sorted(value.items()) if name.startswith(f"{path[0]}_"))

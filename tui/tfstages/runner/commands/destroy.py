@@ -49,9 +49,9 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
                     change.action, change.reason = "forget", "it has `destroy = false`, and will go on existing"
         require_approval(job, review)
     destroyed = [change for task in tasks for change in _destroy(task, approval)]
-    for change in destroyed:
-        if note := delayed_deletion.note(change.address, change.before):
-            job.report.say(f"{change.address}: {note}.", "warning")
+    for gone in destroyed:
+        if note := delayed_deletion.note(gone.address, gone.before):
+            job.report.say(f"{gone.address}: {note}.", "warning")
     forgotten = [net.address for net in job.run.changes.values() if net.kind == "forgotten"]
     remark = f" Forgotten, and not destroyed: {listing(forgotten)}." if forgotten else ""
     return f"Destroyed {count(len(review.changes) - len(forgotten), 'resource')}.{remark}"

@@ -12,7 +12,7 @@ from tfstages.runner.roots.task import Task
 
 
 def before_step_ends(root: RootSession, step: StepStarted, outcome: StepOutcome) -> None:
-    """Records what later commands must not miss. Once the step is journalled as ended, `recover` passes it by."""
+    """Records what later commands must not miss. This comes first, since `recover` ignores a step that has ended."""
     owed_replacements.record(root, outcome.checkpoint.owes, outcome.effects, undoing=step.kind in ROLLBACK_STEPS)
     if outcome.untracked:
         root.records.untracked.save(outcome.untracked)

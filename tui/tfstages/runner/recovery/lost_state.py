@@ -48,7 +48,7 @@ def _way_out(root: RootSession) -> str:
     """Returns what to do about a lost state. Giving it up is offered only if it is seen to be gone or broken."""
     reset = "accept that with `tfstages recover --reset`."
     if not root.is_malformed:
-        return f"Restore the state from a backup; or, if this is meant, {reset}"
+        return f"Restore the state from a backup; or, if you intended this, {reset}"
     file = root.workdir.backend.state_file(root.definition.dir, root.engine.settings.workspace)
     if file and file.is_file() and file.read_bytes().startswith((b"{", b"\0\0")):
         return f"Restore the state from a backup; or move it aside, keep it, and {reset}"

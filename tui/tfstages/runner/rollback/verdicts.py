@@ -154,7 +154,7 @@ def _on_revert(
         forgotten = "; the object that it replaces was forgotten, not destroyed" * applied.forgets_old
         return undo.verdict("recreated", recreation_warning(item) + forgotten)
     if comparison.provider_set:
-        return undo.verdict("restored", f"but for what the provider sets: {listing(comparison.provider_set, 4)}")
+        return undo.verdict("restored", f"except for what the provider sets: {listing(comparison.provider_set, 4)}")
     return undo.verdict("restored")
 
 

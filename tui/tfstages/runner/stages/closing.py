@@ -51,6 +51,10 @@ def _close(task: Task) -> list[str]:
     for review in leftovers(task, saved):
         task.report.emit(events.Previewed(review))
         remarks.append(f"Warning: {count(len(review.changes), 'change')} left alone ({review.title.lower()}).")
+    if saved.plan.outputs:
+        remarks.append(
+            f"So these outputs are not up to date: {listing(output.address for output in saved.plan.outputs)}."
+        )
     return remarks
 
 

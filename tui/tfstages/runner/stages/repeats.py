@@ -84,7 +84,7 @@ def _plan_pinned(
 
 
 def plan_ignoring(task: Task, request: PlanRequest, pinned: frozenset[str], unpinned: Plan) -> RunPlan:
-    """Plans in a checkout with `ignore_changes = all` on the repeats. Raises Refused if that is not faithful."""
+    """Plans in a checkout with `ignore_changes = all` on the repeats. Raises Refused if that alters other changes."""
     files = todays_files(task)
     blocks = set(map(addresses.block_of, pinned))
     checkout = Checkout(task, files)
@@ -144,8 +144,8 @@ class _Judge:
     def repeats(self, plan: Plan) -> set[str]:
         """Returns the changes that only repeat what the run has applied.
 
-        One that depends on a real change is real too. On resume, so is one behind a repeat, until that is pinned:
-        the repeat's unknown values could hide an edit.
+        A change that depends on a real change is real too. On resume, one that depends on a repeat is judged only
+        once that repeat is pinned, since the repeat's unknown values could hide an edit.
         """
         changing = {c.address for c in plan.changes if c.action in ("create", "update", "replace") and not c.deposed}
         again = self._applied_again(plan)

@@ -70,7 +70,7 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
             change.reason = due[raw.address].reason
         if raw.address in run_plan.repeated and not raw.deposed:
             change.reach, change.wider = repeats.SECOND_TIME, True
-    owes = _announce_later_replacements(task, widened.owes, review)
+    owes = _announce_later_replacements(task, widened.owes, scope, review)
     review.outputs = describe_outputs(saved.plan.outputs, task.job.secrets)
     if run_plan.pinned:
         pinned = listing(sorted(run_plan.pinned))
@@ -92,19 +92,23 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
     )
 
 
-def _announce_later_replacements(task: Task, owes: list[OwedReplacement], review: Review) -> list[OwedReplacement]:
+def _announce_later_replacements(
+    task: Task, owes: list[OwedReplacement], scope: Scope, review: Review
+) -> list[OwedReplacement]:
     """Adds the owed replacements to the review, and returns those to record."""
     job, recorded = task.job, []
     for item in owes:
-        # Once the value is known, the replacement may turn out to be needless. A guard is reason to wait and see.
-        if item.run is not None and (job.command.no_destroy or job.stages.protects(item.address)):
+        owner = task.root.ownership.owner(item.address)
+        # Once the value is known, the replacement may turn out to be needless, so it is forced only where it can be.
+        is_forbidden = job.command.no_destroy or job.stages.protects(item.address)
+        if item.run is not None and (is_forbidden or owner not in scope.stages):
+            why = "replacing it is forbidden" if is_forbidden else "its stage was not asked for"
             review.notes.append(
                 f"One plain apply would replace {item.address} for a value that is not known yet. "
-                "Since replacing it is forbidden, that comes up only if the value really changes."
+                f"Since {why}, that comes up only if the value really changes."
             )
             continue
         recorded.append(item)
-        owner = task.root.ownership.owner(item.address)
         review.later.append(Change(item.address, "replace", task.root.label, owner, reason=item.reason))
     return recorded
 
@@ -115,7 +119,7 @@ def _label(task: Task, change: Change, scope: Scope, *, joined: bool) -> None:
     if addresses.covered(scope.resources, change.address):
         return
     if addresses.block_of(change.address) in scope.followers:
-        change.reach, change.wider = "follows what is replaced", change.destroys
+        change.reach, change.wider = "it depends on what is replaced", change.destroys
     elif joined:
         change.reach = "joins this plan to keep the delete order"
         if owner and owner not in scope.stages:

@@ -104,7 +104,7 @@ class _Widening:
         return bool(more)
 
     def _changes_at_risk(self) -> set[str]:
-        """Returns the changed dependencies that only unchanged resources lead to, which an apply skips."""
+        """Returns the changed dependencies that an apply would skip, since what needs them is unchanged."""
         plan, graph = self._plan, self._graph
         outside = {change.address for change in plan.changes if not addresses.covered(self._targets, change.address)}
         if not outside:
