@@ -47,6 +47,20 @@ def test_expired_cloud_credentials(detail):
 
 
 @pytest.mark.parametrize(
+    ("summary", "phrase"),
+    [
+        (
+            "deleting S3 Bucket (logs): api error BucketNotEmpty: The bucket you tried to delete is not empty",
+            "Empty it",
+        ),
+        ("You can't create this secret because a secret with this name is already scheduled for deletion.", "restore"),
+    ],
+)
+def test_what_aws_refuses_has_a_next_step(summary, phrase):
+    assert phrase in explain(summary, "", "aws_thing.a")
+
+
+@pytest.mark.parametrize(
     "diagnostic",
     [
         *RECORDED["invalid object"],

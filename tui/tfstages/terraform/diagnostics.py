@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 KEY_MISSING = (
     "the state's encryption key is missing or wrong. Give OpenTofu the key that it was written with: "
@@ -145,6 +145,12 @@ def is_targeting_notice(summary: str) -> bool:
     return summary in ("Resource targeting is in effect", "Applied changes may be incomplete")
 
 
+def announces_command(hook: dict[str, Any]) -> bool:
+    """Whether a provisioner's line only announces its command, and is not that command's output."""
+    output = str(hook.get("output", ""))
+    return hook.get("provisioner") == "local-exec" and output.startswith(("Executing: ", "local-exec: Executing: "))
+
+
 def is_state_dump(message: str) -> bool:
     """Whether a log record holds a state that could be written neither to the backend nor to a file."""
     return message.startswith("Emergency state dump")
@@ -248,6 +254,16 @@ _RULES = (
         r"|\b(?:token|credentials?|session)\b[^.\n]{0,60}\b(?:has|have|is|are) expired|\btoken expired",
         "The credentials have expired. Sign in again, then run `tfstages retry`, which plans afresh. "
         "Taint cannot help, and rollback needs the same credentials.",
+    ),
+    _Rule(
+        r"BucketNotEmpty",
+        "The bucket holds objects, so AWS refuses to delete it. Empty it, old versions too, once you have saved "
+        "what you need. Then run the same command again.",
+    ),
+    _Rule(
+        r"secret with this name is already scheduled for deletion",
+        "AWS keeps a deleted secret's name until its recovery window ends. Bring it back with "
+        "`aws secretsmanager restore-secret --secret-id NAME`, then adopt it with `tfstages import <address> ARN`.",
     ),
     _Rule(
         r"\bUnauthorized\b|asked for the client to provide credentials",

@@ -61,16 +61,9 @@ def _message(record: dict[str, Any]) -> Message:
         subject.get("action", ""),
         subject.get("id_value"),
         counts=record.get("changes"),
-        is_routine=kind in _ROUTINE or subject.get("action") == "read" or _is_preamble(subject),
+        is_routine=kind in _ROUTINE or subject.get("action") == "read" or diagnostics.announces_command(subject),
         plans_change=kind.startswith(("planned_", "deferred_"))
         or any(output.get("action", "noop") != "noop" for output in (record.get("outputs") or {}).values()),
-    )
-
-
-def _is_preamble(hook: dict[str, Any]) -> bool:
-    """Whether a provisioner's line only announces its command, and is not that command's output."""
-    return hook.get("provisioner") == "local-exec" and str(hook.get("output", "")).startswith(
-        ("Executing: ", "local-exec: Executing: ")
     )
 
 
