@@ -38,9 +38,8 @@ class EngineCache:
 
     def _write(self, kind: str, key: str, value: Any) -> None:
         with contextlib.suppress(OSError):  # Only time is lost.
-            for old in sorted(self._folder.glob(f"{kind}-*"), key=lambda file: -file.stat().st_mtime)[
-                _KEPT_OF_EACH_KIND:
-            ]:
+            newest_first = sorted(self._folder.glob(f"{kind}-*"), key=lambda file: -file.stat().st_mtime)
+            for old in newest_first[_KEPT_OF_EACH_KIND:]:
                 old.unlink()
             write_private(self._folder / f"{kind}-{key}", msgspec.json.encode(value), durable=False)
 

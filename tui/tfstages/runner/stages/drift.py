@@ -98,10 +98,9 @@ def reviews(task: Task, stages: Container[str | None]) -> Iterator[Review]:
         review = Review(f"Stage {stage}" if stage else "In no stage", stage=stage, is_drift=True)
         for drift in own:
             if matters(plan, drift):
-                review.changes.append(describe(only_real_changes(drift), root.label, stage, task.job.secrets))
-                review.changes[
-                    -1
-                ].reason = f"it was {'deleted' if drift.action == 'delete' else 'changed'} outside Terraform"
+                change = describe(only_real_changes(drift), root.label, stage, task.job.secrets)
+                change.reason = f"it was {'deleted' if drift.action == 'delete' else 'changed'} outside Terraform"
+                review.changes.append(change)
             elif names := changed_attributes(drift):
                 review.notes.append(
                     f"{drift.address} differs only in what its block does not set: {listing(sorted(names), 4)}."
