@@ -83,6 +83,7 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool) 
 
 @click.command()
 @options.selection
+@click.option("--drift", is_flag=True, help="Show what changed outside Terraform, and nothing else.")
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 4 when changes are pending.")
 @click.option("--allow-wider", is_flag=True, help="Show a stage that pulls in a later one, instead of refusing.")
 @click.option("--no-destroy", is_flag=True, help="Exit 3 if a stage would delete or replace.")

@@ -21,6 +21,7 @@ class Settings:
     json: bool = False
     yes: bool = False
     ascii: bool = False
+    verbose: bool = False
 
     def stages(self) -> "StagesFile":
         """Reads the stages file."""
@@ -85,6 +86,7 @@ def stage_option(*names: str, help: str) -> Decorator:
 common = combined(
     _setting("-f", "--file", type=click.Path(), metavar="FILE", help="The stages file. Default: stages.yaml."),
     _setting("--json", is_flag=True, help="JSON on stdout; JSON Lines for a stream."),
+    _setting("--verbose", is_flag=True, help="Also print the engine's routine lines."),
     click.pass_obj,
 )
 yes = _setting("-y", "--yes", is_flag=True, help="Approve what was named, and no more.")

@@ -53,9 +53,11 @@ class OnResources(Command, frozen=True):
 
 
 class Plan(OnStages, frozen=True):
-    """Shows what each stage would do."""
+    """Shows what each stage would do. With `drift`, it shows only what changed outside Terraform."""
 
     needs_recovery = False
+
+    drift: bool = False
 
 
 class Apply(OnStages, frozen=True):

@@ -181,6 +181,7 @@ class Progress(_RootEvent):
     root: Identifier
     address: Identifier
     status: ProgressStatus
+    id: str | None = None  # a finished resource's, unless that is sensitive
 
 
 class Problem(_RootEvent):
@@ -252,6 +253,7 @@ class Log(_JobEvent):
     level: Level = "info"
     stage: Identifier | None = None
     address: Identifier | None = None
+    verbose: bool = False  # shown only by --verbose and `logs`
 
 
 class JobEnded(_JobEvent):
