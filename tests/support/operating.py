@@ -22,13 +22,18 @@ class Desk:
     def __init__(self, store):
         self.store = store
         self.requests = []
+        self.answers = ()  # that came with the latest request
+        self.jobs = []  # functions that each stand in for starting one job, and return it
         self.findings = Findings()
 
     def stages(self):
         return [events.StageInfo(*stage) for stage in STAGES.items()]
 
-    def start(self, request):
+    def start(self, request, answers=()):
         self.requests.append(request)
+        self.answers = answers
+        if self.jobs:
+            return self.jobs.pop(0)()
         raise Refused(f"noted {len(self.requests)}")
 
     def query(self, query):

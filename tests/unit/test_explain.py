@@ -22,8 +22,8 @@ EXPECTED = {
     "name in use": "upgrade_install = true",
     "failed upgrade": "tfstages rollback",
     "reverted upgrade": "reports this once",
-    "exists": "`import` block",
-    "manifest exists": "`import` block",
+    "exists": "`tfstages import ",
+    "manifest exists": "`tfstages import ",
 }
 
 

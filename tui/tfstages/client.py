@@ -7,17 +7,46 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import Path
 from threading import Lock, Thread
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tfstages.local.files import open_private
 from tfstages.model import events
 from tfstages.model.commands import Command, Order
-from tfstages.model.errors import Failed, Refused
+from tfstages.model.errors import BadInput, Failed, Refused
 from tfstages.model.findings import Findings, Query
+from tfstages.model.inputs import Sources, overlaid
 from tfstages.model.stages import StagesFile
+from tfstages.model.text import listing
 from tfstages.store.layout import Store, StoredJob
 from tfstages.store.new_job import new_job, stage_infos
+
+if TYPE_CHECKING:
+    from tfstages.terraform.outputs import Output
+
+
+def with_values(stages: StagesFile, given: Sources) -> StagesFile:
+    """Returns the stages file with these values for variables on top. Raises BadInput for one that no root takes."""
+    if not given:
+        return stages
+    from tfstages.terraform import inputs
+
+    stages = msgspec.structs.replace(stages, inputs=overlaid(stages.inputs, given))
+    inputs.check(stages)
+    return stages
+
+
+def read_outputs(stages: StagesFile, root: str | None) -> "tuple[dict[str, dict[str, Output]], list[str]]":
+    """Returns the outputs of one root or of all, by label and not masked, and warnings."""
+    from tfstages.runner import state_query
+    from tfstages.terraform.cli_engine import CliEngines
+
+    labels = [label for label in stages.roots if root is None or os.path.normpath(root) == os.path.normpath(label)]
+    if not labels:
+        known = listing(label or "." for label in stages.roots)
+        raise BadInput(f"{stages.shown_as} has no root {root}. Choose from: {known}")
+    return state_query.read_outputs(stages, labels, CliEngines())
 
 
 def start(stages: StagesFile, command: Command) -> StoredJob:
@@ -53,8 +82,9 @@ def write_new(file: str, text: str) -> None:
 class Client:
     """All that the screen does besides reading journals. It reads the stages file afresh for each action."""
 
-    def __init__(self, stages_file: str) -> None:
+    def __init__(self, stages_file: str, given: Sources = ()) -> None:
         self._file = stages_file
+        self._given = given
         self.store = Store(stages_file)
         self._queries: list[Future[Findings]] = []
         self._starting = Lock()
@@ -62,16 +92,20 @@ class Client:
     def _load(self) -> StagesFile:
         from tfstages.config.load import load  # YAML is slow to import, and attaching to a live run needs none
 
-        return load(self._file)
+        if not self._given:
+            return load(self._file)
+        from tfstages.terraform.inputs import read_again
+
+        return with_values(load(self._file), read_again(self._given))
 
     def stages(self) -> list[events.StageInfo]:
         """Returns the stages that the file now lists."""
         return stage_infos(self._load())
 
-    def start(self, command: Command) -> StoredJob:
-        """Starts a job."""
+    def start(self, command: Command, answers: Sources = ()) -> StoredJob:
+        """Starts a job, with the values that the operator was asked for."""
         with self._starting:
-            return start(self._load(), command)
+            return start(with_values(self._load(), answers), command)
 
     def finish(self) -> None:
         """Waits for what was begun in the background, and starts no job after that."""

@@ -11,6 +11,7 @@ from tfstages.cli.options import Settings
 if TYPE_CHECKING:
     from tfstages.cli.watch import Watch
     from tfstages.model.commands import Command
+    from tfstages.model.inputs import Sources
 
 
 def _addresses(typed: tuple[str, ...]) -> tuple[str, ...]:
@@ -44,7 +45,7 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
         asked["addresses"] = _addresses(asked["addresses"])
     if asked.get("root") == ".":
         asked["root"] = ""
-    stages = settings.stages()
+    stages = settings.stages_with_values()
     for name in ("stage", "start", "until"):
         if asked.get(name):
             stages.position(asked[name])
@@ -62,7 +63,21 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
     is_plan = command.name == "plan"
     watch = Watch(job, stream=settings.json and not is_plan, results=not settings.json)
     code = watch.run(interrupts, answers=at_terminal)
+    if at_terminal and sys.stderr.isatty() and not interrupts.count and (answers := _ask_for_missing(settings, watch)):
+        settings.given = (*settings.given, *answers)
+        return start(settings, kind, detailed_exitcode=detailed, **asked)
     return _end_plan(settings, watch, code, detailed=detailed) if is_plan else code
+
+
+def _ask_for_missing(settings: Settings, watch: "Watch") -> "Sources":
+    """Asks for the required variables that a job lacked, but never twice for one."""
+    answered = {(source.root, name) for source in settings.given for name in source.values}
+    missing = watch.board.end.missing if watch.board.end else []
+    if not (wanted := [variable for variable in missing if (variable.root, variable.name) not in answered]):
+        return ()
+    from tfstages.cli.questions import ask_for
+
+    return ask_for(wanted)
 
 
 def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool) -> int:
@@ -87,6 +102,7 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool) 
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 4 when changes are pending.")
 @click.option("--allow-wider", is_flag=True, help="Show a stage that pulls in a later one, instead of refusing.")
 @click.option("--no-destroy", is_flag=True, help="Exit 3 if a stage would delete or replace.")
+@options.variables
 @options.common
 def plan(settings: Settings, **asked: Any) -> int:
     """Show what each stage would do."""
@@ -148,6 +164,23 @@ def rollback(settings: Settings, **asked: Any) -> int:
     return start(settings, Rollback, **asked)
 
 
+@click.command("import")
+@click.argument("address", shell_complete=options.complete_address)
+@click.argument("identity", metavar="ID")
+@options.root
+@options.changing
+def import_(settings: Settings, address: str, identity: str, **asked: Any) -> int:
+    """Put an object that already exists into the state.
+
+    It is reviewed like any change, and applies nothing else. Put -- before an ID that starts with a dash.
+    """
+    from tfstages.model.commands import Import
+
+    if not identity.strip() or identity.encode(errors="replace").decode() != identity:
+        raise click.UsageError("The ID is empty, or is not UTF-8 text.")
+    return start(settings, Import, addresses=(address,), id=identity, **asked)
+
+
 @click.command()
 @options.stage_option("--stage", help="This stage, and what depends on it.")
 @options.changing
@@ -161,6 +194,7 @@ def destroy(settings: Settings, **asked: Any) -> int:
 @click.command()
 @click.option("--reset", is_flag=True, help="Accept an empty state, or one of another lineage, as meant.")
 @options.yes
+@options.variables
 @options.common
 def recover(settings: Settings, **asked: Any) -> int:
     """Deal with a killed run, an unsaved or lost state, or a lock."""
@@ -172,6 +206,7 @@ def recover(settings: Settings, **asked: Any) -> int:
 @click.command()
 @click.option("--upgrade", is_flag=True, help="Upgrade modules and providers.")
 @click.option("--reconfigure", is_flag=True, help="Use the backend as it is now configured. No state is moved.")
+@options.variables
 @options.common
 def init(settings: Settings, **asked: Any) -> int:
     """Run the engine's init. Only needed with one of its flags."""
@@ -180,4 +215,4 @@ def init(settings: Settings, **asked: Any) -> int:
     return start(settings, Init, **asked)
 
 
-COMMANDS = (plan, apply, retry, untaint, rollback, destroy, recover, init)
+COMMANDS = (plan, apply, retry, untaint, import_, rollback, destroy, recover, init)

@@ -6,22 +6,24 @@ import sys
 
 import click
 
-from tfstages.cli import authoring, changes, options, records
+from tfstages.cli import authoring, changes, habits, options, records
 from tfstages.cli.demo import demo
 from tfstages.cli.options import Settings
+from tfstages.cli.outputs import show_outputs
 from tfstages.cli.replay import replay
 from tfstages.model.errors import Exit, Stop
 
 
 @click.group(
     invoke_without_command=True,
-    commands=[*changes.COMMANDS, *records.COMMANDS, *authoring.COMMANDS, replay, demo],
+    commands=[*changes.COMMANDS, show_outputs, *records.COMMANDS, *authoring.COMMANDS, replay, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 done, 1 failed, 2 bad usage or stages file, 3 refused, 130 cancelled.",
 )
 @click.version_option(package_name="tfstages")
 @options.yes
 @options.ascii_only
+@options.variables
 @options.common
 def tfstages(settings: Settings) -> int | None:
     """Apply a Terraform or OpenTofu configuration in stages.
@@ -44,8 +46,17 @@ def _fail(settings: Settings, code: int, message: str) -> int:
     return code
 
 
+def _refuse_habits(settings: Settings) -> None:
+    try:
+        habits.refuse_habits(tfstages, sys.argv[1:])
+    except Stop:
+        settings.json = "--json" in sys.argv
+        raise
+
+
 def _run(settings: Settings) -> int:
     try:
+        _refuse_habits(settings)
         return int(tfstages.main(obj=settings, prog_name="tfstages", standalone_mode=False) or 0)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "tfstages"

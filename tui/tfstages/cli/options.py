@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
+    from tfstages.model.inputs import Sources
     from tfstages.model.stages import StagesFile
     from tfstages.store.layout import Store
 
@@ -22,12 +24,29 @@ class Settings:
     yes: bool = False
     ascii: bool = False
     verbose: bool = False
+    var: tuple[str, ...] = ()
+    var_file: tuple[str, ...] = ()
+
+    @cached_property
+    def given(self) -> "Sources":
+        """The values of --var-file and --var. They are read once, since a file may be a pipe."""
+        if not (self.var or self.var_file):
+            return ()
+        from tfstages.terraform.inputs import from_flags
+
+        return from_flags(self.var, self.var_file)
 
     def stages(self) -> "StagesFile":
         """Reads the stages file."""
         from tfstages.config.load import load
 
         return load(self.file)
+
+    def stages_with_values(self) -> "StagesFile":
+        """Reads the stages file, and puts the values of --var-file and --var on top."""
+        from tfstages.client import with_values
+
+        return with_values(self.stages(), self.given)
 
     def store(self) -> "Store":
         """Opens the records. That needs no valid stages file, so a live run can be reached during an edit."""
@@ -39,7 +58,8 @@ class Settings:
 def _setting(*names: str, **details: Any) -> Decorator:
     def keep(context: click.Context, parameter: click.Parameter, value: object) -> None:
         if value:
-            setattr(context.ensure_object(Settings), parameter.name or "", value)
+            settings, name = context.ensure_object(Settings), parameter.name or ""
+            setattr(settings, name, getattr(settings, name) + value if parameter.multiple else value)
 
     return click.option(*names, expose_value=False, callback=keep, **details)
 
@@ -91,11 +111,22 @@ common = combined(
 )
 yes = _setting("-y", "--yes", is_flag=True, help="Approve what was named, and no more.")
 ascii_only = _setting("--ascii", is_flag=True, help="Draw the screen with ASCII only.")
+variables = combined(
+    _setting("--var", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable."),
+    _setting(
+        "--var-file",
+        multiple=True,
+        type=click.Path(readable=False),
+        metavar="FILE",
+        help="Set variables from a file. Repeatable.",
+    ),
+)
 changing = combined(
     yes,
     click.option("--allow-wider", is_flag=True, help="With --yes, also approve out-of-scope changes."),
     click.option("--no-destroy", is_flag=True, help="Refuse any plan that deletes or replaces."),
     click.option("--detach", is_flag=True, help="Start, and leave it running."),
+    variables,
     common,
 )
 selection = combined(

@@ -30,10 +30,10 @@ def wants_ascii(settings: Settings) -> bool:
 def open_screen(settings: Settings) -> int:
     """Shows the live screen until the operator leaves, and returns the exit code."""
     gc.disable()  # until the first frame: starting up makes many objects and no garbage
-    operator = Client(settings.file)
+    operator = Client(settings.file, settings.given)
     live = operator.store.live_job()
     suggestion = None if live else operator.suggestion()
-    stages = None if live or suggestion else settings.stages()
+    stages = None if live or suggestion else settings.stages_with_values()
     require_terminal()
     # The engine reads the state while Textual is being imported.
     inventory = operator.inventory_at_once(stages) if stages else None

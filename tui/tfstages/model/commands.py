@@ -74,6 +74,16 @@ class Untaint(OnResources, frozen=True):
     """Keeps tainted resources as they are."""
 
 
+class Import(OnResources, frozen=True):
+    """Puts the existing object with this ID into the state, at the one address."""
+
+    id: str = ""
+
+    def as_request(self) -> dict[str, Any]:
+        """Returns the command without the ID, which for some resources is their secret."""
+        return {name: value for name, value in super().as_request().items() if name != "id"}
+
+
 class Rollback(OnResources, frozen=True):
     """Undoes what the last run did to some resources, in a stage, or in all."""
 
@@ -108,6 +118,6 @@ class Init(Command, frozen=True):
 class Order(Struct):
     """What a runner reads from its standard input, so that no variable's value is on a command line."""
 
-    stages: StagesFile
+    stages: StagesFile  # with the values that the operator gave
     job: str  # its ID
     command: dict[str, Any]  # a Command; only the runner knows every kind

@@ -1,6 +1,10 @@
 """The ways a command ends early, each with its exit code."""
 
 from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tfstages.model.events import Variable
 
 
 class Exit(IntEnum):
@@ -24,6 +28,17 @@ class Failed(Stop):
     """Something went wrong, and changes may have been made."""
 
     code = Exit.FAILED
+
+
+class MissingVariables(Stop):
+    """Required variables have no value. It is not `Failed`, since neither a retry nor a rollback could help."""
+
+    def __init__(self, variables: "list[Variable]") -> None:
+        names = [variable.name for variable in variables]
+        which = f"variable {names[0]}. Give it" if len(names) == 1 else f"variables {', '.join(names)}. Give them"
+        flags = " ".join(f"--var {name}=VALUE" for name in names)
+        super().__init__(f"No value for required {which} with {flags}, or in a --var-file.")
+        self.variables = variables
 
 
 class BadInput(Stop):

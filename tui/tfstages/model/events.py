@@ -17,7 +17,7 @@ StageStatus = Literal[
     "failed", "refused", "cancelled", "interrupted", "rolled back", "destroyed",
 ]  # fmt: skip
 BUSY: tuple[StageStatus, ...] = ("planning", "review", "applying", "gate")
-StepKind = Literal["apply", "moves", "outputs", "metadata", "untaint", "revert", "remove", "destroy"]
+StepKind = Literal["apply", "moves", "outputs", "metadata", "untaint", "revert", "remove", "destroy", "import"]
 EffectKind = Literal["created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "lost", "invoked"]
 Outcome = Literal[
     "removed", "restored", "recreated", "kept", "may exist outside state", "cannot be undone", "not restored",
@@ -61,6 +61,15 @@ class Result(Struct, frozen=True):
     outcome: Outcome
     detail: str = ""
     root: Identifier = ""
+
+
+class Variable(Struct, frozen=True):
+    """A required variable that has no value."""
+
+    name: Identifier
+    root: Identifier = ""
+    sensitive: bool = False
+    description: str = ""
 
 
 def _snake_case(name: str) -> str:
@@ -262,6 +271,7 @@ class JobEnded(_JobEvent):
     code: int
     message: str
     interrupted: bool = False
+    missing: list[Variable] = []  # given these, the same command can go on
 
 
 class Unknown(_JobEvent):

@@ -90,7 +90,9 @@ def _add_effects(
             change.stage = started.stage or change.stage
         change.address = address
         change.kinds.append(effect.kind)
-        if effect.kind in ("created", "updated", "replaced", "imported"):
+        if effect.kind == "imported":  # It has yet to get the configuration's values.
+            change.last_changed, change.applied = step, None
+        elif effect.kind in ("created", "updated", "replaced"):
             change.last_changed, change.applied = step, step if effect.finished and not undoing else None
         elif effect.kind != "moved":
             change.applied = None
@@ -186,7 +188,8 @@ class Run:
         """Notes that one of the run's jobs has ended, and whether that completes the run."""
         self.busy_seconds += end.at - job.at
         self.last_end = end
-        if end.code == 0 and job.command not in ("rollback", "untaint"):
+        is_repair = job.command in ("rollback", "untaint") or (job.command == "import" and job.id != self.first_job.id)
+        if end.code == 0 and not is_repair:
             known = {stage.name for stage in job.stages}
             finished = all(self.stages.get(name) in ("done", "destroyed") for name in self.asked & known)
             self.completed = finished and self.failed_stage not in known

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tfstages.model import address as addresses
 from tfstages.model.errors import BadInput
+from tfstages.model.inputs import Sources
 from tfstages.model.text import did_you_mean
 
 
@@ -79,6 +80,7 @@ class StagesFile(Struct, frozen=True):
     plan_max_age: float = 300.0
     checkpoint_exclude: tuple[str, ...] = ()
     checkpoint_limit: int = 200 * 1024 * 1024
+    inputs: Sources = ()  # what the operator gave for variables, which wins over the file
 
     def stage(self, name: str) -> Stage:
         """Returns the stage with this name. Raises BadInput if there is none."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tfstages.model.events import Event, JobEnded, JobStarted, RunJoined, Unknown
+from tfstages.model.inputs import Sources
 from tfstages.records import journal
 from tfstages.records.blobs.store import Blob, BlobStore, Document
 from tfstages.records.checkpoints import Checkpoint, Fingerprint
@@ -72,6 +73,14 @@ class JobRecord:
     def fingerprints(self, deployment: str) -> Document[dict[str, Fingerprint]]:
         """Returns how the run that this job started has left each resource that it changed."""
         return Document(self._blobs, f"{self._checkpoints}/left-{deployment}.json", dict[str, Fingerprint])
+
+    def variables(self) -> Document[Sources]:
+        """Returns the values that the job had for variables, which the later jobs of its run take over."""
+        return Document(self._blobs, f"{self._checkpoints}/variables.json", Sources)
+
+    def has_variables(self) -> bool:
+        """Whether any such values are stored."""
+        return self._blobs.size(self.variables().name) is not None
 
     def has_checkpoints(self) -> bool:
         """Whether the job took a step whose checkpoint is still kept."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import keyword
 import pkgutil
 import shutil
 import traceback
@@ -12,26 +13,28 @@ import msgspec
 
 from tfstages.model import events
 from tfstages.model.commands import Order
-from tfstages.model.errors import Exit, Stop
+from tfstages.model.errors import Exit, MissingVariables, Stop
 from tfstages.runner import commands
 from tfstages.runner.job import logout
 from tfstages.runner.job.job import Job
 from tfstages.runner.roots.registry import Roots
 from tfstages.store.layout import Store
 from tfstages.store.retention import prune
+from tfstages.terraform import inputs
 from tfstages.terraform.engine import EngineError, Engines
 
 
 def _run_function(name: str) -> Callable[[Job, Roots, Any], str]:
     """Returns the `run` function of the module that is named after a command."""
-    run: Callable[[Job, Roots, Any], str] = importlib.import_module(f"{commands.__name__}.{name}").run
+    module = f"{name}_" if keyword.iskeyword(name) else name
+    run: Callable[[Job, Roots, Any], str] = importlib.import_module(f"{commands.__name__}.{module}").run
     return run
 
 
 def job_for(order: Order, engines: Engines) -> Job:
     """Returns the job that an order describes. Its command has the type that its `run` function takes."""
     kind = get_type_hints(_run_function(order.command["command"]))["command"]
-    known = frozenset(module.name for module in pkgutil.iter_modules(commands.__path__))
+    known = frozenset(module.name.removesuffix("_") for module in pkgutil.iter_modules(commands.__path__))
     store = Store(order.stages.path)
     return Job(msgspec.convert(order.command, kind), store.job(order.job), order.stages, store, engines, known)
 
@@ -40,17 +43,35 @@ def perform(job: Job) -> None:
     """Runs the job's command, cleans up, and journals how it ended."""
     roots = Roots(job)
     try:
-        code, message = _outcome(job, roots)
+        end = _ending(job, roots)
         if job.ledger.open_steps:
             # What the engine did is not recorded yet. Left unended, the job is taken up by `recover`.
-            job.report.say(message, "error")
+            job.report.say(end.message, "error")
             return
         with contextlib.suppress(OSError, Stop):
+            if not job.ledger.joined and job.stored.has_variables():
+                job.stored.variables().delete()
             prune(job.store, roots.locked)
     finally:
         roots.close()
     shutil.rmtree(job.scratch, ignore_errors=True)
-    job.report.emit(events.JobEnded(code, message))
+    job.report.emit(end)
+
+
+def _ending(job: Job, roots: Roots) -> events.JobEnded:
+    """Runs the command, and returns its last event, which lists the variables that it lacked."""
+    try:
+        code, message = _outcome(job, roots)
+    except MissingVariables as error:
+        return events.JobEnded(error.code, str(error), missing=error.variables)
+    lacked = next(filter(None, (root.workdir.given.lacked for root in roots.opened.values())), None)
+    if lacked and code in (Exit.FAILED, Exit.REFUSED) and not job.steps_applied and not _was_answered(job):
+        return events.JobEnded(code, f"{message} {lacked}", missing=lacked.variables)
+    return events.JobEnded(code, message)
+
+
+def _was_answered(job: Job) -> bool:
+    return any(isinstance(event, events.ReviewClosed) and event.verdict != "refused" for event in job.stored.events())
 
 
 def _outcome(job: Job, roots: Roots) -> tuple[int, str]:
@@ -58,7 +79,11 @@ def _outcome(job: Job, roots: Roots) -> tuple[int, str]:
         job.claim_scratch()
         if logout.kills_at_logout():
             job.report.say(logout.WARNING, "warning")
+        for warning in inputs.check(job.stages):
+            job.report.say(warning, "warning")
         return Exit.DONE, _run_function(job.command.name)(job, roots, job.command)
+    except MissingVariables:
+        raise
     except EngineError as error:
         busy = job.ledger.busy_stage
         (job.report.about(busy.root, busy.stage) if busy else job.report).errors(error.errors)

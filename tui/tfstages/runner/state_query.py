@@ -1,6 +1,6 @@
-"""Answers the screen's questions about what is deployed. It takes no lock and is not journalled.
+"""Answers questions about what is deployed. It takes no lock and is not journalled.
 
-It is a process of its own, so that the state never enters the screen unmasked, and leaving never waits for a backend.
+For the screen it is a process of its own: the state never enters it unmasked, and leaving never waits for a backend.
 """
 
 import json
@@ -12,7 +12,7 @@ import msgspec
 
 from tfstages.model import address as addresses
 from tfstages.model import events, values
-from tfstages.model.errors import Stop
+from tfstages.model.errors import Failed, Stop
 from tfstages.model.findings import Findings, Query
 from tfstages.model.masking import masked
 from tfstages.model.resources import ResourceChange
@@ -21,10 +21,12 @@ from tfstages.model.stages import StagesFile
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.pipeline.review import attributes
+from tfstages.runner.roots import given
 from tfstages.runner.roots.session import RootSession, open_root
 from tfstages.store.layout import Store
 from tfstages.terraform.cli_engine import CliEngines
 from tfstages.terraform.engine import EngineError, Engines
+from tfstages.terraform.outputs import Output, outputs_in
 
 
 def answer(stages: StagesFile, query: Query, engines: Engines) -> Findings:
@@ -56,6 +58,31 @@ def answer(stages: StagesFile, query: Query, engines: Engines) -> Findings:
     kept = (events.Connected, events.Inventory, events.Problem) if query.about == "inventory" else events.Problem
     found.events = [event for event in found.events if isinstance(event, kept)]
     return masked(found, secrets)
+
+
+def read_outputs(
+    stages: StagesFile, labels: list[str], engines: Engines
+) -> tuple[dict[str, dict[str, Output]], list[str]]:
+    """Returns these roots' outputs, not masked, and a warning for each root after the first that cannot be read."""
+    found, warnings, secrets = {}, [], Secrets()
+    store = Store(stages.path)
+    store.create()
+    with tempfile.TemporaryDirectory(prefix="query-", dir=store.local.home) as scratch:
+        context = Context(stages, store, engines, Path(scratch), secrets, Reporter(secrets, lambda _: None))
+        for label in labels:
+            try:
+                session = open_root(context, stages.roots[label])
+                if session.unreadable:
+                    raise session.unreadable
+                found[label] = outputs_in(session.state.raw)
+            except EngineError as error:
+                cause = given.missing(stages.roots[label], error.errors) or f"{error}\n{error.errors[0].detail}".strip()
+                if label == labels[0]:
+                    raise Failed(secrets.scrub(str(cause))) from None
+                warnings.append(secrets.scrub(f"{label or '.'} cannot be read, so its outputs are left out. {cause}"))
+            except Stop as error:
+                raise type(error)(secrets.scrub(str(error))) from None
+    return found, warnings
 
 
 def _list_outputs(context: Context, session: RootSession, found: Findings) -> None:

@@ -1,6 +1,7 @@
 """Tells the engine's errors apart by their wording, which is all that it gives. No other module matches it."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +16,12 @@ _NEEDS_OPENTOFU = (
 )
 _UNNAMED = "a holder that the engine does not name"
 _PREVENTED = ("Instance cannot be destroyed", "Resource instance cannot be destroyed")
+_EXISTS = r"(?i)already ?exists|AlreadyOwnedByYou"
+# OpenTofu has the second wording for a variable that its backend, a module's source or its encryption needs.
+_NO_VALUE = (
+    r'(?:No value for required variable: (?:on (?:(?!Error:).)*? )?The root module input variable "'
+    r"|Failed to request input from user for variable var\.)([\w-]+)"
+)
 _MISTAKES = (
     "Unsupported argument", "Unsupported block", "Missing required argument", "Reference to undeclared",
     "Invalid reference", "Call to unknown function", "No value for required variable", "Invalid value for", *_PREVENTED,
@@ -186,6 +193,19 @@ def is_about_instances(error: Diagnostic) -> bool:
     return error.summary in ("Invalid count argument", "Invalid for_each argument")
 
 
+def missing_variables(errors: Iterable[Diagnostic]) -> list[str]:
+    """Returns the required root variables that have no value."""
+    text = " ".join(" ".join(f"{error.file} {error.summary}: {error.detail}".split()) for error in errors)
+    if re.search(r"\.tfvars(?:\.json)? ", text):  # A value that cannot be read is reported as missing too.
+        return []
+    return sorted(set(re.findall(_NO_VALUE, text)))
+
+
+def already_exists(summary: str, detail: str) -> bool:
+    """Whether a creation failed because the object is there already."""
+    return not summary.endswith("provisioner error") and bool(re.search(_EXISTS, f"{summary}: {detail}"))
+
+
 def is_mistake_in_configuration(errors: list[Diagnostic]) -> bool:
     """Whether a plan failed for a reason that applying an earlier stage cannot mend."""
     return any(error.summary.startswith(_MISTAKES) for error in errors)
@@ -310,9 +330,10 @@ _RULES = (
         about=_HELM,
     ),
     _Rule(
-        r"(?i)already ?exists|AlreadyOwnedByYou",
+        _EXISTS,
         "The object exists but is not in the state, so taint and rollback cannot help. "
-        "Adopt it with an `import` block, or delete or rename it, then run `tfstages retry`.",
+        "Adopt it with `tfstages import <address> ID` (i on the screen), or delete or rename it, "
+        "then run `tfstages retry`.",
     ),
 )
 
@@ -324,5 +345,5 @@ def explain(summary: str, detail: str, address: str | None) -> str | None:
     text = f"{summary}: {detail}"
     for rule in _RULES:
         if re.search(rule.about, address or "") and re.search(rule.pattern, text, re.DOTALL):
-            return rule.advice
+            return rule.advice.replace("<address>", shlex.quote(address or "ADDRESS"))
     return None

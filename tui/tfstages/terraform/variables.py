@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tfstages.terraform import syntax
 
 _MARKS = ("sensitive", "ephemeral")
+_STRING = r'"(?:[^"\\]|\\.)*"'
 
 
 class Declared(NamedTuple):
@@ -82,3 +83,11 @@ def _plain(value: Any) -> Any:
     with contextlib.suppress(ValueError):
         return json.loads(value.replace("$${", "${")) if value.startswith('"') else value
     return value.strip('"')
+
+
+def values_in(expression: str) -> Any:
+    """Returns the strings and numbers in an HCL expression, for masking."""
+    if re.fullmatch(_STRING, expression):
+        return _plain(expression)
+    # Where python-hcl2 rejects valid HCL, every string in it counts.
+    return _plain(syntax.parse(f"value = {expression}\n", is_json=False) or re.findall(_STRING, expression))

@@ -6,6 +6,7 @@ from tfstages.render.board import Board, Row
 from tfstages.render.outline import Item
 from tfstages.render.present import Line
 from tfstages.render.summary import INTERRUPTED
+from tfstages.terraform.diagnostics import already_exists
 from tfstages.ui.keys import Hint
 
 _ENDINGS: dict[int, str] = {Exit.DONE: "good", Exit.FAILED: "error"}
@@ -28,6 +29,20 @@ def status(board: Board, live: bool, now: float) -> Line:
     return Line("Nothing has been changed. Every action shows its plan first.", "quiet")
 
 
+def _may_exist(board: Board, row: Row) -> bool:
+    """Return whether a resource that the state lacks exists already, or may have been made before an interruption."""
+    if row.in_state:
+        return False
+    if row.status == "may exist outside state":
+        return True
+    if problems := [
+        problem for problem in board.problems if (problem.root, problem.address) == (row.root, row.address)
+    ]:
+        return any(already_exists(problem.summary, problem.detail) for problem in problems)
+    net = board.run.changes.get((row.root, row.address)) if board.run else None
+    return net is not None and net.kind == "lost"
+
+
 def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -> tuple[list[Hint], list[Hint]]:
     """Return hints for the actions that apply to the selection, as two lists: likely ones and rarer ones."""
     if live and board.unfinished:
@@ -40,6 +55,7 @@ def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -
     rarer = [("p", "plan"), *[("Z", "roll back run")] * bool(undoable)]
     if row:
         offers = {
+            ("i", "import"): _may_exist(board, row),
             ("t", "taint+retry"): row.in_state,
             ("r", "retry"): row.status in ("failed", "skipped", "planned"),
             ("u", "untaint"): row.tainted,

@@ -23,6 +23,7 @@ ACTING = (
     Key("r", "retry", "retry the selected resource, or the failed stage"),
     Key("t", "taint", "taint and retry the selected resource"),
     Key("u", "untaint", "untaint the selected resource"),
+    Key("i", "import", "import an existing object as the selected resource"),
     Key("z", "roll_back", "roll back the selected resource or stage"),
     Key("Z", "roll_back_run", "roll back the run"),
     Key("D", "destroy", "destroy the selected stage, and what depends on it"),

@@ -20,6 +20,7 @@ from tfstages.runner.roots.task import Task
 from tfstages.terraform import diagnostics
 from tfstages.terraform.backend import Backend
 from tfstages.terraform.engine import EngineError, quiet
+from tfstages.terraform.state import quoted
 from tfstages.terraform.stream import Transcript
 
 # Override files apply in name order, and ours must be the last.
@@ -156,6 +157,11 @@ class Checkout:
         """Adds `moved` blocks, from each address in the state to the one that this configuration knows."""
         blocks = "".join(f"moved {{\n  from = {now}\n  to = {then}\n}}\n" for now, then in sorted(moves.items()))
         (self.root / f"{_OURS}_moves.tf").write_text(blocks)
+
+    def set_import(self, address: str, identity: str) -> None:
+        """Adds an `import` block."""
+        block = f"import {{\n  to = {address}\n  id = {quoted(identity)}\n}}\n"
+        write_private(self.root / f"{_OURS}_import.tf", block.encode(), durable=False)
 
     def folder_declaring(self, block: str) -> Path:
         """Returns the folder of the module that declares a block. Raises Refused if that is a link to a real one."""

@@ -125,15 +125,16 @@ class _Commit:
         stages_file = self._read(self._task.job.stages.path)
         then = variables_in(stages_file, root.stages[0].name) if stages_file else None
         names, values = then or (root.definition.var_files, root.definition.vars)
-        given = len(root.definition.var_files) + bool(root.definition.vars)
-        files = list(root.engine.settings.var_files[: len(root.engine.settings.var_files) - given])
+        given = root.workdir.given.files
+        later = len(root.definition.var_files) + bool(root.definition.vars) + len(given)
+        files = list(root.engine.settings.var_files[: len(root.engine.settings.var_files) - later])
         for number, name in enumerate(names):
             path = self._root / os.path.expanduser(name)
             if (content := self._read(path)) is not None:
                 write_private(path := checkout.home / f"{number}-{path.name}", content, durable=False)
             files.append(str(path))
         write_private(path := checkout.home / "stages.tfvars.json", json.dumps(values).encode(), durable=False)
-        return (*files, str(path))
+        return (*files, str(path), *given)
 
 
 def _as_snapshot(task: Task, checkout: Checkout) -> Snapshot:

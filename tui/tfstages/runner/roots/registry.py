@@ -10,7 +10,7 @@ from tfstages.model.errors import BadInput, Refused
 from tfstages.model.ownership import expand
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
-from tfstages.runner.roots import runs, state_health
+from tfstages.runner.roots import given, runs, state_health
 from tfstages.runner.roots.session import RootSession, open_root
 from tfstages.runner.roots.task import Task
 from tfstages.store.layout import describe_holder
@@ -24,6 +24,7 @@ class Roots:
         self._job = job
         self._sessions: list[RootSession] = []
         self._locks: dict[str, int] = {}
+        self._has_tried_all = False
         self.opened: dict[str, RootSession] = {}
 
     @property
@@ -38,8 +39,14 @@ class Roots:
     def open_unchecked(self, label: str) -> RootSession:
         """Opens a root and locks its deployment, without looking for state faults."""
         job = self._job
-        root = open_root(job, job.stages.roots[label], needs_graph=isinstance(job.command, Plan | Apply | Retry))
+        definition = job.stages.roots[label]
+        try:  # OpenTofu needs some variables even for `init`, or to read the state.
+            root = open_root(job, definition, needs_graph=isinstance(job.command, Plan | Apply | Retry))
+        except EngineError as error:
+            raise given.missing(definition, error.errors) or error from None
         self._sessions.append(root)
+        if root.unreadable and (lacking := given.missing(definition, root.unreadable.errors)):
+            raise lacking
         if root.key not in self._locks:
             if (lock := try_lock(root.local.lock)) is None:
                 holder = root.local.holder.read_text() if root.local.holder.exists() else "another run is live"
@@ -63,6 +70,8 @@ class Roots:
                 state_health.remember_state(job, root)
                 root.records.add_job(job.stored.id)
             self.opened[label] = root
+            if self._has_tried_all:
+                root.workdir.given.settle(job, runs.keys_of(self.opened))
         return self.opened[label]
 
     def open_all(self) -> None:
@@ -78,9 +87,18 @@ class Roots:
                 job.report.about(label).say(warning, "warning")
         if (latest := runs.latest(job, self.opened)) and latest.run.is_open:
             job.open_run = latest.run
+        self._settle_variables()
         if job.stages.protect and len(self.opened) == len(job.stages.roots):
             with contextlib.suppress(EngineError):  # A broken configuration must not stand in the way of a rollback.
                 self._check_protect()
+
+    def _settle_variables(self) -> None:
+        """Decides which remembered values apply, now that the deployments are known, and stores the job's own."""
+        job, self._has_tried_all = self._job, True
+        for root in self.opened.values():
+            root.workdir.given.settle(job, runs.keys_of(self.opened))
+        if job.command.needs_recovery:
+            next(iter(self.opened.values())).workdir.given.remember(job)
 
     def _check_protect(self) -> None:
         """Checks that each `protect` entry names something in some root."""

@@ -1,46 +1,28 @@
 """Finds the earlier runs on a job's deployments, and joins the job to one of them or to a new one."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from tfstages.local import git
 from tfstages.model import events
-from tfstages.model.ledger import Ledger
-from tfstages.model.run import Run
 from tfstages.runner.job.job import Job
+from tfstages.runner.roots import history
+from tfstages.runner.roots.history import StoredRun
 from tfstages.runner.roots.session import RootSession
-from tfstages.store.layout import StoredJob, events_of
 
 
-class StoredRun(NamedTuple):
-    """A run, and the jobs that it was read from."""
-
-    run: Run
-    jobs: list[StoredJob]
+def keys_of(roots: Mapping[str, RootSession]) -> dict[str, str]:
+    """Returns the key of each root's deployment."""
+    return {label: root.key for label, root in roots.items()}
 
 
 def earlier(job: Job, roots: Mapping[str, RootSession], *, warn: bool = False) -> Iterator[StoredRun]:
-    """Returns the runs on these roots' backends and workspaces, newest first.
-
-    One that holds a command or a step which this release does not know is passed over, with a warning if asked.
-    """
-    for jobs in job.store.runs():
-        run = Ledger(events_of(jobs)).run
-        shared = run.deployments.keys() & roots.keys() if run else set()
-        if not (run and shared and all(run.deployments[label] == roots[label].key for label in shared)):
-            continue
-        if run.commands <= job.known_commands and not run.has_unreadable_steps:
-            yield StoredRun(run, jobs)
-        elif warn:
-            job.report.say(f"Passing over run {run.number}, which a later release of tfstages recorded.", "warning")
+    """Returns the runs on these roots' backends and workspaces that this release can act on, newest first."""
+    return history.earlier(job, keys_of(roots), warn=warn)
 
 
 def latest(job: Job, roots: Mapping[str, RootSession]) -> StoredRun | None:
-    """Returns the run that a retry or a resume is about. A run that came to nothing does not hide an open one."""
-    runs = earlier(job, roots)
-    return next(
-        (found for found in runs if (run := found.run).completed or run.changed_something or run.failed_stage), None
-    )
+    """Returns the run that a retry or a resume is about."""
+    return history.latest(job, keys_of(roots))
 
 
 def join(job: Job, roots: Mapping[str, RootSession], asked: list[str], *, resume: bool = True) -> None:

@@ -18,6 +18,8 @@ from tfstages.model.errors import BadInput, Refused
 from tfstages.model.stages import Root
 from tfstages.records.snapshots import digest_of
 from tfstages.runner.job.context import Context
+from tfstages.runner.roots import shortcuts
+from tfstages.runner.roots.given import Given
 from tfstages.terraform import diagnostics, environment, hosted, syntax, variables
 from tfstages.terraform.argv import FLAG
 from tfstages.terraform.backend import Backend, as_assignment, locating_variables, read_backend
@@ -62,7 +64,9 @@ class Workdir:
         ]
         name = short_digest(self.shown_as, places, locating_variables(self.variables))
         parallelism = self._environment.option("plan", "parallelism") + self._environment.option("apply", "parallelism")
-        program = context.engines.find(context.stages.binary, self.variables, root.dir)
+        program = shortcuts.find_engine(context, self.variables, root.dir)
+        self.given = Given(context, root, program.name)
+        self._own_files = self._var_files(name)
         self.hosted = hosted.declared_in(self.directory, program.name, self._backend_files())
         workspace = self._workspace()
         self.engine = context.engines.create(
@@ -73,7 +77,7 @@ class Workdir:
                 workspace=workspace,
                 init_workspace=workspace if self.hosted else "default",
                 environment=self.variables,
-                var_files=self._var_files(name),
+                var_files=(*self._own_files, *self.given.files),
                 scratch=context.scratch,
                 supervisor=context,
                 parallelism=context.stages.parallelism or next((int(n) for n in parallelism if n.isdigit()), None),
@@ -81,13 +85,21 @@ class Workdir:
         )
         self._link_shared()
         self.declared = variables.declared_in(self.directory)
-        files = [*variables.automatic_files(self.directory), *map(Path, self.engine.settings.var_files)]
+        files = [*variables.automatic_files(self.directory), *map(Path, self._own_files)]
         context.secrets.learn(list(variables.secret_values(self.declared, files, self.variables)))
 
     @property
     def backend(self) -> Backend:
         """The backend that the data directory is bound to."""
         return read_backend(self.engine.settings.data_dir) or Backend("local", {})
+
+    @property
+    def key(self) -> str:
+        """The name of the deployment: this root module, on this backend and workspace."""
+        backend = self.backend
+        return short_digest(
+            self.shown_as, backend.type, backend.location(self.variables), self.engine.settings.workspace
+        )
 
     def _backend_files(self) -> list[Path]:
         return [self.directory / entry for entry in self._backend_config if "=" not in entry]
@@ -144,11 +156,23 @@ class Workdir:
         return (self.engine.settings.data_dir / "initialised").exists()
 
     def ensure_initialised(self) -> None:
-        """Runs `init`, unless it has been run with this engine and these backend files."""
+        """Runs `init`, unless it has been run with this engine and these backend files. Then recalls a run's values."""
         stamp = self.engine.settings.data_dir / "initialised"
+        if not stamp.exists() and self._adopt_users_init():
+            write_private(stamp, self._stamp().encode(), durable=False)
         if not stamp.exists() or stamp.read_text() != self._stamp():
             self.init()
         self._check_hosted(self.engine)
+        self.given.recall(self.key)
+        if (files := (*self._own_files, *self.given.files)) != self.engine.settings.var_files:
+            self.engine = self.engine.using(dataclasses.replace(self.engine.settings, var_files=files))
+
+    def _adopt_users_init(self) -> bool:
+        """Takes over the user's own `init`, if ours would provably do the same. Returns whether it did."""
+        settings = self.engine.settings
+        if self.hosted or self._backend_config or self._environment.options["init"] or read_backend(settings.data_dir):
+            return False
+        return shortcuts.adopt_init(self.directory, settings.binary.name, self.shared, settings.data_dir)
 
     def _check_hosted(self, engine: Engine) -> None:
         """Checks an HCP Terraform workspace, unless it has just been checked."""
@@ -160,7 +184,10 @@ class Workdir:
         """Runs `init` if these errors ask for it and it has not just been run. Returns whether it did."""
         if self._initialised or not diagnostics.asks_for_init(errors):
             return False
+        before = self.key
         self.init()
+        if self.key != before:
+            self.given.forget()
         return True
 
     def _stamp(self) -> str:

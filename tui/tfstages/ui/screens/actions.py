@@ -9,13 +9,18 @@ from typing import TypeVar
 from tfstages.client import Client
 from tfstages.model import commands
 from tfstages.model.errors import Stop
+from tfstages.model.events import Variable
+from tfstages.model.inputs import Source, Sources
+from tfstages.model.text import labelled
 from tfstages.render.present import FORCE_WARNING, Line
 from tfstages.store.layout import StoredJob
 from tfstages.ui.feed import CurrentFeed, News
 from tfstages.ui.screens.review import Question
 from tfstages.ui.screens.run import RunScreen
+from tfstages.ui.widgets.prompt import Prompt
 
 T = TypeVar("T")
+_BUSY = "A run is live. Wait for it, or cancel it with x."
 
 
 class ActionScreen(RunScreen):
@@ -28,6 +33,7 @@ class ActionScreen(RunScreen):
         self.refusal = ""  # why the last job could not be started
         self._cancel_once_started = False
         self._own_job: int | None = None
+        self._own_request: tuple[commands.Command, Sources] | None = None  # until that job has ended
 
     @property
     def is_live(self) -> bool:
@@ -40,6 +46,31 @@ class ActionScreen(RunScreen):
         board = self.board
         if board.job and self._own_job is not None and board.job.job >= self._own_job:
             self.starting = False
+
+    def tick(self) -> None:
+        """Poll the feed, and ask for the variables that the job started here lacked, once nothing else is open."""
+        super().tick()
+        job, end = self.board.job, self.board.end
+        if self._own_request and job and end and job.job == self._own_job and self.is_active and not self.prompt:
+            (command, answers), self._own_request = self._own_request, None
+            answered = {(source.root, name) for source in answers for name in source.values}
+            if wanted := [variable for variable in end.missing if (variable.root, variable.name) not in answered]:
+                self._ask_for(wanted, command, answers)
+                self.redraw()
+
+    def _ask_for(self, wanted: list[Variable], command: commands.Command, answers: Sources) -> None:
+        """Ask for each variable in turn, and then start the command again."""
+        if not wanted:
+            self.start(command, answers)
+            return
+        variable, *rest = wanted
+
+        def entered(text: str) -> None:
+            self._ask_for(rest, command, (*answers, Source({variable.name: text}, root=variable.root)))
+
+        about = f"{labelled(variable.root, f'var.{variable.name}')} needs a value. {variable.description}".strip()
+        label = [("Value (hidden): " if variable.sensitive else "Value: ", "")]
+        self.prompt_line.open(Prompt(label, entered, verb="go on", about=about, hidden=variable.sensitive))
 
     def in_background(
         self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
@@ -70,11 +101,11 @@ class ActionScreen(RunScreen):
 
         threading.Thread(target=run, daemon=True).start()
 
-    def start(self, command: commands.Command) -> None:
+    def start(self, command: commands.Command, answers: Sources = ()) -> None:
         """Start a job, unless one is running."""
 
         def started(job: StoredJob) -> None:
-            self._own_job = job.number
+            self._own_job, self._own_request = job.number, (command, answers)
             if self._cancel_once_started:
                 job.control.cancel()
             self.react(News())
@@ -84,10 +115,10 @@ class ActionScreen(RunScreen):
             self.flash(text, "error")
 
         if self.is_live:
-            self.flash("A run is live. Wait for it, or cancel it with x.")
+            self.flash(_BUSY)
             return
         self.starting, self._own_job, self._cancel_once_started, self.refusal = True, None, False, ""
-        self.in_background(partial(self._client.start, command), started, failed)
+        self.in_background(partial(self._client.start, command, answers), started, failed)
 
     def _on_resource(self, kind: Callable[..., commands.OnResources]) -> None:
         if (item := self.resources.selection) and item.address:
@@ -131,6 +162,22 @@ class ActionScreen(RunScreen):
     def do_untaint(self) -> None:
         """Untaint the selected resource."""
         self._on_resource(commands.Untaint)
+
+    def do_import(self) -> None:
+        """Ask for an object's ID, and import it as the selected resource."""
+        row = self.resources.row(self.resources.selection)
+        if row is None or row.in_state or self.is_live:
+            self.flash(_BUSY if self.is_live else "Select a resource that is not in the state first.")
+            return
+
+        def entered(identity: str) -> None:
+            if identity.strip():
+                self.start(commands.Import(addresses=(row.address,), root=row.root, id=identity.strip()))
+            else:
+                self.flash("An import needs an ID. Nothing was started.")
+
+        about = f"Import {labelled(row.root, row.address)}. Its provider's documentation gives the form of the ID."
+        self.prompt_line.open(Prompt([("ID: ", "")], entered, verb="plan the import", about=about))
 
     def do_roll_back(self) -> None:
         """Roll back the selected resource or stage."""

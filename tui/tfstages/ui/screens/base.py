@@ -149,9 +149,9 @@ class View(Screen[None], inherit_bindings=False):
     def _status_lines(self, width: int) -> list[Spans]:
         if self.interrupted:
             return [[(" A run is live. Leave or cancel? ", "bold reverse yellow")]]
-        if self.prompt:
+        if self.prompt and not self.prompt.about:
             return []
-        line = self._flash or self.status()
+        line = Line(self.prompt.about, "heading") if self.prompt else self._flash or self.status()
         rows = paragraph([line], width - 2, hang=0) if line else []
         if len(rows) > _MOST_STATUS_LINES:
             rows[_MOST_STATUS_LINES - 1 :] = [joined(rows[_MOST_STATUS_LINES - 1 :], (" ", ""))]

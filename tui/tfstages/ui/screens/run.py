@@ -180,6 +180,8 @@ class RunScreen(View):
 
     def hints(self) -> list[Hint]:
         """Return the hints for the prompt, the list or the log, whichever has the keys."""
+        if self.prompt and self.prompt.verb:
+            return [("enter", self.prompt.verb), ("escape", "cancel")]
         if self.prompt:
             return [("enter", "search" if self.log_pane.active else "keep"), ("escape", "clear")]
         if not self.log_pane.active:
@@ -269,7 +271,9 @@ class RunScreen(View):
 
     def do_back(self) -> None:
         """Go back one step: out of a search, the log, a filter, the selection's log, and last this screen."""
-        if self.log_pane.active and self.prompt:
+        if self.prompt and self.prompt.verb:
+            self.prompt_line.close()
+        elif self.log_pane.active and self.prompt:
             self.prompt_line.close()
             self.log_pane.search = ""
         elif self.log_pane.active:

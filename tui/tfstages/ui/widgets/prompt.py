@@ -1,4 +1,4 @@
-"""The line in which the user types a filter, a search or a confirmation word."""
+"""The line in which the user types a filter, a search, a confirmation word or an answer."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,6 +16,9 @@ class Prompt(NamedTuple):
     label: Spans
     entered: Callable[[str], None]
     changed: Callable[[str], None] = lambda _: None
+    verb: str = ""  # what Enter does, if this is a question, which Esc cancels
+    about: str = ""  # shown above it
+    hidden: bool = False
 
 
 class PromptLine(HorizontalGroup):
@@ -55,6 +58,7 @@ class PromptLine(HorizontalGroup):
         """Start asking for text, with `text` already typed."""
         self.prompt = prompt
         self._label.update(Text.assemble(*((safe(words), style) for words, style in prompt.label)))
+        self._input.password = prompt.hidden
         self._input.value = text
         self._input.action_end()
 

@@ -1,0 +1,124 @@
+"""`import`: puts an object that already exists into the state, and changes nothing else."""
+
+from tfstages.model import address as addresses
+from tfstages.model.commands import Import
+from tfstages.model.errors import BadInput, Failed, Refused
+from tfstages.model.resources import ResourceChange
+from tfstages.model.review import Review
+from tfstages.model.text import listing
+from tfstages.runner.baselines.checkout import IGNORE_CHANGES, Checkout, todays_files
+from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.pipeline.pins import pin
+from tfstages.runner.pipeline.proposal import Proposal, described
+from tfstages.runner.pipeline.review import describe_outputs
+from tfstages.runner.roots import planning, runs
+from tfstages.runner.roots.registry import Roots
+from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.roots.task import Task
+from tfstages.terraform import diagnostics
+from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.terraform.plan import Plan
+
+_NOTE = (
+    "Only the state changes. The next plan shows where the object differs from the configuration. "
+    "A rollback never destroys it."
+)
+
+
+def run(job: Job, roots: Roots, command: Import) -> str:
+    """Imports one object, once that is approved, and checks the state afterwards."""
+    (address,) = command.addresses
+    if addresses.parse(address).is_module or not _is_managed(address):
+        raise BadInput(f"{address} is not a resource, and only a resource can be imported.")
+    roots.open_all()
+    task = roots.having(command)
+    _require_absent(task, address)
+    if addresses.block_of(address) not in task.root.graph.resources:
+        raise BadInput(f"{address} is not in the configuration. Write its resource block first.")
+    owner = task.root.ownership.owner(address)
+    importer = _Importer(task.in_stage(job.stages.stage(owner) if owner else None), address, command.id)
+    first = [importer.propose()]  # before joining, so that a wrong ID starts no run
+    runs.join(job, roots.opened, [])
+    carry_out(lambda: first.pop() if first else importer.propose())
+    if address not in task.root.state.managed:
+        raise Failed(f"The engine reported success, but {address} is not in the state.")
+    following = (
+        "`tfstages apply` goes on with the run" if job.run.failed_stage else "`tfstages plan` shows what differs"
+    )
+    return f"Imported {address}. {following}."
+
+
+def _is_managed(address: str) -> bool:
+    return addresses.parse(address).parts[-1].name.count(".") == 1
+
+
+def _require_absent(task: Task, address: str) -> None:
+    if address in task.root.state.managed:
+        raise Refused(f"{address} is in the state already, and an import never replaces what is there.")
+
+
+def _only_imports(change: ResourceChange) -> bool:
+    """Whether a change leaves the object as it is. Marking a value as sensitive counts as an update of nothing."""
+    is_same = change.before == change.after and not any(found.unknown for found in change.differences())
+    return change.importing and (change.action == "import" or (change.action == "update" and is_same))
+
+
+def anything_else(plan: Plan, address: str) -> list[str]:
+    """Returns what a plan would do besides importing this address."""
+    changes = (*plan.changes, *plan.invocations)
+    return [f"{c.action} {c.address}" for c in changes if not (c.address == address and _only_imports(c))]
+
+
+class _Importer:
+    """Plans an import in a checkout of today's files, so that no file is added to the real folder."""
+
+    def __init__(self, task: Task, address: str, identity: str) -> None:
+        self._task = task
+        self._address = address
+        task.report.say(f"Planning the import of {address}.")
+        try:
+            self._checkout = Checkout(task, todays_files(task))
+            self._checkout.set_import(address, identity)
+            self._checkout.initialise()
+        except Refused as error:
+            raise Refused(f"The import is planned in a copy of the configuration, but {error}.") from None
+
+    def propose(self) -> Proposal:
+        """Returns the import with its review. Raises Refused if the plan would do anything else."""
+        task, address = self._task, self._address
+        saved = self._plan()
+        _require_absent(task, address)
+        if not any(change.address == address for change in saved.plan.changes):
+            raise BadInput(f"The configuration has no instance {address}. Check its key.")
+        if others := anything_else(saved.plan, address):
+            raise Refused(
+                f"Importing {address} would also {listing(others)}, so nothing was imported. "
+                "To review all of that together, add an `import` block and run `tfstages apply`."
+            )
+        review = Review(f"Import {address}", stage=task.stage_name, changes=described(task, saved), notes=[_NOTE])
+        review.warnings += task.root.warnings
+        review.outputs = describe_outputs(saved.plan.outputs, task.job.secrets)
+        for change in review.changes:
+            change.way_back = "kept"
+        return Proposal(task, saved, "import", review, checkout=self._checkout)
+
+    def _plan(self) -> SavedPlan:
+        root, block = self._task.root, addresses.block_of(self._address)
+        needed = set(filter(_is_managed, root.graph.dependencies([block]) & root.graph.resources)) - {block}
+        try:
+            return self._plan_with(ignored={block}, pinned=needed)
+        except EngineError as error:
+            root.workdir.given.require(self._task.job, error.errors)
+            if diagnostics.excluded_moves(error.errors):
+                raise Refused("`moved` blocks are pending. Let `tfstages apply` make the moves, then import.") from None
+            if not diagnostics.trigger_is_not_in_plan(error.errors):
+                raise
+        # What replace_triggered_by names has to be in the plan, and cannot be pinned.
+        present = needed & set(map(addresses.block_of, root.state.managed))
+        return self._plan_with(ignored={block, *present}, pinned=needed - present)
+
+    def _plan_with(self, *, ignored: set[str], pinned: set[str]) -> SavedPlan:
+        self._checkout.set_overrides(dict.fromkeys(sorted(ignored), IGNORE_CHANGES))
+        request = PlanRequest((self._address, *map(pin, sorted(pinned))))
+        return planning.plan(self._task, request, engine=self._checkout.engine, trial=True)

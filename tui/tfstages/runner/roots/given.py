@@ -1,0 +1,151 @@
+"""The values that the operator has given for variables: to this command, or earlier in the run that it continues."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from tfstages.local.files import write_private
+from tfstages.model import events
+from tfstages.model.commands import Destroy, Recover, Rollback
+from tfstages.model.errors import Exit, MissingVariables
+from tfstages.model.inputs import Sources, overlaid
+from tfstages.model.stages import Root
+from tfstages.runner.job.context import Context
+from tfstages.runner.job.job import Job
+from tfstages.runner.roots import history
+from tfstages.runner.roots.history import StoredRun
+from tfstages.store.layout import StoredJob
+from tfstages.terraform import diagnostics, inputs, variables
+from tfstages.terraform.diagnostics import Diagnostic
+
+
+class Given:
+    """One root's share of the given values, which the engine reads from one private file."""
+
+    def __init__(self, context: Context, root: Root, engine: str) -> None:
+        self._context = context
+        self._root = root
+        self._engine = engine
+        self._file = context.scratch_path("given", ".tfvars")
+        self._remembered: Sources = ()
+        self._from: StoredRun | None = None
+        self.lacked: MissingVariables | None = None  # what a rollback went on without
+        self._write()
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The variable file to pass after all others, unless nothing was given."""
+        return (str(self._file),) if self._file.exists() else ()
+
+    @property
+    def _sources(self) -> Sources:
+        return overlaid(self._remembered, self._context.stages.inputs)
+
+    @cached_property
+    def _declared(self) -> dict[str, inputs.Variable]:
+        return inputs.declared(Path(self._root.dir), self._engine)
+
+    @cached_property
+    def _in_any_root(self) -> list[tuple[str, inputs.Variable]]:
+        return [
+            item for root in self._context.stages.roots.values() for item in inputs.declared(Path(root.dir)).items()
+        ]
+
+    def _write(self) -> None:
+        if not (self._sources or self.files):
+            return
+        for name, variable in self._in_any_root:
+            for source in (*self._remembered, *self._context.stages.inputs):
+                if variable.is_secret and (text := source.values.get(name)):
+                    is_text = source.file is None and variable.takes_text
+                    self._context.secrets.learn(text if is_text else [text, variables.values_in(text)])
+        assigned = inputs.expressions(self._sources, self._root.label, self._declared)
+        content = "".join(f"{name} = {expression}\n" for name, expression in assigned.items())
+        write_private(self._file, content.encode(), durable=False)
+
+    def recall(self, key: str) -> None:
+        """Adds the values of the run that is being continued, now that the root is known to be this deployment."""
+        context = self._context
+        if not any(job.has_variables() for job in reversed(context.store.jobs())):
+            return
+        connected = context.ledger.connections if isinstance(context, Job) else {}
+        keys = {label: connection.deployment for label, connection in connected.items()} | {self._root.label: key}
+        self._from = _continued(context, keys)
+        self._remembered = inputs.read_again(_remembered_by(self._from.jobs)) if self._from else ()
+        self._write()
+
+    def forget(self) -> None:
+        """Drops the remembered values."""
+        self._from, self._remembered = None, ()
+        self._write()
+
+    def settle(self, job: Job, keys: Mapping[str, str]) -> None:
+        """Keeps the remembered values only if all of these deployments are their run's, and logs their names."""
+        if not (self._from and self._remembered):
+            return
+        if not (found := _continued(job, keys)) or found.run.id != self._from.run.id:
+            self.forget()
+            return
+        label = self._root.label
+        old = inputs.expressions(self._remembered, label, self._declared)
+        if names := old.keys() - inputs.expressions(job.stages.inputs, label, self._declared).keys():
+            job.report.about(label).say(f"Remembered from run {found.run.number}: {', '.join(sorted(names))}.")
+
+    def remember(self, job: Job) -> None:
+        """Stores the values for the run's later jobs, less the ephemeral ones and those that no root declares."""
+        if self._sources:
+            kept = {name for name, _ in self._in_any_root}
+            kept -= {name for name, variable in self._in_any_root if variable.is_ephemeral}
+            job.stored.variables().save(tuple(source.without(source.values.keys() - kept) for source in self._sources))
+
+    def require(self, job: Job, errors: Iterable[Diagnostic]) -> None:
+        """Raises MissingVariables if a plan of today's configuration failed for want of values.
+
+        A rollback goes on, since it has old configurations and their values, unless it lacks one that is never stored.
+        """
+        if error := missing(self._root, errors):
+            self.lacked = error
+            is_ephemeral = (v.name in self._declared and self._declared[v.name].is_ephemeral for v in error.variables)
+            if not isinstance(job.command, Rollback) or any(is_ephemeral):
+                raise error
+
+
+def missing(root: Root, errors: Iterable[Diagnostic]) -> MissingVariables | None:
+    """Returns what to raise if the engine's errors say that some of a root's required variables have no value."""
+    if not (names := diagnostics.missing_variables(errors)):
+        return None
+    declared = inputs.declared(Path(root.dir))
+    unknown = inputs.Variable(takes_text=True, is_secret=True, is_ephemeral=False, description="")
+    wanted = {name: declared.get(name, unknown) for name in names}
+    return MissingVariables(
+        [events.Variable(name, root.label, v.is_secret, v.description) for name, v in wanted.items()]
+    )
+
+
+def _continued(context: Context, keys: Mapping[str, str]) -> StoredRun | None:
+    """Returns the run whose values apply. What only reads or mends the state takes the last run's, for its key."""
+    if not isinstance(context, Job) or isinstance(context.command, Recover):
+        return next(history.every_run(context.store, keys), None)
+    if joined := context.ledger.joined_run:
+        return next((found for found in history.earlier(context, keys) if found.run.id == joined.id), None)
+    if isinstance(context.command, Rollback):
+        return next((found for found in history.earlier(context, keys) if found.run.changed_something), None)
+    found = None if isinstance(context.command, Destroy) else history.latest(context, keys)
+    return found if found and found.run.is_open else None
+
+
+def _remembered_by(jobs: list[StoredJob]) -> Sources:
+    """Returns the values of a run's latest job. Those of a job that was declined or cancelled do not count."""
+    for job in reversed(jobs):
+        if (sources := job.variables().load()) is not None and not _came_to_nothing(job):
+            return sources
+    return ()
+
+
+def _came_to_nothing(job: StoredJob) -> bool:
+    for event in job.events():
+        if isinstance(event, events.StepStarted):
+            return False
+        if isinstance(event, events.JobEnded):
+            return event.code not in (Exit.DONE, Exit.FAILED)
+    return False

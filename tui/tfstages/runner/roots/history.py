@@ -1,0 +1,45 @@
+"""Finds the earlier runs on some deployments, which are given as a key for each root's label."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tfstages.model.ledger import Ledger
+from tfstages.model.run import Run
+from tfstages.runner.job.job import Job
+from tfstages.store.layout import Store, StoredJob, events_of
+
+
+class StoredRun(NamedTuple):
+    """A run, and the jobs that it was read from."""
+
+    run: Run
+    jobs: list[StoredJob]
+
+
+def every_run(store: Store, keys: Mapping[str, str]) -> Iterator[StoredRun]:
+    """Returns the runs on these deployments, newest first."""
+    for jobs in store.runs():
+        run = Ledger(events_of(jobs)).run
+        shared = run.deployments.keys() & keys.keys() if run else set()
+        if run and shared and all(run.deployments[label] == keys[label] for label in shared):
+            yield StoredRun(run, jobs)
+
+
+def earlier(job: Job, keys: Mapping[str, str], *, warn: bool = False) -> Iterator[StoredRun]:
+    """Returns the runs on these deployments that a job can act on, newest first.
+
+    One that holds a command or a step which this release does not know is passed over, with a warning if asked.
+    """
+    for run, jobs in every_run(job.store, keys):
+        if run.commands <= job.known_commands and not run.has_unreadable_steps:
+            yield StoredRun(run, jobs)
+        elif warn:
+            job.report.say(f"Passing over run {run.number}, which a later release of tfstages recorded.", "warning")
+
+
+def latest(job: Job, keys: Mapping[str, str]) -> StoredRun | None:
+    """Returns the run that a retry or a resume is about. A run that came to nothing does not hide an open one."""
+    runs = earlier(job, keys)
+    return next(
+        (found for found in runs if (run := found.run).completed or run.changed_something or run.failed_stage), None
+    )
