@@ -85,6 +85,8 @@ def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tup
     listener = quiet if trial else task.report.engine_output
     transcript = waiting_for_lock(task, lambda: engine.plan(request, file, listener))
     task.job.check_cancel()
+    if engine is task.root.engine:
+        task.root.workdir.given.require(task.job, transcript.failures())
     return transcript, file
 
 

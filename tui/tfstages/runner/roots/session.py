@@ -19,7 +19,7 @@ from tfstages.runner.job.context import Context
 from tfstages.runner.roots.config_files import ConfigFiles, module_folders
 from tfstages.runner.roots.config_queries import Trigger, replacement_triggers
 from tfstages.runner.roots.saved_plan import SavedPlan
-from tfstages.runner.roots.workdir import Workdir, short_digest
+from tfstages.runner.roots.workdir import Workdir
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.state import parse_state
@@ -98,9 +98,7 @@ class RootSession:
         self.report = context.report.about(definition.label)
         self.workdir = workdir
         self.engine = workdir.engine
-        backend = workdir.backend
-        location, workspace = backend.location(workdir.variables), self.engine.settings.workspace
-        self.key = short_digest(workdir.shown_as, backend.type, location, workspace)  # names the deployment
+        self.key = workdir.key  # names the deployment
         self.records = context.store.deployment(self.key)
         self.local = context.store.local.deployment(self.key)
         self.state = State()
