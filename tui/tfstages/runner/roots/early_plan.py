@@ -13,18 +13,10 @@ from tfstages.model.commands import OnStages, Plan
 from tfstages.model.stages import Root
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
-from tfstages.runner.roots.workdir import Workdir, short_digest
+from tfstages.runner.roots.workdir import Workdir
 from tfstages.terraform.engine import EVERYTHING, Engine, Listener, PlanRequest
 from tfstages.terraform.process import POLL_SECONDS
 from tfstages.terraform.stream import Message, Transcript
-
-
-def deployment_key(workdir: Workdir) -> str:
-    """Returns the name of a root's deployment: a digest of its folder, its backend's location and its workspace."""
-    backend = workdir.backend
-    return short_digest(
-        workdir.shown_as, backend.type, backend.location(workdir.variables), workdir.engine.settings.workspace
-    )
 
 
 class EarlyPlan:
@@ -72,7 +64,7 @@ def start_early_plan(context: Context, definition: Root, workdir: Workdir) -> Ea
         return None
     if isinstance(command, Plan) and command.drift:
         return None
-    stages, key = context.stages.stages_of(definition.label), deployment_key(workdir)
+    stages, key = context.stages.stages_of(definition.label), workdir.key
     is_whole = not (command.stage or command.start or command.until) and stages[0] == context.stages.stages[0]
     plans_everything = (len(stages) > 1 or stages[0].is_rest) and not any(stage.before for stage in stages)
     if workdir.backend.type == "local" or not (is_whole and plans_everything):

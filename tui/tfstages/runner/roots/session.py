@@ -19,7 +19,7 @@ from tfstages.records.baselines import Baselines
 from tfstages.runner.job.context import Context
 from tfstages.runner.roots.config_files import ConfigFiles, module_folders
 from tfstages.runner.roots.config_queries import Trigger, replacement_triggers
-from tfstages.runner.roots.early_plan import EarlyPlan, deployment_key, start_early_plan
+from tfstages.runner.roots.early_plan import EarlyPlan, start_early_plan
 from tfstages.runner.roots.engine_cache import EngineCache
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.workdir import Workdir
@@ -116,7 +116,7 @@ class RootSession:
         self.workdir = workdir
         self.engine = workdir.engine
         self.cache = EngineCache(workdir.engine)
-        self.key = deployment_key(workdir)
+        self.key = workdir.key  # names the deployment
         self.records = context.store.deployment(self.key)
         self.local = context.store.local.deployment(self.key)
         self.state = State()
