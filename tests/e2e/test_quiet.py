@@ -22,17 +22,20 @@ def test_a_finished_resource_shows_its_id_unless_that_is_or_feeds_a_secret(stack
     stack.env |= providers
     stack.configure(
         data("plain", run_on_create("echo hello")),
+        data("exported"),
+        'output "token" {\n value = terraform_data.exported.id\n sensitive = true\n}',
         'resource "random_id" "token" { byte_length = 12 }',
-        'output "token" {\n value = random_id.token.id\n sensitive = true\n}',
+        data("user", input="sensitive(random_id.token.id)"),
     )
-    stack.stages(one="rest")
+    stack.stages(one="plain exported random_id.token", two="rest")
     shown, state = stack.apply().text, stack.state()
-    assert (
-        f"[id={state['plain']['id']}]" in shown and state["random_id.token"]["id"] not in shown + stack.run("logs").text
-    )
+    assert f"[id={state['plain']['id']}]" in shown
+    for name in ("exported", "random_id.token"):
+        assert state[name]["id"] not in shown + stack.run("logs").text
     assert "(local-exec): hello" in shown and "Executing" not in shown
     ids = {row["address"]: row["id"] for row in stack.json("status")["resources"]}
-    assert ids == {"terraform_data.plain": state["plain"]["id"], "random_id.token": None}
+    assert ids["terraform_data.plain"] == state["plain"]["id"]
+    assert ids["terraform_data.exported"] is None and ids["random_id.token"] is None
 
 
 def test_drift_is_one_short_section_and_plan_drift_applies_nothing(stack, providers):

@@ -104,9 +104,9 @@ def test_no_plan_is_applied_before_its_values_have_been_read(stack):
     assert "input.size = 7" in shown and "(local-exec): (sensitive)" in shown and "9911" not in shown
 
 
-def count_calls(stack):
+def count_calls(stack, first=""):
     """Has the stack use an engine that notes each command. Returns a function that takes those since its last call."""
-    script = f'#!/bin/sh\necho "$1" >> "$SIGNALS/trace"\nexec {stack.engine_path} "$@"\n'
+    script = f'#!/bin/sh\necho "$1" >> "$SIGNALS/trace"\n{first}\nexec {stack.engine_path} "$@"\n'
     (wrapper := stack.write("../engine", script)).chmod(0o755)
     stack.settings["binary"] = str(wrapper)
     return lambda: sorted(word for word in stack.trace() if word != "version")
@@ -116,16 +116,57 @@ def test_the_engine_calls_of_a_stack_that_is_up(stack, http_backend):
     use_backend(stack, http_backend.block())
     calls = count_calls(stack)
     stack.configure('variable "v" {}', data("a"), data("b", input="var.v"), data("c", input="terraform_data.a.id"))
-    stack.stages({"vars": {"v": 1}}, one="a", two="b", three="c")
+    stack.stages({"vars": {"v": 1}}, one="a", two="c", three="b")
     stack.apply()
     calls()
     stack.apply()
     assert calls() == ["plan", "state"]
-    stack.stages({"vars": {"v": 2}}, one="a", two="b", three="c")
+    stack.stages({"vars": {"v": 2}}, one="a", two="c", three="b")
     stack.apply()
     assert calls() == ["apply", "plan", "show", "state", "state"]
-    assert [(step.stage, *step.changes) for step in stack.events(events.StepStarted)] == [("two", "terraform_data.b")]
+    assert [(step.stage, *step.changes) for step in stack.events(events.StepStarted)] == [("three", "terraform_data.b")]
     assert stack.roll_back() == {"b": "restored"}
+    stack.stages({"vars": {"v": 1}}, all="rest")
+    stack.apply()
+    calls()
+    stack.apply()
+    assert calls() == ["plan", "state"]
+
+
+def test_later_stages_are_planned_after_an_earlier_one_has_applied_the_whole_plan(stack):
+    stack.stages(one="a", two="b", three="c")
+    stack.write("v.txt", "v0")
+    for version in ("v1", "v2"):
+        writer = data("a", run_on_create(f"printf {version} > v.txt"), triggers_replace=f'"{version}"')
+        stack.configure(writer, data("b", input='file("v.txt")'), data("c"))
+        stack.apply()
+        assert stack.inputs()["b"] == version
+
+
+def test_a_plan_that_was_started_early_is_dropped_if_the_files_change(stack, http_backend):
+    use_backend(stack, http_backend.block())
+    # While the state is being read, and once the early plan has read the files, someone saves an edit.
+    edit = """if [ -e "$SIGNALS/edit" ]; then case $1 in
+      state) until [ -e "$SIGNALS/planned" ]; do sleep 0.05; done; sed -i s/two/three/ main.tf; rm "$SIGNALS/edit";;
+      plan) ENGINE "$@"; code=$?; touch "$SIGNALS/planned"; exit $code;;
+    esac; fi"""
+    count_calls(stack, edit.replace("ENGINE", str(stack.engine_path)))
+    stack.stages(first="a", second="b")
+    stack.configure(data("a"), data("b", input='"one"'))
+    stack.apply()
+    stack.configure(data("a"), data("b", input='"two"'))
+    stack.signal("edit")
+    stack.apply()
+    assert stack.inputs()["b"] == "three"
+
+
+def test_a_cached_plan_is_not_taken_for_one_with_other_excluded_variables(stack):
+    stack.configure('variable "v" {}', data("a", input="var.v"), data("b"))
+    stack.stages({"checkpoint_exclude": ["*.tfvars"]}, one="b", two="a")
+    for command, value in (("apply", "good"), ("plan", "tried"), ("apply", "good"), ("apply", "bad")):
+        stack.write("terraform.tfvars", f'v = "{value}"')
+        stack.apply() if command == "apply" else stack.run("plan")
+    assert stack.roll_back() == {"a": "restored"} and stack.inputs()["a"] == "good"
 
 
 def test_a_plan_that_was_not_shown_still_gives_a_baseline_and_sees_a_new_dependency(stack):

@@ -165,10 +165,16 @@ def _blocks_near_secrets(proposal: Proposal) -> set[str]:
     """
     plan = proposal.saved.plan
     makers = {addresses.block_of(change.address) for change in plan.changes if change.makes_secret}
+    # A random value is its own ID, and a later stage may use it as a secret.
+    random = {addresses.block_of(c.address) for c in plan.changes if _is_random(c.address)}
     sources = {*makers, *(f"output.{name}" for name in plan.sensitive_outputs)}
     if sources and proposal.kind != "apply":  # Reading the graph only for this would take as long as a plan.
         return {addresses.block_of(change.address) for change in plan.changes}
-    return makers | proposal.task.root.graph.dependencies(sources) if sources else set()
+    return random | makers | (proposal.task.root.graph.dependencies(sources) if sources else set())
+
+
+def _is_random(address: str) -> bool:
+    return addresses.parse(address).parts[-1].name.startswith("random_")
 
 
 class _CopiesStateBeforeKill:

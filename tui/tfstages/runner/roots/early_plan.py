@@ -13,7 +13,9 @@ from tfstages.model.commands import OnStages, Plan
 from tfstages.model.stages import Root
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
+from tfstages.runner.roots.config_files import ConfigFiles
 from tfstages.runner.roots.workdir import Workdir
+from tfstages.terraform import syntax
 from tfstages.terraform.engine import EVERYTHING, Engine, Listener, PlanRequest
 from tfstages.terraform.process import POLL_SECONDS
 from tfstages.terraform.stream import Message, Transcript
@@ -22,15 +24,27 @@ from tfstages.terraform.stream import Message, Transcript
 class EarlyPlan:
     """An untargeted plan that is being made in the background. Its output is kept until someone takes it."""
 
-    def __init__(self, job: Job, engine: Engine) -> None:
+    def __init__(self, job: Job, engine: Engine, config: ConfigFiles) -> None:
         self._job = job
         self._engine = engine
+        self._config = config
+        self._files = config.scan_if_small()
+        self._variables = self._read_variables()
         self._epoch = job.epoch
         self._file = job.scratch_path("plan", ".tfplan")
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._is_abandoned = False
         supervised = engine.using(replace(engine.settings, supervisor=self))
         self._made = ThreadPoolExecutor(1).submit(supervised.plan, EVERYTHING, self._file, self._messages.put)
+
+    def _read_variables(self) -> list[str]:
+        return [syntax.text_of(Path(file)) for file in self._engine.settings.var_files]
+
+    def _is_outdated(self) -> bool:
+        """Whether the plan may have read other files or values than the snapshot that has just been taken."""
+        files = self._config.scan_if_small()
+        is_edited = bool(files and self._files and files.changed_since(self._files))
+        return is_edited or self._read_variables() != self._variables or self._job.epoch != self._epoch
 
     def wants_stop(self) -> bool:
         """Whether the plan is no longer wanted. Unlike the job's own answer, this writes nothing to the journal."""
@@ -47,7 +61,7 @@ class EarlyPlan:
 
     def take(self, request: PlanRequest, engine: Engine, listener: Listener) -> tuple[Transcript, Path] | None:
         """Returns the plan's output and file if it is the plan that is asked for. Otherwise abandons it."""
-        if request != EVERYTHING or engine is not self._engine or self._job.epoch != self._epoch:
+        if request != EVERYTHING or engine is not self._engine or self._is_outdated():
             self.abandon()
             return None
         while True:
@@ -69,7 +83,11 @@ def start_early_plan(context: Context, definition: Root, workdir: Workdir) -> Ea
     plans_everything = (len(stages) > 1 or stages[0].is_rest) and not any(stage.before for stage in stages)
     if workdir.backend.type == "local" or not (is_whole and plans_everything):
         return None
-    known = context.store.deployment(key).known_state.load()
-    if known is None or not known.is_up or is_locked(context.store.local.deployment(key).lock):
+    records, local = context.store.deployment(key), context.store.local.deployment(key)
+    known = records.known_state.load()
+    if known is None or not known.is_up or is_locked(local.lock):
         return None
-    return EarlyPlan(context, workdir.engine)
+    config = ConfigFiles(
+        context.stages, workdir.directory, workdir.shared / "modules", records.snapshots, local.written
+    )
+    return EarlyPlan(context, workdir.engine, config)

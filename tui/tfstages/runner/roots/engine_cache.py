@@ -17,7 +17,7 @@ from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot, Snapshots
 from tfstages.runner.roots.config_files import LOCK_FILE, module_folders
 from tfstages.runner.roots.workdir import short_digest
-from tfstages.terraform import syntax
+from tfstages.terraform import syntax, variables
 from tfstages.terraform.engine import Engine
 from tfstages.terraform.plan import Plan, SchemaFacts
 
@@ -93,6 +93,8 @@ def _configuration_key(engine: Engine) -> str:
 
 def _inputs_key(engine: Engine, files: Snapshot) -> str:
     settings = engine.settings
-    variables = {name: value for name, value in settings.environment.items() if name.startswith("TF_VAR_")}
-    var_files = [syntax.text_of(Path(file)) for file in settings.var_files]
-    return short_digest(settings.binary[1:], msgspec.to_builtins(files), variables, var_files)
+    environment = {name: value for name, value in settings.environment.items() if name.startswith("TF_VAR_")}
+    # `checkpoint_exclude` can keep variable files and modules out of the snapshot.
+    var_files = [*variables.automatic_files(Path(settings.directory)), *map(Path, settings.var_files)]
+    texts = [syntax.text_of(file) for file in var_files]
+    return short_digest(_configuration_key(engine), msgspec.to_builtins(files), environment, texts)

@@ -120,7 +120,9 @@ def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tup
     """Runs the engine's `plan` once it gets the state lock, and returns its output and its file, unread."""
     listener = quiet if trial else task.report.engine_output
     early, task.root.early_plan = task.root.early_plan, None
-    if early and (taken := early.take(request, engine, listener)) and not diagnostics.lock_failure(taken[0].failures()):
+    taken = early.take(request, engine, listener) if early else None
+    # The lock may have been released since, or `init` run.
+    if taken and not (diagnostics.lock_failure(errors := taken[0].failures()) or diagnostics.asks_for_init(errors)):
         transcript, file = taken
     else:
         file = task.job.scratch_path("plan", ".tfplan")

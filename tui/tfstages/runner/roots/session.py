@@ -124,7 +124,7 @@ class RootSession:
         self.warnings: list[str] = []  # shown in each review of this root
         self.saved_plans: list[SavedPlan] = []
         self.early_plan: EarlyPlan | None = None
-        self.converged_at: int | None = None  # the job's epoch just after a plan of the whole root was applied
+        self.converged_at: int | None = None  # the job's epoch just after the last stage applied an untargeted plan
 
     def close(self) -> None:
         """Waits for what still runs in the background."""
@@ -147,6 +147,10 @@ class RootSession:
         is_first = work not in self._done
         self._done.add(work)
         return is_first
+
+    def do_again(self, work: str) -> None:
+        """Makes the next call of `first_time` with this name return True."""
+        self._done.discard(work)
 
     @property
     def is_malformed(self) -> bool:

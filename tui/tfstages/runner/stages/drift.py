@@ -23,8 +23,10 @@ def _is_respelling(before: Any, after: Any) -> bool:
     """Whether two values mean the same: both empty, or one JSON document."""
     if not before and not after:
         return before is None or after is None
+    if not all(isinstance(text, str) and text.lstrip().startswith(("{", "[")) for text in (before, after)):
+        return False  # The version "1.10" is not "1.1".
     try:
-        return isinstance(before, str) and isinstance(after, str) and json.loads(before) == json.loads(after)
+        return bool(json.loads(before) == json.loads(after))
     except ValueError:
         return False
 

@@ -107,8 +107,7 @@ def _apply_with_retries(task: Task, stage: Stage, scope: Scope) -> Proposal:
     while True:
         try:
             applied = carry_out(propose, approval)
-            if applied.saved.request.targets is None:
-                task.root.converged_at = task.job.epoch
+            skip_unchanged.note_applied(task, applied.saved.request)
             return applied
         except (EngineError, ApplyFailed) as failure:
             if isinstance(failure, EngineError):

@@ -14,27 +14,38 @@ from tfstages.runner.roots.task import Task
 from tfstages.runner.stages import target_checks
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
+_PLAN_AHEAD = "plan ahead"
+
 
 def plan_ahead(task: Task, asked: list[Stage]) -> None:
     """Makes the first plan that the root's stages need, without waiting for the graph. A failure is met again later."""
     root = task.root
-    if not root.first_time("plan ahead"):
+    if not root.first_time(_PLAN_AHEAD):
         return
     own = [stage for stage in asked if stage.root == root.label]
     targets = tuple(dict.fromkeys(target.text for target in own[0].targets))
     with contextlib.suppress(EngineError):
-        if root.is_up and own[-1] == root.stages[-1] and len(own) > 1 and not any(stage.before for stage in own):
+        is_worth_it = own[-1] == root.stages[-1] and (len(own) > 1 or own[0].is_rest)
+        if root.is_up and is_worth_it and not any(stage.before for stage in own):
             task.report.say("Planning everything at once, to see which stages have work.", verbose=True)
             planning.plan(task, owed_replacements.added_to(EVERYTHING, task))
         elif not (own[0].before or root.state.objects or any(map(addresses.is_pattern, targets))):
             planning.plan(task, EVERYTHING if own[0].is_rest else PlanRequest(targets))
 
 
+def note_applied(task: Task, request: PlanRequest) -> None:
+    """Records what it means for the rest of the run that a stage has applied this plan."""
+    if request.targets is not None:
+        return
+    if task.stage == task.root.stages[-1]:
+        task.root.converged_at = task.job.epoch
+    else:  # Later stages can depend on the apply in ways that the plan did not show, as by reading a file.
+        task.root.do_again(_PLAN_AHEAD)
+
+
 def finds_nothing_to_do(task: Task) -> bool:
-    """Whether an untargeted plan, fresh or just applied, shows that the stage's own plan would be empty."""
+    """Whether a fresh untargeted plan shows that the stage's own plan would be empty."""
     assert task.stage
-    if task.root.converged_at == task.job.epoch:
-        return True
     saved = planning.fresh(task, owed_replacements.added_to(EVERYTHING, task))
     if saved is None or task.stage.is_rest:
         return False
