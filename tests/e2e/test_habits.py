@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -52,6 +53,10 @@ def test_a_missing_variable_is_asked_for_at_a_terminal(stack):
         data("a", input='"${var.key} ${var.size}"'),
     )
     stack.stages(one="a")
+    with Terminal([TFSTAGES, "plan"], stack.root, stack.env, lines=60) as terminal:
+        terminal.wait_for("(hidden):")
+        terminal.type("\x03")
+        assert terminal.wait_for_exit() == 130
     with Terminal([TFSTAGES, "apply", "--yes"], stack.root, stack.env, lines=60) as terminal:
         terminal.wait_for("The API key", "(hidden):")
         terminal.press("swordfish\r", "var.size", "Enter a value:")
@@ -188,4 +193,21 @@ def test_the_users_own_init_is_not_repeated(stack):
     stack.engine("init")
     assert "Running init" not in stack.apply().text
     assert stack.inputs() == {"a": 1}
+    shutil.rmtree(stack.store.base)
+    stack.write("m/main.tf", data("b", input=2))
+    stack.write("added.tf", 'module "m" { source = "./m" }')
+    stack.stages(one="a", two="module.m")
+    assert "Running init" in stack.apply().text
+    assert stack.inputs() == {"a": 1, "module.m.b": 2}
     assert stack.engine_path in (stack.store.base / "local/engines.json").read_text()
+
+
+def test_a_commit_is_planned_with_the_given_values(stack):
+    stack.stages({"vars": {"env": "loses"}}, one="a")
+    stack.configure(variable("env"), data("a", input='"${var.env}-1"'))
+    stack.commit()
+    stack.engine("apply", "-auto-approve", "-var=env=prod")
+    stack.configure(variable("env"), data("a", input='"${var.env}-2"'))
+    stack.apply("--var", "env=prod")
+    assert stack.roll_back() == {"a": "restored"}
+    assert stack.inputs() == {"a": "prod-1"}

@@ -58,6 +58,18 @@ def test_new_values_win_but_declined_ones_are_forgotten(broken, give):
     assert broken.inputs()["b"] == "second"
 
 
+def test_values_outlast_an_edit_that_drops_their_declaration(broken, give):
+    give("v=given")
+    broken.apply(code=1)
+    give()
+    whole = (broken.root / "main.tf").read_text()
+    broken.configure(data("a"), data("b", fails_while("broken")))
+    broken.apply(code=1)
+    broken.configure(whole)
+    broken.apply(code=1)
+    assert broken.inputs()["b"] == "given"
+
+
 def test_a_remembered_file_is_read_again_while_it_exists(broken, give, tmp_path):
     (file := tmp_path / "x.tfvars").write_text('v = "first"\nvv = 1')
     give(files=[file])

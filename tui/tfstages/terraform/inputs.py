@@ -49,7 +49,7 @@ def _blocks(text: str, *, is_json: bool) -> list[tuple[str, dict[str, str]]]:
             if block.is_block and block.words[0] == "variable"
         ]
     except outline.Malformed:  # The engine will say what is wrong. Until then, any of them may be secret.
-        unknown = {"ephemeral": "true"}
+        unknown = {mark: "true" for mark in ("sensitive", "ephemeral") if mark in text}
         return [(name, unknown) for name in re.findall(r'(?m)^\s*variable\s+"?([\w-]+)', text)]
 
 

@@ -27,7 +27,8 @@ class Given:
         self._root = root
         self._engine = engine
         self._file = context.scratch_path("given", ".tfvars")
-        self._remembered: Sources = ()
+        self._stored: Sources = ()
+        self._remembered: Sources = ()  # the stored ones, with their files read again
         self._from: StoredRun | None = None
         self.lacked: MissingVariables | None = None  # what a rollback went on without
         self._write()
@@ -71,12 +72,13 @@ class Given:
         connected = context.ledger.connections if isinstance(context, Job) else {}
         keys = {label: connection.deployment for label, connection in connected.items()} | {self._root.label: key}
         self._from = _continued(context, keys)
-        self._remembered = inputs.read_again(_remembered_by(self._from.jobs)) if self._from else ()
+        self._stored = _remembered_by(self._from.jobs) if self._from else ()
+        self._remembered = inputs.read_again(self._stored)
         self._write()
 
     def forget(self) -> None:
         """Drops the remembered values."""
-        self._from, self._remembered = None, ()
+        self._from, self._stored, self._remembered = None, (), ()
         self._write()
 
     def settle(self, job: Job, keys: Mapping[str, str]) -> None:
@@ -93,10 +95,18 @@ class Given:
 
     def remember(self, job: Job) -> None:
         """Stores the values for the run's later jobs, less the ephemeral ones and those that no root declares."""
-        if self._sources:
-            kept = {name for name, _ in self._in_any_root}
-            kept -= {name for name, variable in self._in_any_root if variable.is_ephemeral}
-            job.stored.variables().save(tuple(source.without(source.values.keys() - kept) for source in self._sources))
+        if not (sources := self._sources):
+            return
+        kept = {name for name, _ in self._in_any_root}
+        kept -= {name for name, variable in self._in_any_root if variable.is_ephemeral}
+        # What is stored already stays, so that a half-finished edit of the configuration loses nothing.
+        stored = {item for source in self._stored for item in source.values.items()}
+        job.stored.variables().save(
+            tuple(
+                source.without(name for name, _ in source.values.items() - stored if name not in kept)
+                for source in sources
+            )
+        )
 
     def require(self, job: Job, errors: Iterable[Diagnostic]) -> None:
         """Raises MissingVariables if a plan of today's configuration failed for want of values.
