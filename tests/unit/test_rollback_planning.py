@@ -147,6 +147,9 @@ def test_a_rollback_is_a_record_of_its_own(fake):
     [
         ('{"Statement": [{"Action": ["b", "a"]}]}', '{"Statement":{"Action":["a","b"],"Sid":""}}', {}, None),
         ('{"steps": ["b", "a"]}', '{"steps":["a","b"]}', {}, "wrong"),
+        ("", None, {}, None),
+        (None, False, {}, None),
+        ("old", None, {}, "wrong"),
         ("v1", "v3", {"computed_only": ["x"]}, "provider_set"),
         ("standard", "new", {"optional_computed": ["x"]}, "stays"),
     ],

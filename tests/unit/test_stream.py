@@ -67,3 +67,13 @@ def test_a_plain_error_loses_its_frame_and_any_line_of_a_variable_file():
     assert error.summary == "Bad value"
     assert "prod.tfvars line 2" in error.detail and "Fix it." in error.detail
     assert "hunter2" not in error.detail
+
+
+def test_an_error_without_an_address_goes_to_the_failed_resource_whose_id_it_names():
+    transcript = Transcript(code=1)
+    for name in ("logs", "logs-old"):
+        transcript.note(parse(hook("apply_start", f"aws_s3_bucket.{name}", id_value=name)))
+        transcript.note(parse(hook("apply_errored", f"aws_s3_bucket.{name}")))
+    for summary in ("deleting S3 Bucket (logs-old): not empty", "deleting S3 Bucket (logs): denied", "Failed to save"):
+        transcript.note(parse(line("diagnostic", diagnostic={"severity": "error", "summary": summary})))
+    assert [error.address for error in transcript.failures()] == ["aws_s3_bucket.logs-old", "aws_s3_bucket.logs", None]

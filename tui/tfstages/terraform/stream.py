@@ -91,6 +91,7 @@ class Transcript:
     completed: set[tuple[str, str]] = field(default_factory=set)
     errored: set[tuple[str, str]] = field(default_factory=set)
     ids: dict[str, str] = field(default_factory=dict)
+    old_ids: dict[str, str] = field(default_factory=dict)
     state_dump: bytes = b""
     counts: dict[str, Any] | None = None  # of the closing summary
     plans_change: bool = False
@@ -119,14 +120,25 @@ class Transcript:
             hooks[message.type].add((message.address, message.action))
             if message.type == "apply_complete" and message.id:
                 self.ids[message.address] = message.id
+            elif message.type == "apply_start" and message.id:
+                self.old_ids[message.address] = message.id
         elif message.type == "change_summary":
             self.counts = message.counts or {}
         elif message.error:
-            self.errors.append(message.error)
+            self.errors.append(self._with_address(message.error))
         elif message.type == "text":
             self.plain = [*self.plain[-199:], message.text]
         self.plans_change |= message.plans_change
         self.state_dump = message.state_dump or self.state_dump
+
+    def _with_address(self, error: Diagnostic) -> Diagnostic:
+        """Gives an error that has no address, as a failed deletion's has none, to the failed resource that it names."""
+        named = {
+            address
+            for address, _ in self.errored
+            if (old := self.old_ids.get(address)) and re.search(rf"(?<![\w-]){re.escape(old)}(?![\w-])", error.summary)
+        }
+        return error._replace(address=named.pop()) if error.address is None and len(named) == 1 else error
 
     def failures(self) -> list[Diagnostic]:
         """Returns the errors of a command that failed, at least one. A command that succeeded has none."""

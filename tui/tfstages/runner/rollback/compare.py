@@ -78,8 +78,9 @@ def compare(
         if found.sensitive and _same_inside(found, _at(unknown, found.path), identities):
             continue
         by_run = any(values.overlaps(found.path, path) for path in set_by_run)
-        # Providers write "" or false where a plan has null. Only an update in place can have meant such a change.
-        is_still_empty = not (found.before or found.after) and not (by_run and original.action == "update")
+        # Providers write "" or false where a plan has null. That counts only if the run's update made just that change.
+        was_meant = by_run and original.action == "update" and not _at(original.after, found.path)
+        is_still_empty = not (found.before or found.after or was_meant)
         if is_still_empty or _equivalent(found.before, found.after, identities):
             continue
         configured = _is_configured(block.get("expressions", {}), found.path)

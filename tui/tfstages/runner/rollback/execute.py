@@ -56,10 +56,9 @@ class Execution:
         for item in self._plan.active:
             for error in errors:
                 if error.address in (item.undo.address, item.undo.then):
+                    cause = f"it failed with: {error.summary.rstrip('.')}"
                     advice = explain(error.summary, error.detail, error.address)
-                    self._causes[item.undo] = f"it failed with: {error.summary.rstrip('.')}" + f". {advice}" * bool(
-                        advice
-                    )
+                    self._causes[item.undo] = f"{cause}. {advice}" if advice else cause
 
     def verdicts(self, stopped: str = "") -> list[Result]:
         """Returns the verdict on each resource. `stopped` says why the rollback ended early, if it did."""
