@@ -110,7 +110,7 @@ def test_a_run_outlives_q_and_a_hang_up_and_is_answered_once_and_x_cancels_it(st
         assert first.wait_for_exit() == 0
     with Terminal.of(stack) as second, Terminal.of(stack) as third:
         second.wait_for("1 running", "chatter 200.")
-        second.press("fg", "chatter 1.", "Plan: 1 to add")
+        second.press("fg", "chatter 1.", "a: Creating...")
         third.wait_for("1 running")
         stack.signal("a")
         for terminal in (second, third):

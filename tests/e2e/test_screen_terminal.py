@@ -67,7 +67,7 @@ def test_a_crash_says_where_and_shows_no_value(one_stack):
         """
         from tfstages.cli import main, screen
 
-        def start(self, request):
+        def start(self, request, answers=()):
             variables = self._load().roots[""].vars
             raise KeyError(variables)
 

@@ -37,7 +37,7 @@ def test_an_encrypted_state_without_its_key(one_stack, make_stack):
     for env in ({}, wrong):
         assert_left_alone(stack.run("recover", "--reset", "--yes", env=env, code=1), "key is missing or wrong")
     block = stack.write("key.tf", 'variable "p" {}', "terraform {\nencryption {", KEY % "var.p", "}\n}")
-    assert_left_alone(stack.run("recover", code=1), "key is missing or wrong")
+    assert_left_alone(stack.run("recover", code=1), "encryption key is missing")
     terraform = {"PATH": make_stack("terraform", "other").env["PATH"]}
     assert_left_alone(stack.run("recover", env=terraform, code=1), "only OpenTofu")
     block.unlink()

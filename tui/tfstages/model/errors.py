@@ -33,11 +33,11 @@ class Failed(Stop):
 class MissingVariables(Stop):
     """Required variables have no value. It is not `Failed`, since neither a retry nor a rollback could help."""
 
-    def __init__(self, variables: "list[Variable]") -> None:
+    def __init__(self, variables: "list[Variable]", why: str = "") -> None:
         names = [variable.name for variable in variables]
         which = f"variable {names[0]}. Give it" if len(names) == 1 else f"variables {', '.join(names)}. Give them"
         flags = " ".join(f"--var {name}=VALUE" for name in names)
-        super().__init__(f"No value for required {which} with {flags}, or in a --var-file.")
+        super().__init__(f"No value for required {which} with {flags}, or in a --var-file. {why}".strip())
         self.variables = variables
 
 

@@ -6,7 +6,7 @@ import os
 from tfstages.local.files import try_lock, write_private
 from tfstages.model import address as addresses
 from tfstages.model.commands import Apply, OnResources, Plan, Retry
-from tfstages.model.errors import BadInput, Refused
+from tfstages.model.errors import BadInput, MissingVariables, Refused
 from tfstages.model.ownership import expand
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
@@ -46,7 +46,9 @@ class Roots:
             raise given.missing(definition, error.errors) or error from None
         self._sessions.append(root)
         if root.unreadable and (lacking := given.missing(definition, root.unreadable.errors)):
-            raise lacking
+            raise MissingVariables(
+                lacking.variables, "The state cannot be read until then, as when its encryption key is missing."
+            )
         if root.key not in self._locks:
             if (lock := try_lock(root.local.lock)) is None:
                 holder = root.local.holder.read_text() if root.local.holder.exists() else "another run is live"
