@@ -45,6 +45,9 @@ def one_round(engine: str, side: str, profile: bool = False) -> dict[str, float]
         (timing := Path(folder, "engine")).write_text(TIMING_ENGINE.format(engine=lab.engine_path))
         timing.chmod(0o755)
         lab.keep(*FILES, **{"binary": str(timing)} if profile else {})
+        # The tests save time with a lock file that has no hashes. A user's has them, and every call checks them.
+        del lab.env["TF_CLI_ARGS_init"]
+        (lab.root / ".terraform.lock.hcl").unlink()
         lab.engine("init")
 
         def measure(scenario: str, days: int, command: str, *stages: tuple[str, ...]) -> None:

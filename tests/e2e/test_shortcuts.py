@@ -126,6 +126,11 @@ def test_the_engine_calls_of_a_stack_that_is_up(stack, http_backend):
     assert calls() == ["apply", "plan", "show", "state", "state"]
     assert [(step.stage, *step.changes) for step in stack.events(events.StepStarted)] == [("three", "terraform_data.b")]
     assert stack.roll_back() == {"b": "restored"}
+    for value in (1, 2):
+        stack.configure('variable "v" {}', data("a"), data("b", input=value), data("c", input="terraform_data.a.id"))
+        calls()
+        stack.apply()
+    assert "graph" not in calls()
     stack.stages({"vars": {"v": 1}}, all="rest")
     stack.apply()
     calls()

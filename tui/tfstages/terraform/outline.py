@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _COMMENT = r"(?:\#|//)[^\n]*|/\*.*?\*/"
 _GAP = re.compile(rf"(?:\s+|{_COMMENT})*+", re.DOTALL)
@@ -10,6 +10,10 @@ _WORD = re.compile(r'([^\W\d][\w-]*)|"([^"\n]*)"')
 _IN_CODE = re.compile(rf'(?P<comment>{_COMMENT})|<<-?(?P<marker>[\w-]+)\r?\n|["\n(\[{{}}\])]|\Z', re.DOTALL)
 _IN_STRING = re.compile(r'\\.|\$\$\{|%%\{|[$%]\{|["\n]|\Z')
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
+_LITERAL = re.compile(
+    r'"[^"]*"|<<-?([\w-]+)\r?\n(?:(?![ \t]*\1\s*$).*\n)*[ \t]*\1|true|false|[\d\s.,\[\]]+', re.MULTILINE
+)
+_NAMING = ("source", "version", "provider", "alias")  # arguments whose text chooses a module or a provider
 
 
 class Malformed(ValueError):
@@ -47,6 +51,18 @@ def items(text: str) -> Iterator[Item]:
             raise Malformed(text, start)
         yield Item(tuple(words), content, is_block)
         at = end + is_block
+
+
+def without_literals(text: str) -> list[Any]:
+    """Returns a body's blocks and arguments, less the plain values, which refer to nothing. Raises Malformed."""
+    found: list[Any] = []
+    for words, content, is_block in items(text):
+        if is_block and words != ("terraform",):
+            found.append((words, without_literals(content)))
+        else:
+            is_plain = not (is_block or words[0] in _NAMING or "${" in content or "%{" in content)
+            found.append((words, None if is_plain and _LITERAL.fullmatch(content) else content))
+    return found
 
 
 def _after_gap(text: str, at: int) -> int:

@@ -6,7 +6,7 @@ Each of these calls starts every provider, which takes seconds with a cloud's. T
 import contextlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,7 @@ from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot, Snapshots
 from tfstages.runner.roots.config_files import LOCK_FILE, module_folders
 from tfstages.runner.roots.workdir import short_digest
-from tfstages.terraform import syntax, variables
+from tfstages.terraform import outline, syntax, variables
 from tfstages.terraform.engine import Engine
 from tfstages.terraform.plan import Plan, SchemaFacts
 
@@ -45,13 +45,17 @@ class EngineCache:
 
     def graph(self, engine: Engine) -> Graph:
         """Returns the graph of the configuration in an engine's folder, which may be a checkout."""
-        key = _configuration_key(engine)
-        if (stored := self._read("graph", key)) is not None:
-            return Graph(*stored)
-        graph = engine.graph()
-        if key == _configuration_key(engine):  # The operator may be editing.
-            self._write("graph", key, graph.as_lists())
-        return graph
+        configuration = _configuration(engine)
+        if (stored := self._read("graph", short_digest(configuration))) is None:
+            # Most edits change only a value. Finding that out is slower than the exact match.
+            shape = short_digest(configuration._replace(files=dict(map(_shape, configuration.files.items()))))
+            if (stored := self._read("shape", shape)) is None:
+                graph = engine.graph()
+                if configuration != _configuration(engine):  # The operator is editing.
+                    return graph
+                self._write("shape", shape, stored := graph.as_lists())
+            self._write("graph", short_digest(configuration), stored)
+        return Graph(*stored)
 
     def schema_facts(self, engine: Engine) -> dict[str, SchemaFacts]:
         """Returns what the installed providers' schemas say of each resource type."""
@@ -78,7 +82,22 @@ class EngineCache:
         return Plan.without_changes(refreshed, configuration), snapshot
 
 
-def _configuration_key(engine: Engine) -> str:
+class _Configuration(NamedTuple):
+    engine: tuple[Any, ...]
+    modules: dict[str, str]
+    files: dict[str, str]
+
+
+def _shape(file: tuple[str, str]) -> tuple[str, str]:
+    """Returns a file's name and what of its text the graph depends on."""
+    name, text = file
+    try:
+        return name, repr(outline.without_literals(text))
+    except outline.Malformed:  # such as JSON
+        return file
+
+
+def _configuration(engine: Engine) -> _Configuration:
     root = Path(engine.settings.directory)
     modules = module_folders(engine.settings.data_dir / "modules")
     texts = {
@@ -88,7 +107,7 @@ def _configuration_key(engine: Engine) -> str:
         for file in syntax.configuration_files(root / folder)
         if not (file.name.startswith("zzzz_tfstages") and file.name.endswith(BACKEND_OVERRIDE))
     }
-    return short_digest(engine.settings.binary[1:], {key: folder for key, folder in modules.items() if key}, texts)
+    return _Configuration(engine.settings.binary[1:], {key: folder for key, folder in modules.items() if key}, texts)
 
 
 def _inputs_key(engine: Engine, files: Snapshot) -> str:
@@ -97,4 +116,4 @@ def _inputs_key(engine: Engine, files: Snapshot) -> str:
     # `checkpoint_exclude` can keep variable files and modules out of the snapshot.
     var_files = [*variables.automatic_files(Path(settings.directory)), *map(Path, settings.var_files)]
     texts = [syntax.text_of(file) for file in var_files]
-    return short_digest(_configuration_key(engine), msgspec.to_builtins(files), environment, texts)
+    return short_digest(_configuration(engine), msgspec.to_builtins(files), environment, texts)
