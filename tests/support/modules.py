@@ -5,6 +5,8 @@ from textwrap import dedent
 from tfstages.analysis.check import check
 from tfstages.analysis.suggest import suggest
 from tfstages.config.load import load
+from tfstages.model.stages import Root
+from tfstages.runner.discovery.reading import Reading
 
 CLUSTER = """\
 resource "terraform_data" "cluster" {}
@@ -29,10 +31,16 @@ def suggested(root, files):
     return suggestion
 
 
-def targets(suggestion):
-    assert suggestion.stages[-1].targets == ("rest",)
+def targets(suggestion, last="rest"):
+    assert suggestion.stages[-1].targets == (last,)
     return [list(stage.targets) for stage in suggestion.stages[:-1]]
 
 
 def places(stage):
     return {(reason.kind, reason.file, reason.line) for reason in stage.reasons}
+
+
+def provider_sources(root):
+    """What a run would wait for before it plans anything through a provider."""
+    reading = Reading(Root("", str(root)))
+    return {source for need in reading.needs for source in reading.resources(need.sources)}

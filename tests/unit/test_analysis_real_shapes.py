@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.modules import CLUSTER, places, suggested, targets
+from support.modules import CLUSTER, suggested, targets
 
 EKS = """\
 resource "aws_eks_cluster" "c" { subnet = SUBNET }
@@ -23,15 +23,12 @@ output "subnet" { value = aws_subnet.s.id }
 ON_A_MODULE = EKS.replace("SUBNET", "module.vpc.subnet")
 
 
-def test_a_cluster_comes_with_its_nodes_and_routes_but_not_with_other_neighbours(tmp_path):
+def test_a_cluster_comes_with_its_nodes_and_routes_which_it_does_not_refer_to(tmp_path):
     more = """\
 resource "aws_eks_node_group" "nodes" { cluster_name = aws_eks_cluster.c.name }
-resource "aws_db_instance" "db" { subnet = aws_subnet.s.id }
-resource "aws_route" "elsewhere" { route_table_id = "rtb-1" }
 """
     suggestion = suggested(tmp_path, more + NETWORK + EKS.replace("SUBNET", "aws_subnet.s.id"))
     assert targets(suggestion) == [["aws_eks_node_group.nodes", "aws_route.out"]]
-    assert ("companion", "main.tf", 1) in places(suggestion.stages[0])
 
 
 def test_a_network_module_is_named_whole_because_a_subnet_does_not_pull_in_its_routes(tmp_path):
@@ -41,7 +38,7 @@ def test_a_network_module_is_named_whole_because_a_subnet_does_not_pull_in_its_r
 
 def test_so_is_one_that_is_not_installed(tmp_path):
     text = 'module "vpc" { source = "org/vpc/aws" }\n' + ON_A_MODULE
-    assert targets(suggested(tmp_path, text)) == [["aws_eks_cluster.c", "module.vpc"]]
+    assert targets(suggested(tmp_path, text), last="auto") == [["aws_eks_cluster.c", "module.vpc"]]
 
 
 def test_nodes_that_wait_for_a_chart_stay_behind_it(tmp_path):
@@ -54,7 +51,7 @@ resource "aws_eks_node_group" "nodes" {
     assert targets(suggested(tmp_path, nodes + EKS.replace("SUBNET", "null"))) == [["aws_eks_cluster.c"]]
 
 
-def test_a_stage_for_a_count_takes_no_companions(tmp_path):
+def test_a_stage_for_a_count_takes_only_what_the_count_needs(tmp_path):
     assert targets(suggested(tmp_path, NETWORK + 'resource "x_y" "z" { count = aws_vpc.v.size }')) == [["aws_vpc.v"]]
 
 
@@ -92,4 +89,4 @@ resource "kubectl_manifest" "issuer" {{
 """
     suggestion = suggested(tmp_path, text + CLUSTER)
     assert "kubectl_manifest.issuer has the kind Issuer (cert-manager.io)" in suggestion.text
-    assert "helm_release.certs" in targets(suggestion)[0]
+    assert targets(suggestion, last="auto") == [["helm_release.certs", "terraform_data.cluster"]]

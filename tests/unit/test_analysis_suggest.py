@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.modules import CLUSTER, places, suggested, targets, write
-from tfstages.analysis.providers import provider_sources
+from support.modules import CLUSTER, places, provider_sources, suggested, targets, write
 from tfstages.analysis.suggest import suggest
 from tfstages.config.load import load
 
@@ -122,7 +121,8 @@ resource "local_file" "mine" {
 resource "local_file" "other" { filename = "${var.other}/config" }
 provider "kubernetes" { config_path = "${var.dir}/config" }
 """
-    assert targets(suggested(tmp_path, text + NAMESPACE)) == [["local_file.mine"]]
+    reasons = suggested(tmp_path, text + NAMESPACE).stages[0].reasons
+    assert [reason.message.split()[-1] for reason in reasons] == ["local_file.mine"]
     assert provider_sources(tmp_path) == {"local_file.mine", "kind_cluster.c"}
 
 
@@ -178,11 +178,11 @@ def test_a_custom_resource_comes_after_its_definition(tmp_path, address, body):
     assert places(suggestion.stages[1]) == {("crd", "main.tf", 1)}
 
 
-def test_a_remote_chart_is_guessed_from_its_name(tmp_path):
+def test_which_remote_chart_has_a_definition_is_left_for_the_run_to_find(tmp_path):
     charts = 'resource "helm_release" "a" { chart = "cert-manager" }\nresource "helm_release" "b" { chart = "redis" }\n'
     suggestion = suggested(tmp_path, WIDGET.replace("example.com", "cert-manager.io") + charts)
-    assert targets(suggestion) == [["helm_release.a"]]
-    assert "probably" in suggestion.stages[0].reasons[0].message
+    assert targets(suggestion, last="auto") == []
+    assert "Its CRD must be installed first" in suggestion.warnings[0]
 
 
 def test_a_definition_that_is_nowhere_is_a_warning_and_a_built_in_kind_is_not(tmp_path):
@@ -243,7 +243,7 @@ def test_a_module_is_not_named_whole_after_an_earlier_stage_pulled_part_of_it_in
 def test_installed_modules_are_read_and_others_are_reported(tmp_path):
     main = 'module "eks" { source = "org/eks/aws" }\nprovider "kubernetes" { host = module.eks.host }\n' + NAMESPACE
     suggestion = suggested(tmp_path, main)
-    assert targets(suggestion) == [["module.eks"]]
+    assert targets(suggestion, last="auto") == [["module.eks"]]
     assert "main.tf:1: module.eks is not installed" in suggestion.warnings[0]
 
     manifest = {"Modules": [{"Key": "eks", "Dir": ".terraform/modules/eks"}]}

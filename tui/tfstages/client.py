@@ -5,17 +5,18 @@ import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from pathlib import Path
 from threading import Lock, Thread
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from tfstages.config.implied import implied
 from tfstages.local.files import open_private
 from tfstages.model import events
 from tfstages.model.commands import Command, Order
 from tfstages.model.errors import BadInput, Failed, Refused
 from tfstages.model.findings import Findings, Query
+from tfstages.model.first_plan import FirstPlan
 from tfstages.model.inputs import Sources, overlaid
 from tfstages.model.stages import StagesFile
 from tfstages.model.text import listing
@@ -47,6 +48,19 @@ def read_outputs(stages: StagesFile, root: str | None) -> "tuple[dict[str, dict[
         known = listing(label or "." for label in stages.roots)
         raise BadInput(f"{stages.shown_as} has no root {root}. Choose from: {known}")
     return state_query.read_outputs(stages, labels, CliEngines())
+
+
+def first_plans(stages: StagesFile) -> tuple[dict[str, FirstPlan], list[str]]:
+    """Returns the engine's plan of each root that can be planned as it stands, by label, and warnings."""
+    from tfstages.runner import first_plan
+    from tfstages.terraform.cli_engine import CliEngines
+
+    answers = {label: first_plan.ask(stages, root, CliEngines()) for label, root in stages.roots.items()}
+    return {label: plan for label, (plan, _) in answers.items() if plan}, [
+        f"The engine could not plan {label or 'the root'}, so only its files were read. {cause}"
+        for label, (_, cause) in answers.items()
+        if cause
+    ]
 
 
 def start(stages: StagesFile, command: Command) -> StoredJob:
@@ -82,21 +96,29 @@ def write_new(file: str, text: str) -> None:
 class Client:
     """All that the screen does besides reading journals. It reads the stages file afresh for each action."""
 
-    def __init__(self, stages_file: str, given: Sources = ()) -> None:
+    def __init__(self, stages_file: str, given: Sources = (), *, may_imply: bool = False) -> None:
+        """With `may_imply`, the stages are found automatically for as long as there is no file."""
         self._file = stages_file
+        self._may_imply = may_imply
         self._given = given
         self.store = Store(stages_file)
         self._queries: list[Future[Findings]] = []
         self._starting = Lock()
 
+    @property
+    def has_no_file(self) -> bool:
+        """Whether the stages are found automatically."""
+        return self._may_imply and not os.path.lexists(self._file)
+
     def _load(self) -> StagesFile:
         from tfstages.config.load import load  # YAML is slow to import, and attaching to a live run needs none
 
+        stages = implied(self._file) if self.has_no_file else load(self._file)
         if not self._given:
-            return load(self._file)
+            return stages
         from tfstages.terraform.inputs import read_again
 
-        return with_values(load(self._file), read_again(self._given))
+        return with_values(stages, read_again(self._given))
 
     def stages(self) -> list[events.StageInfo]:
         """Returns the stages that the file now lists."""
@@ -164,17 +186,6 @@ class Client:
         Thread(target=collect, daemon=True).start()
         return future
 
-    def suggestion(self) -> str | None:
-        """Returns a stages file to offer, in a root module that has none yet."""
-        folder = Path(self._file).parent
-        if os.path.lexists(self._file) or not any(
-            any(folder.glob(kind)) for kind in ("*.tf", "*.tf.json", "*.tofu", "*.tofu.json")
-        ):
-            return None
-        from tfstages.analysis.suggest import suggest
-
-        return suggest(folder).text
-
-    def save_suggestion(self, text: str) -> None:
-        """Saves a suggestion as the stages file."""
+    def save_stages(self, text: str) -> None:
+        """Saves this text as the stages file, unless there is one."""
         write_new(self._file, text)

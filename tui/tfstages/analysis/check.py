@@ -9,12 +9,13 @@ from msgspec import Struct
 
 from tfstages.analysis.hazards import Hazard, Hazards
 from tfstages.analysis.scope import World
-from tfstages.analysis.suggest import one_line
 from tfstages.analysis.survey import survey
 from tfstages.analysis.syntax import Place
 from tfstages.analysis.targets import Matcher
 from tfstages.model import address
+from tfstages.model.first_plan import FirstPlan
 from tfstages.model.stages import Root, StagesFile
+from tfstages.model.suggestion import one_line
 from tfstages.model.text import did_you_mean, listing
 
 
@@ -28,7 +29,7 @@ class Finding(Struct, frozen=True):
     line: int
 
 
-def check(stages: StagesFile) -> list[Finding]:
+def check(stages: StagesFile, first_plans: dict[str, FirstPlan] | None = None) -> list[Finding]:
     """Return the problems found by comparing a stages file with each of its root modules, errors first."""
     findings: list[Finding] = []
     matchers: list[Matcher] = []
@@ -37,7 +38,7 @@ def check(stages: StagesFile) -> list[Finding]:
         folder = os.path.join(os.path.dirname(stages.shown_as), folder)
         with survey(Path(root.dir), root, shown_as=folder) as world:
             one_root = _RootCheck(stages, root, world, folder)
-            findings += one_root.findings()
+            findings += one_root.findings((first_plans or {}).get(root.label))
             matchers.append(one_root.matcher)
     findings += _idle_protection(stages, matchers)
     return sorted(dict.fromkeys(findings), key=lambda finding: finding.severity)
@@ -72,11 +73,11 @@ class _RootCheck:
         self.named_in: dict[str, int] = {}  # address -> index of the first stage whose targets cover it
         self.applied_in: dict[str, int] = {}  # the same, counting the dependencies that targets pull in
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, first_plan: FirstPlan | None) -> Iterator[Finding]:
         """Yield this root's findings: bad targets, stage order, hazards, and resources that are in no stage."""
         yield from self._assign()
         yield from self._order()
-        hazards = Hazards(self.world)
+        hazards = Hazards(self.world, first_plan)
         yield from self._hazards(hazards.found)
         yield from (self._at(doubt.place, False, doubt.kind, doubt.message) for doubt in hazards.doubts)
         for unstaged in sorted(self.world.existing(self.graph.keys() - self.applied_in.keys())):
@@ -119,12 +120,15 @@ class _RootCheck:
     def _hazards(self, hazards: list[Hazard]) -> Iterator[Finding]:
         """Yield a finding for each hazard whose prerequisite is not applied by an earlier stage."""
         never = len(self.stages)
-        broken: dict[tuple[str, Place, str, int, int], list[Hazard]] = {}
+        broken: dict[tuple[Place, str, int, int], list[Hazard]] = {}
         for hazard in hazards:
             position, source = self.applied_in.get(hazard.address, never), self.applied_in.get(hazard.needs, never)
-            if never > position <= source:
-                broken.setdefault((hazard.kind, hazard.place, hazard.cause, position, source), []).append(hazard)
-        for (kind, place, cause, position, source), group in broken.items():
+            if never > position <= source and not self.stages[position].auto:
+                # One guess about a line is enough, however often its module is called.
+                key = hazard.place, hazard.cause if hazard.is_certain else "", position, source
+                broken.setdefault(key, []).append(hazard)
+        for (place, _, position, source), group in broken.items():
+            kind, cause, is_certain = group[0].kind, group[0].cause, group[0].is_certain
             needs = listing((hazard.needs for hazard in group), most=3)
             users = listing((hazard.address for hazard in group), most=3)
             where = "no stage" if source == never else f"the later stage {self.stages[source].name}"
@@ -132,4 +136,5 @@ class _RootCheck:
                 f"{cause} {needs}. Stage {self.stages[position].name} has {users}, and "
                 f"{'the same stage' if source == position else where} has {needs}, which must be applied earlier."
             )
-            yield self._at(place, any(hazard.is_certain for hazard in group), kind, message)
+            guess = f"{cause} {group[0].needs}. The files alone cannot tell, and `targets: auto` works either way."
+            yield self._at(place, is_certain, kind, message if is_certain else guess)

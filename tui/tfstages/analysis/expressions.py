@@ -18,6 +18,7 @@ from tfstages.analysis.values import (
     any_item,
     entries,
     get,
+    guessed,
     is_vague,
     one_of,
     shape_waits,
@@ -133,7 +134,10 @@ class Evaluator:
         decided = self.value(condition)
         if not is_vague(decided):
             return self.value(if_true if text_of(decided) == "true" else if_false)
-        return one_of([self.value(if_true), self.value(if_false), Opaque(shape_waits(decided))])
+        cases = [self.value(if_true), self.value(if_false)]
+        return (
+            Opaque(waits | shape_waits(one_of(cases))) if (waits := shape_waits(decided)) else one_of([*cases, KNOWN])
+        )
 
     def _loop(self, loop: For) -> Value:
         collection = self.value(loop.collection)
@@ -154,7 +158,9 @@ class Evaluator:
             items.append(inner.value(loop.value))
         if not is_certain or any(map(is_vague, keys)):
             item = one_of(items)
-            return Opaque(waits | all_waits(keys), Opaque(item=item) if loop.grouped else item)
+            waits |= all_waits(keys)
+            waits = shape_waits(collection) | guessed(waits) if known is None else waits
+            return Opaque(waits, Opaque(item=item) if loop.grouped else item)
         if loop.grouped:
             groups: dict[str, Value] = {}
             for key, item in zip(keys, items, strict=True):

@@ -42,9 +42,13 @@ class Writers:
         commands: dict[str, set[str]] = {}
         for node in self.world.graph.values():
             names = ("filename",) if node.type in FILE_TYPES else _OUTPUT_ARGUMENTS
-            for instance in self.world.instances(node) if node.kind is Kind.MANAGED else ():
+            block = node.block if node.kind is Kind.MANAGED else None
+            may_write = block and (
+                block.attributes.keys() & names or any(b.type == "provisioner" for b in block.blocks)
+            )
+            for instance in self.world.instances(node) if may_write else ():
                 for name in instance.block.attributes.keys() & names:
-                    for path in texts_in(instance.attribute(name)):
+                    for path in texts_in(instance.evaluator.value(instance.block.expression(name))):
                         declared.setdefault(self._absolute(path), set()).add(node.address)
                 for path in self._named_by_commands(instance):
                     commands.setdefault(path, set()).add(node.address)

@@ -16,6 +16,7 @@ from tfstages.analysis.values import (
     all_waits,
     any_item,
     get,
+    guessed,
     is_exact,
     is_vague,
     one_of,
@@ -25,8 +26,6 @@ from tfstages.analysis.values import (
     to_set,
     union,
 )
-
-_LONGEST_RANGE = 1024  # the engine's own limit
 
 
 def call(name: str, arguments: list[Value]) -> Value:
@@ -48,7 +47,8 @@ def call(name: str, arguments: list[Value]) -> Value:
         return Opaque(all_waits(arguments), text=json.dumps(arguments[0], default=text_of))
     if name in _KEEPING_TEXT and len(arguments) == 1:
         return Opaque(all_waits(arguments), text=text_of(arguments[0]))
-    return Opaque(all_waits(arguments))
+    may_be_known = name in ("contains", "element", "zipmap")  # They may never look at the unknown part.
+    return Opaque(guessed(all_waits(arguments)) if may_be_known else all_waits(arguments))
 
 
 def call_on_items(name: str, argument: Value) -> Value:
@@ -117,12 +117,6 @@ def _coalesce(*candidates: Value) -> Value:
     return INVALID
 
 
-def _contains(items: Value, wanted: Value) -> Value:
-    if isinstance(items, list) and is_exact(wanted) and wanted in items:
-        return True
-    return False if is_exact([items, wanted]) else Opaque(all_waits([items, wanted]))
-
-
 def _lookup(subject: Value, key: Value, default: Value = INVALID) -> Value:
     found = get(subject, key)
     if found is INVALID:
@@ -140,26 +134,8 @@ def _flatten(value: Value) -> Value:
         inner = _flatten(value.item)
         return Opaque(value.waits | shape_waits(inner), any_item(inner))
     if isinstance(value, Opaque):
-        # An unknown string is one item, but an unknown list makes the result's length unknown. Without provider
-        # schemas we cannot tell which this is, so we assume that attributes with these names are strings.
-        return [value] if value.text.endswith((".id}", ".arn}", ".name}")) else Opaque(value.waits)
+        return Opaque(guessed(value.waits), value)  # An unknown string is one item, but an unknown list is any number.
     return one_of(map(_flatten, value.options)) if len(options(value)) > 1 else [value]
-
-
-def _zipmap(keys: Value, items: Value) -> Value:
-    if is_exact(keys) and isinstance(items, list):
-        return dict(zip(map(text_of, keys), items, strict=True))
-    return Opaque(all_waits(keys) | shape_waits(items), any_item(items))
-
-
-def _element(items: Value, index: Value) -> Value:
-    if isinstance(items, list) and not is_vague(index):
-        return items[int(index) % len(items)] if items else INVALID
-    return get(items, index)
-
-
-def _range(*bounds: Value) -> Value:
-    return list(range(*map(int, bounds))[:_LONGEST_RANGE])
 
 
 def _format(pattern: str, *arguments: Value) -> str:
@@ -182,8 +158,6 @@ _PARTLY_KNOWN: dict[str, Callable[..., Value]] = {
     "&&": _logic(deciding=False),
     "||": _logic(deciding=True),
     "coalesce": _coalesce,
-    "contains": _contains,
-    "element": _element,
     "flatten": _flatten,
     "keys": lambda value: Opaque(shape_waits(value)) if is_vague(value) else sorted(value),
     "length": lambda value: Opaque(shape_waits(value)) if is_vague(value) else len(value),
@@ -192,7 +166,6 @@ _PARTLY_KNOWN: dict[str, Callable[..., Value]] = {
     "one": lambda items: any_item(items) if items else None,
     "sensitive": lambda value: value,
     "toset": to_set,
-    "zipmap": _zipmap,
 }
 
 # These rearrange items without inspecting them, so known keys stay known even if the items are unknown.
@@ -222,8 +195,10 @@ _EXACT: dict[str, Callable[..., Value]] = {
     "alltrue": all,
     "anytrue": any,
     "compact": lambda items: [item for item in items if item not in (None, "")],
+    "contains": operator.contains,
     "dirname": os.path.dirname,
     "distinct": lambda items: list({repr(item): item for item in items}.values()),
+    "element": lambda items, index: items[int(index) % len(items)],
     "format": _format,
     "join": lambda separator, items: separator.join(map(text_of, items)),
     "jsondecode": json.loads,
@@ -232,13 +207,13 @@ _EXACT: dict[str, Callable[..., Value]] = {
     "max": max,
     "min": min,
     "pathexpand": os.path.expanduser,
-    "range": _range,
+    "range": lambda *bounds: list(range(*map(int, bounds))[:1024]),  # the engine's own limit
     "split": lambda separator, text: text.split(separator),
     "tostring": lambda value: None if value is None else text_of(value),
     "trimspace": str.strip,
-    "upper": str.upper,
     "yamldecode": _decode_yaml,
     "yamlencode": json.dumps,
+    "zipmap": lambda keys, items: dict(zip(map(text_of, keys), items, strict=True)),
     "provider::kubernetes::manifest_decode": _decode_yaml,
 }
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tfstages.analysis import providers, syntax
 from tfstages.analysis.files import FILE_TYPES, Writers
@@ -10,9 +10,8 @@ from tfstages.analysis.graph import Kind, Node
 from tfstages.analysis.manifests import Definitions, custom_kinds
 from tfstages.analysis.scope import World
 from tfstages.analysis.syntax import Place
-from tfstages.analysis.values import all_waits, shape_waits, text_of, union
-
-HazardKind = Literal["provider", "file", "count", "for_each", "data", "manifest", "crd"]
+from tfstages.analysis.values import GUESS, all_waits, guessed, shape_waits, text_of
+from tfstages.model.first_plan import FirstPlan
 
 _CLUSTER_PROVIDERS = ("kubernetes", "helm", "kubectl", "kustomization", "flux")
 _CLUSTER_TYPES = re.compile(r".*(?:eks|container|kubernetes|kind|k3d|minikube|rke|lke|k8s|containerengine)_cluster")
@@ -22,7 +21,7 @@ _RENDERING_TYPES = re.compile(r"helm_template|kubectl_(?:file|path)_documents|ku
 class Hazard(NamedTuple):
     """An ordering constraint: the block at `address` must be in a later stage than the resource `needs`."""
 
-    kind: HazardKind
+    kind: str  # provider, file, count, for_each, data, manifest or crd
     address: str
     needs: str
     place: Place
@@ -48,7 +47,7 @@ def _only_renders(data_source: Node) -> bool:
 class Hazards:
     """Searches a whole configuration when constructed, leaving the results in `found` and `doubts`."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, first_plan: FirstPlan | None = None) -> None:
         self.world, self.graph = world, world.graph
         self.found: list[Hazard] = []
         self.doubts: list[Doubt] = []
@@ -56,17 +55,30 @@ class Hazards:
         self._provider_hazards: dict[tuple[str, bool], list[Hazard]] = {}
         for node in self.graph.values():
             if node.is_targetable or node.kind is Kind.CALL:
-                self.found += dict.fromkeys(map(self._weighed, self._of(node)))
+                self.found += dict.fromkeys(self._of(node))
+        if first_plan:
+            self._settle(first_plan)
 
-    def _weighed(self, hazard: Hazard) -> Hazard:
-        if self.graph[hazard.needs].kind is Kind.UNREAD_MODULE and hazard.kind in ("count", "for_each"):
-            return hazard._replace(is_certain=False)  # the uninstalled module's output may be known while planning
-        return hazard
+    def _settle(self, plan: FirstPlan) -> None:
+        """Replace what was read about counts and keys by what the engine found, as far as it could see."""
+        blocked = {one.address for one in plan.blocked}
+        self.found = [
+            one
+            for one in self.found
+            if one.kind not in ("count", "for_each")
+            or (one.address in plan.waiting - blocked or (one.needs in plan.applied and one.address not in blocked))
+        ]
+        known = {(one.address, one.needs) for one in self.found}
+        for address, kind, needed, file, line in plan.blocked:
+            cause = f"the engine cannot plan {address} until after"
+            new = (needs for needs in needed if (address, needs) not in known and {address, needs} <= self.graph.keys())
+            self.found += (Hazard(kind, address, needs, Place(file, line), cause) for needs in new)
 
     def _of(self, node: Node) -> Iterator[Hazard]:
         yield from self._repetition(node)
         if node.kind is Kind.UNREAD_MODULE:
-            yield from self._unread_module(node)
+            message = f"{node.address} is not installed, so it was not analysed. Run init in the root module first."
+            self.doubts.append(Doubt("not-analysed", node.place, message))
         elif self.world.instances(node):
             yield from self._through_provider(node)
             yield from self._custom_resource(node)
@@ -74,15 +86,19 @@ class Hazards:
 
     def _repetition(self, node: Node) -> Iterator[Hazard]:
         """Yield the hazards of a `count` or `for_each` that is unknown until apply."""
-        expansions = [scope.expansion(node.name) for scope in self.world.scopes(node.module)]
-        if not (node.block and expansions and (argument := expansions[0].argument)):
+        argument = next((name for name in ("count", "for_each") if node.block and name in node.block.attributes), "")
+        if not (node.block and argument):
             return
-        # for_each rejects a list, but a variable's type may convert it to a set, whose members must all be known.
-        waits = union((all_waits if isinstance(e.given, list) else shape_waits)(e.given) for e in expansions)
-        kind: HazardKind = "count" if argument == "count" else "for_each"
-        cause = f"the {argument} of {node.address} is unknown until after"
-        for needs in self.graph.latest(waits - {node.address}):
-            yield Hazard(kind, node.address, needs, node.block.attributes[argument].place, cause)
+        waits: set[str] = set()
+        for scope in self.world.scopes(node.module):
+            given = scope.expansion(node.name).given
+            # for_each rejects a list, but a variable's type may convert it to a set, whose members must all be known.
+            own = all_waits(given) if isinstance(given, list) else shape_waits(given)
+            waits |= guessed(own) if scope.may_not_exist else own
+        proven = {name for name in waits if not name.startswith(GUESS)}
+        cause = f"the {argument} of {node.address} {'is' if proven else 'may be'} unknown until after"
+        for needs in self.graph.latest((proven or {name.removeprefix(GUESS) for name in waits}) - {node.address}):
+            yield Hazard(argument, node.address, needs, node.block.attributes[argument].place, cause, bool(proven))
 
     def _is_read_while_planning(self, node: Node) -> bool:
         return node.kind is Kind.DATA and not all(instance.all_waits() for instance in self.world.instances(node))
@@ -141,20 +157,19 @@ class Hazards:
     def _custom_resource(self, node: Node) -> Iterator[Hazard]:
         """Yield the hazards of a custom resource whose CRD is installed by this configuration."""
         for custom in sorted({kind for instance in self.world.instances(node) for kind in custom_kinds(instance)}):
-            installers = self._definitions.installers(custom, node)
-            addresses = installers.addresses - {node.address}
+            addresses = self._definitions.installers(custom) - {node.address}
             kind = f"has the kind {custom.kind}" if custom.kind else "is a custom resource"
             what = f"{node.address} {kind} ({custom.group})"
-            if node.type == "kubectl_manifest" or (node.kind is Kind.DATA and not self._is_read_while_planning(node)):
-                # These look the kind up only during apply, so depending on the CRD's installer is enough.
-                addresses -= self.graph.reach([node.address])
-            elif not addresses:
-                message = f"{what}, and no resource that installs its CRD was found. The CRD must already exist."
+            # These look the kind up only during apply, so depending on the CRD's installer is enough.
+            is_late = node.type == "kubectl_manifest" or (
+                node.kind is Kind.DATA and not self._is_read_while_planning(node)
+            )
+            if not addresses and not (is_late and node.depends_on):
+                message = f"{what}, and no manifest or local chart here defines it. Its CRD must be installed first."
                 self.doubts.append(Doubt("crd", node.place, message))
-            cause = f"{what}, whose CRD {'comes' if installers.is_certain else 'probably comes'} from"
-            for needs in sorted(addresses):
+            for needs in sorted(addresses - self.graph.reach([node.address]) if is_late else addresses):
                 if node.address not in self.graph.reach([needs]):
-                    yield Hazard("crd", node.address, needs, node.place, cause, installers.is_certain)
+                    yield Hazard("crd", node.address, needs, node.place, f"{what}, whose CRD comes from")
 
     def _file_read(self, node: Node) -> Iterator[Hazard]:
         """Yield the hazards of a data source that reads, while planning, a file that a resource writes."""
@@ -164,13 +179,3 @@ class Hazards:
                     if node.address not in self.graph.reach([writer]):
                         cause = f"{node.address} reads {self._shown(path)} while planning, written by"
                         yield Hazard("file", node.address, writer, node.place, cause)
-
-    def _unread_module(self, node: Node) -> Iterator[Hazard]:
-        """Warn that a module is not installed, and yield the hazards of the providers that it may use."""
-        message = f"{node.address} is not installed, so it was not analysed. Run init in the root module first."
-        self.doubts.append(Doubt("not-analysed", node.place, message))
-        inherited = set(filter(None, map(node.module.provider_of, _CLUSTER_PROVIDERS)))
-        for provider in sorted(node.providers or inherited) if self.world.instances(node) else ():
-            found = self._provider(provider, even_if_known=provider in inherited)
-            if node.address not in self.graph.reach(hazard.needs for hazard in found):
-                yield from (hazard._replace(address=node.address, is_certain=bool(node.providers)) for hazard in found)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from tfstages.analysis.graph import Kind, Node
+from tfstages.analysis.graph import Kind
 from tfstages.analysis.scope import Instance, World
 from tfstages.analysis.values import Opaque, Value, get, options, text_of
 
@@ -15,7 +15,6 @@ _DEFINITION = "CustomResourceDefinition"
 _BUILT_IN = re.compile(
     r"[^.]*|(?!autoscaling\.)[^.]+\.k8s\.io|(?:rbac\.authorization|(?:flowcontrol|internal)\.apiserver)\.k8s\.io"
 )
-_COMMON_WORDS = {"io", "k8s", "x-k8s", "com", "org", "dev", "sh", "net", "aws", "example", "networking", "storage"}
 
 
 class CustomKind(NamedTuple):
@@ -23,13 +22,6 @@ class CustomKind(NamedTuple):
 
     group: str
     kind: str  # empty if we cannot tell
-
-
-class Installers(NamedTuple):
-    """The resources that install a CRD. `is_certain` is false if they are a guess."""
-
-    addresses: set[str]
-    is_certain: bool
 
 
 def _documents(instance: Instance) -> Iterator[Value]:
@@ -62,42 +54,19 @@ def custom_kinds(instance: Instance) -> set[CustomKind]:
 
 
 class Definitions:
-    """Searches manifests, Helm releases and provisioners for the one that installs a CRD."""
+    """Searches manifests and Helm releases for the one that installs a CRD."""
 
     def __init__(self, world: World) -> None:
         self.world = world
 
-    def installers(self, custom: CustomKind, user: Node) -> Installers:
-        """Return the resources that install the CRD for `custom`, a kind that `user` uses.
-
-        If no readable manifest or chart defines the kind, guess among resources whose content we cannot read: those
-        that `user` depends on, and charts whose name resembles the API group.
-        """
-        graph = self.world.graph
-        if seen := {instance.node.address for instance in self._candidates if self._defines(instance, custom)}:
-            return Installers(seen, is_certain=True)
-        unseen = [instance for instance in self._candidates if self._is_unseen(instance)]
-        before = graph.reach([user.address]) - {user.address}
-        # Leave out the provider's own dependencies: they already exist by the time that it can be used.
-        ordered = {instance.node.address for instance in unseen} & before - graph.reach(user.providers)
-        words = set(custom.group.split(".")) - _COMMON_WORDS
-        named = {
-            instance.node.address
-            for instance in unseen
-            if instance.node.type == "helm_release"
-            and any(word in text_of(instance.attribute("chart")) for word in words)
-        }
-        return Installers(named & ordered or named or ordered, is_certain=False)
+    def installers(self, custom: CustomKind) -> set[str]:
+        """Return the resources with a manifest or a local chart that defines this kind."""
+        return {instance.node.address for instance in self._candidates if self._defines(instance, custom)}
 
     @cached_property
     def _candidates(self) -> list[Instance]:
-        nodes = (node for node in self.world.graph.values() if node.is_applied)
-        return [
-            instance
-            for node in nodes
-            for instance in self.world.instances(node)
-            if node.type in (*_BODIES, "helm_release", "module") or _runs_commands(instance)
-        ]
+        nodes = (node for node in self.world.graph.values() if node.kind is Kind.MANAGED)
+        return [one for node in nodes if node.type in (*_BODIES, "helm_release") for one in self.world.instances(node)]
 
     def _defines(self, instance: Instance, custom: CustomKind) -> bool:
         if instance.node.type == "helm_release":
@@ -112,16 +81,6 @@ class Definitions:
             for document in _documents(instance)
         )
 
-    def _is_unseen(self, instance: Instance) -> bool:
-        """Return whether an instance could install a CRD that we cannot read, as a remote chart could."""
-        if instance.node.type == "helm_release":
-            texts = self._chart_files(instance)
-            return not texts or any(_DEFINITION in text or "dependencies:" in text for text in texts)
-        for document in _documents(instance):
-            kind = _field(document, "kind")
-            return not kind or (kind == _DEFINITION and "." not in _field(document, "spec", "group"))
-        return True
-
     def _chart_files(self, instance: Instance) -> list[str]:
         chart = self.world.graph.root.source.folder / text_of(instance.attribute("chart"))
         try:
@@ -135,7 +94,3 @@ class Definitions:
 
 def _names_kind(definition: Value) -> str:
     return _field(definition, "spec", "names", "kind")
-
-
-def _runs_commands(instance: Instance) -> bool:
-    return any(block.type == "provisioner" for block in instance.block.blocks)

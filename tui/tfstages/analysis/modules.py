@@ -23,6 +23,7 @@ class Source:
     blocks: dict[str, Block] = field(default_factory=dict)
     locals: dict[str, Attribute] = field(default_factory=dict)
     former: list[str] = field(default_factory=list)  # addresses that `moved` and `removed` blocks mention
+    imports: list[Block] = field(default_factory=list)
 
     def resources(self) -> dict[str, Block]:
         """Return the managed, data and ephemeral resource blocks, by address."""
@@ -123,6 +124,8 @@ def _declare(source: Source, block: Block, is_override: bool) -> None:
         source.locals |= block.attributes
     elif block.type in ("moved", "removed"):
         source.former += filter(None, (".".join(traversal(block.expression(end))) for end in ("from", "to")))
+    elif block.type == "import":
+        source.imports.append(block)
     elif name := _name_of(block):
         original = source.blocks.setdefault(name, block)
         if original is block:

@@ -22,6 +22,7 @@ from tfstages.analysis.values import (
     all_waits,
     any_item,
     entries,
+    guessed,
     text_of,
     to_set,
     union,
@@ -78,19 +79,22 @@ class Expansion:
                 self.members.append(Scope(scope.world, scope.module.children[block.labels[0]], address, inner))
             else:
                 self.members.append(Instance(scope.world, node, block, address, inner))
+            # Keys that wait for an apply are taken to exist. Those that only we do not know may be none.
+            is_unsure = key == ANY_KEY and (waits := all_waits(self.given)) == guessed(waits)
+            self.members[-1].may_not_exist = scope.may_not_exist or is_unsure
             return self.members[-1]
 
-        self.argument = next((name for name in ("count", "for_each") if name in block.attributes), None)
-        self.given = evaluator.value(block.expression(self.argument or ""))
+        argument = next((name for name in ("count", "for_each") if name in block.attributes), "")
+        self.given = evaluator.value(block.expression(argument))
         self.value: Value
         # `value` itself has no waits: by the time that a block can be planned, its keys are known.
-        if self.argument == "count":
+        if argument == "count":
             number = text_of(self.given)
             if number.isdecimal() and int(number) <= _MOST_INSTANCES:
                 self.value = [add(f"[{index}]", {"count": {"index": index}}) for index in range(int(number))]
             else:
                 self.value = Opaque(item=add(ANY_KEY, {"count": {"index": KNOWN}}))
-        elif self.argument == "for_each":
+        elif argument == "for_each":
             known = entries(to_set(self.given) if isinstance(self.given, list) else self.given)
             if known is not None and len(known) <= _MOST_INSTANCES:
                 keyed = {text_of(key): {"each": {"key": key, "value": item}} for key, item in known}
@@ -118,7 +122,8 @@ class Instance(Lazy):
 
     def all_waits(self) -> Waits:
         """Return the resources that must be applied before this instance's computed attributes are known."""
-        return frozenset([self.node.address]) if self.node.is_applied else self._read_after
+        waits = frozenset([self.node.address]) if self.node.is_applied else self._read_after
+        return guessed(waits) if self.may_not_exist or self.node.kind is Kind.UNREAD_MODULE else waits
 
     @cached_property
     def _read_after(self) -> Waits:
@@ -129,7 +134,9 @@ class Instance(Lazy):
         not.
         """
         ordered_after = self.node.reads | self.world.graph.reach(self.node.depends_on)
-        return all_waits(self.arguments) | self.world.existing(ordered_after)
+        after = self.world.existing(ordered_after)
+        instances = (one for address in after for one in self.world.instances(self.world.graph[address]))
+        return all_waits(self.arguments) | union(one.all_waits() for one in instances)
 
     def attribute(self, name: str) -> Value:
         """Return an attribute's configured value, or an `Opaque` if the configuration does not set it."""

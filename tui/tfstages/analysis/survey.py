@@ -16,7 +16,9 @@ from tfstages.model.text import clean
 
 
 @contextmanager
-def survey(directory: Path, settings: Root | None = None, shown_as: str | None = None) -> Iterator[World]:
+def survey(
+    directory: Path, settings: Root | None = None, shown_as: str | None = None, *, lazily: bool = False
+) -> Iterator[World]:
     """Load a root module and yield its `World`, turning an unreadable configuration into `BadInput`.
 
     Values are evaluated on demand and can fail late, so use the `World` only inside the `with` block.
@@ -24,7 +26,8 @@ def survey(directory: Path, settings: Root | None = None, shown_as: str | None =
     try:
         root = modules.load(Path(os.path.realpath(directory)))
         world = World(Graph(root), variables.root_values(root, settings or Root("", str(directory))))
-        _work_out_in_order(world)
+        if not lazily:
+            _work_out_in_order(world)
         yield world
     except Unreadable as error:
         file = os.path.normpath(os.path.join(shown_as or directory, error.place.file))

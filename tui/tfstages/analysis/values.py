@@ -2,7 +2,8 @@
 
 Determined values are plain Python strings, numbers, None, lists and dicts. The classes here represent the rest. A
 value's "waits" are the resources that must be applied before the engine knows it. A value that we cannot determine
-may still have no waits: the engine knows the result of a data source while planning, but we do not.
+may still have no waits: the engine knows the result of a data source while planning, but we do not. A wait that
+holds only in some of the cases that we cannot tell apart is a guess.
 """
 
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ Value = Any
 Waits = frozenset[str]  # addresses of the resources that must be applied before the engine knows a value
 NOTHING: Waits = frozenset()
 UNNAMED = "${?}"  # the placeholder for text whose origin we cannot name
+GUESS = "?"  # leads a wait that is a guess
 _MOST_OPTIONS = 24
 
 
@@ -43,6 +45,8 @@ class Set(list[Value]):
 class Lazy(ABC):
     """An object whose attributes are evaluated on demand: a resource instance, or a module's outputs."""
 
+    may_not_exist = False
+
     @abstractmethod
     def attribute(self, name: str) -> Value:
         """Return the value of the attribute `name`."""
@@ -61,17 +65,28 @@ def union(groups: Iterable[Waits]) -> Waits:
     return NOTHING.union(*groups)
 
 
+def guessed(waits: Waits) -> Waits:
+    """Return the same waits as guesses."""
+    return frozenset(GUESS + address.removeprefix(GUESS) for address in waits)
+
+
+def _either(cases: list[Waits]) -> Waits:
+    return guessed(union(cases)) | (cases[0].intersection(*cases) if cases else NOTHING)
+
+
 def shape_waits(value: Value) -> Waits:
     """Return the resources that must be applied before a scalar, or a collection's keys, are known."""
     if isinstance(value, OneOf):
-        return union(map(shape_waits, value.options))
+        return _either(list(map(shape_waits, value.options)))
     return value.waits if isinstance(value, Opaque) else NOTHING
 
 
 def all_waits(value: Value) -> Waits:
     """Return the resources that must be applied before every part of a value is known."""
     if isinstance(value, Opaque):
-        return value.waits | all_waits(value.item)
+        return value.waits | guessed(all_waits(value.item))  # It may have no items.
+    if isinstance(value, OneOf):
+        return _either(list(map(all_waits, value.options)))
     if isinstance(value, Lazy):
         return value.all_waits()
     return union(map(all_waits, _parts(value)))

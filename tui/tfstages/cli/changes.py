@@ -47,7 +47,7 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
         asked["root"] = ""
     stages = settings.stages_with_values()
     for name in ("stage", "start", "until"):
-        if asked.get(name):
+        if asked.get(name) and not stages.has_auto:  # Only the runner knows the names of rounds.
             stages.position(asked[name])
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
     command = kind(approval="yes" if settings.yes else "ask" if at_terminal or detach else "nobody", **asked)
@@ -66,7 +66,43 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
     if at_terminal and sys.stderr.isatty() and not interrupts.count and (answers := _ask_for_missing(settings, watch)):
         settings.given = (*settings.given, *answers)
         return start(settings, kind, detailed_exitcode=detailed, **asked)
+    if stages.is_implied and command.name == "apply" and code == Exit.DONE and not settings.json:
+        _offer_to_save(settings, watch, asks=command.approval == "ask")
     return _end_plan(settings, watch, code, detailed=detailed) if is_plan else code
+
+
+def _offer_to_save(settings: Settings, watch: "Watch", *, asks: bool) -> None:
+    """Offers a stages file, if the run took several rounds and is complete."""
+    from tfstages.cli.output import output
+    from tfstages.client import write_new
+    from tfstages.render.board import Board
+    from tfstages.render.saved_rounds import can_save, of_run
+    from tfstages.store.layout import events_of
+
+    if not (watch.board.rounds and can_save(board := Board(events_of(settings.store().current_jobs())))):
+        return
+    if asks:
+        text = of_run(board).text
+        output.note(f"\n{text}")
+        if _confirms(f"Save these rounds as {settings.file}? The next run works either way."):
+            write_new(settings.file, text)
+            output.note(f"Saved as {settings.file}.")
+    else:
+        output.note("`tfstages suggest --from-run --write` saves these rounds as a stages file.", "quiet")
+
+
+def _confirms(question: str) -> bool:
+    import signal
+    import termios
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # A `y` too many for the last review answers nothing.
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:  # The run is done, and its exit code stands.
+        click.echo(err=True)
+        return False
 
 
 def _ask_for_missing(settings: Settings, watch: "Watch") -> "Sources":

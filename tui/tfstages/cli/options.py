@@ -1,5 +1,6 @@
 """Options that many commands share."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ class Settings:
     """The options that may be given before or after the subcommand."""
 
     file: str = "stages.yaml"
+    auto_stages: bool = False
     json: bool = False
     yes: bool = False
     ascii: bool = False
@@ -36,8 +38,30 @@ class Settings:
 
         return from_flags(self.var, self.var_file)
 
+    def goes_without_file(self) -> bool:
+        """Whether to find the stages automatically. Raises BadInput where that takes --auto-stages.
+
+        A file that was named with -f is never done without, since a typo would then deploy with other settings.
+        """
+        from tfstages.config import implied
+        from tfstages.model.errors import BadInput
+
+        if self.file != implied.DEFAULT_FILE or not implied.is_bare_root(self.file):
+            return False
+        if not self.auto_stages:
+            if self.yes or not (sys.stdin and sys.stdin.isatty()):
+                raise BadInput(
+                    f"{self.file}: no such stages file. Name one with -f, or pass --auto-stages to go without."
+                )
+            implied.refuse_beside_other_files()
+        return True
+
     def stages(self) -> "StagesFile":
-        """Reads the stages file."""
+        """Reads the stages file, or gives a root module without one its automatic stage."""
+        from tfstages.config.implied import implied
+
+        if self.goes_without_file():
+            return implied(self.file)
         from tfstages.config.load import load
 
         return load(self.file)
@@ -105,6 +129,7 @@ def stage_option(*names: str, help: str) -> Decorator:
 
 common = combined(
     _setting("-f", "--file", type=click.Path(), metavar="FILE", help="The stages file. Default: stages.yaml."),
+    _setting("--auto-stages", is_flag=True, help="With no stages file, find the stages automatically."),
     _setting("--json", is_flag=True, help="JSON on stdout; JSON Lines for a stream."),
     _setting("--verbose", is_flag=True, help="Also print the engine's routine lines."),
     click.pass_obj,

@@ -7,6 +7,7 @@ import termios
 
 from tfstages.cli.options import Settings
 from tfstages.client import Client
+from tfstages.config.implied import DEFAULT_FILE, is_bare_root
 from tfstages.model.errors import BadInput
 
 
@@ -30,10 +31,13 @@ def wants_ascii(settings: Settings) -> bool:
 def open_screen(settings: Settings) -> int:
     """Shows the live screen until the operator leaves, and returns the exit code."""
     gc.disable()  # until the first frame: starting up makes many objects and no garbage
-    operator = Client(settings.file, settings.given)
-    live = operator.store.live_job()
-    suggestion = None if live else operator.suggestion()
-    stages = None if live or suggestion else settings.stages_with_values()
+    live = settings.store().live_job()
+    if not has_terminal() and is_bare_root(settings.file):
+        require_terminal()
+    # A live run can be reached even while its stages file is missing.
+    is_automatic = settings.file == DEFAULT_FILE if live else settings.goes_without_file()
+    operator = Client(settings.file, settings.given, may_imply=is_automatic and is_bare_root(settings.file))
+    stages = None if live else settings.stages_with_values()
     require_terminal()
     # The engine reads the state while Textual is being imported.
     inventory = operator.inventory_at_once(stages) if stages else None
@@ -42,5 +46,5 @@ def open_screen(settings: Settings) -> int:
 
     if not stages:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # A question may open at once, and these keys came before it.
-    StagesApp(lambda: Console(operator, suggestion, inventory), ascii_only=wants_ascii(settings)).show()
+    StagesApp(lambda: Console(operator, inventory), ascii_only=wants_ascii(settings)).show()
     return 0

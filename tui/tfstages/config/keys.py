@@ -145,7 +145,7 @@ def _target(node: Node, what: str) -> Target:
             raise Mistake(node, f"{value} is not a pattern. {_address_hint(value, what)}")
     elif address.is_address(value):
         value = str(address.parse(value))
-    elif value != "rest" or what != "targets":
+    elif value not in ("rest", "auto") or what != "targets":
         raise Mistake(node, f"{value} is not a resource or module address. {_address_hint(value, what)}")
     return Target(value, nodes.line_of(node))
 
@@ -155,8 +155,8 @@ def _address_hint(value: str, what: str) -> str:
         return "Write several addresses as a list: [a.b, c.d]."
     if "[" in value:
         return 'A key is a number or is in straight double quotes: name[0], name["a"].'
-    if what == "targets" and value.lower() in ("rest", "all"):
-        return "For everything else, write rest."
+    if what == "targets" and value.lower() in ("rest", "all", "auto", "automatic"):
+        return "For everything else, write rest or auto."
     return "Write type.name, data.type.name or module.name."
 
 
@@ -164,10 +164,8 @@ def _targets(node: Node, what: str) -> tuple[Target, ...]:
     targets = tuple(_target(item, what) for item in nodes.items(node))
     if not targets:
         raise Mistake(node, "targets is empty. List at least one, or write `targets: rest` to apply everything else.")
-    if any(target.text == "rest" for target in targets):
-        if len(targets) > 1:
-            raise Mistake(node, "rest already means everything else, so it cannot be listed with other targets.")
-        return ()
+    if len(targets) > 1 and (word := next((one.text for one in targets if one.text in ("rest", "auto")), None)):
+        raise Mistake(node, f"{word} already means everything else, so it cannot be listed with other targets.")
     return targets
 
 
@@ -204,7 +202,7 @@ POSITIVE = Kind(
     _positive, {"type": ["integer", "string"], "pattern": f"^{_POSITIVE}$", "minimum": 1, "maximum": 999999}
 )
 DURATION = Kind(_seconds, {"type": ["string", "number"], "pattern": f"^(?:{_DURATION})$", "minimum": 0})
-ADDRESS = Kind(_target, {"type": "string", "pattern": r"^(?:rest$|\*|[^-].*[.*])"})
+ADDRESS = Kind(_target, {"type": "string", "pattern": r"^(?:rest$|auto$|\*|[^-].*[.*])"})
 _PAIRS: Schema = {"type": "object", "additionalProperties": {"type": [*_SCALAR, "null"]}}
 
 
@@ -263,7 +261,8 @@ STAGE_KEYS = {
     ),
     "targets": Key(
         Kind(_targets, {**_one_or_more(ADDRESS).schema, "minItems": 1}),
-        "The resource or module addresses and * patterns to apply, or rest for everything else.",
+        "The resource or module addresses and * patterns to apply; rest for everything else; "
+        "or auto for everything else in as many rounds as it needs.",
         required=True,
     ),
     "on_failure": Key(

@@ -9,6 +9,7 @@ import msgspec
 from yaml import Node
 
 from tfstages.config import nodes
+from tfstages.config.implied import CONFIGURATION
 from tfstages.config.keys import FILE_KEYS, ROOT_KEYS, Section, read_section
 from tfstages.config.nodes import Mistake
 from tfstages.model.errors import BadInput
@@ -16,8 +17,7 @@ from tfstages.model.stages import Root, Stage, StagesFile
 from tfstages.model.text import clean, did_you_mean
 
 _FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "stages"}
-_STAGE_SETTINGS = ("name", "targets", "before", "after", "wait", "retry")
-_CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
+_STAGE_SETTINGS = ("name", "before", "after", "wait", "retry")
 
 
 def load(shown_as: str) -> StagesFile:
@@ -57,7 +57,10 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
     for section in top.values["stages"]:
         settings = _settings(top, section, folder)
         root = _join(roots, _root(folder, settings), section, folder, is_top=settings is top)
+        first = (targets := section.values["targets"])[0].text
         stage = Stage(
+            targets=() if first in ("rest", "auto") else targets,
+            auto=section.values["name"] if first == "auto" else None,
             root=root.label,
             line=nodes.line_of(section.node),
             description=" ".join(clean(section.values.get("description", "")).split()),
@@ -67,9 +70,9 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
         if other := stages.get(stage.name):
             raise Mistake(section.nodes["name"], f"the stage name {stage.name} is already used on line {other.line}.")
         if (other := last_of.get(stage.root)) and other.is_rest:
-            raise Mistake(
-                other.line, f"stage {other.name} has `targets: rest`, so it must be the last stage of its root."
-            )
+            word = "auto" if other.auto else "rest"
+            cause = f"stage {other.name} has `targets: {word}`, so it must be the last stage of its root."
+            raise Mistake(other.line, cause)
         stages[stage.name] = last_of[stage.root] = stage
     _check_used(top, folder)
     binary = top.values.get("binary")
@@ -135,7 +138,7 @@ def _root(folder: Path, settings: Section) -> Root:
     directory = _folder(folder, values)
     if not os.path.isdir(directory):
         raise Mistake(where, _missing("folder", written, str(directory), "dir is relative to this file"))
-    if not any(name.endswith(_CONFIGURATION) for name in os.listdir(directory)):
+    if not any(name.endswith(CONFIGURATION) for name in os.listdir(directory)):
         raise Mistake(where, f"the folder {written} has no .tf files. Point dir at the root module.")
 
     def existing(key: str, name: str) -> str:

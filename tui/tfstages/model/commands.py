@@ -88,6 +88,7 @@ class Rollback(OnResources, frozen=True):
     """Undoes what the last run did to some resources, in a stage, or in all."""
 
     stage: str | None = None
+    last_round: bool = False  # of an automatic `stage`, and not all of it
     whole_run: bool = False
     to: str | None = None  # a git revision to take the last good configuration from
 
@@ -96,6 +97,7 @@ class Destroy(Command, frozen=True):
     """Destroys everything, or one stage and whatever depends on it."""
 
     stage: str | None = None
+    last_round: bool = False  # of an automatic `stage`, and not all of it
 
 
 class Recover(Command, frozen=True):

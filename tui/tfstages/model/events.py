@@ -35,6 +35,14 @@ class StageInfo(Struct, frozen=True):
     description: str = ""
 
 
+class Round(Struct, frozen=True):
+    """One round of an automatic stage. The last has no targets, and takes whatever is left."""
+
+    name: Identifier
+    targets: list[Identifier] = []
+    waiting: list[str] = []  # what could not be planned before it, and why
+
+
 class Item(Struct, frozen=True):
     """A resource in the state, and the stage that owns it."""
 
@@ -136,6 +144,13 @@ class RunJoined(_JobEvent):
     asked: list[Identifier] = []  # the stages that must be done for the run to be complete
     commit: Identifier | None = None
     id: Identifier = ""  # the run's, unique across machines
+
+
+class RoundsFound(_JobEvent):
+    """An automatic stage now stands for these rounds, each a stage of its own. With none, it stands for itself."""
+
+    stage: Identifier
+    rounds: list[Round]
 
 
 class StageChanged(_JobEvent):
@@ -286,7 +301,7 @@ class Unknown(_JobEvent):
 
 
 Event = (
-    JobStarted | Connected | Inventory | RunJoined | StageChanged | Previewed | ReviewOpened | ReviewDetailed
-    | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Waiting | Cancelling
-    | StateFault | Recovered | Log | JobEnded | Unknown
+    JobStarted | Connected | Inventory | RunJoined | RoundsFound | StageChanged | Previewed | ReviewOpened
+    | ReviewDetailed | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Waiting
+    | Cancelling | StateFault | Recovered | Log | JobEnded | Unknown
 )  # fmt: skip

@@ -42,7 +42,12 @@ class Graph:
 
     def provider_sources(self) -> set[str]:
         """Returns the resource blocks that some provider's configuration depends on."""
-        return self.dependencies(node for node in self._needs if "provider[" in node and not node.endswith("(close)"))
+        return {block for sources, _ in self.providers().values() for block in sources}
+
+    def providers(self) -> dict[str, tuple[set[str], set[str]]]:
+        """Returns, for each provider, the resource blocks that it depends on and those that depend on it."""
+        nodes = (node for node in self._needs if "provider[" in node and not node.endswith("(close)"))
+        return {node: (self.dependencies([node]), self.dependents([node])) for node in nodes}
 
     def under(self, targets: Iterable[str]) -> set[str]:
         """Returns the resource blocks that these targets name, or that are in the modules that they name."""

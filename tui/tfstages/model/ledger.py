@@ -9,7 +9,7 @@ from tfstages.model.run import RollbackRecord, Run
 
 _ENDED_AS: dict[int, StageStatus] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
 # A run cannot be resumed or rolled back on a record that lacks one of these.
-_ESSENTIAL = ("job_started", "connected", "run_joined", "step_started", "step_ended", "undone")
+_ESSENTIAL = ("job_started", "connected", "run_joined", "rounds_found", "step_started", "step_ended", "undone")
 
 
 def status_after(end: events.JobEnded) -> StageStatus:
@@ -51,6 +51,8 @@ class Ledger:
                 self._connect(event)
             case events.RunJoined():
                 self._join(event)
+            case events.RoundsFound() if run:
+                run.set_rounds(event.stage, event.rounds)
             case events.StageChanged():
                 self.busy_stage = event if event.status in BUSY else None
                 if run:

@@ -1,4 +1,7 @@
-"""Which stage a resource belongs to: the first whose targets cover it."""
+"""Which stage a resource belongs to: the first whose targets cover it.
+
+The rounds of an automatic stage own resources too, but nobody named those. So they bind no other stage.
+"""
 
 from collections.abc import Iterable
 
@@ -29,20 +32,23 @@ class Ownership:
             for target in self.targets[stage.name]:
                 self._first_use.setdefault(target, index)
 
-    def named_owner(self, address: str) -> str | None:
-        """Returns the first stage whose targets cover an address. `rest` does not count."""
+    def _first_to_cover(self, address: str) -> Stage | None:
         covering = [form for outer in addresses.enclosing(address) for form in (outer, addresses.resource_of(outer))]
         indexes = [self._first_use[target] for target in covering if target in self._first_use]
-        return self.stages[min(indexes)].name if indexes else None
+        return self.stages[min(indexes)] if indexes else None
+
+    def named_owner(self, address: str) -> str | None:
+        """Returns the first stage whose targets cover an address. `rest` and rounds do not count."""
+        stage = self._first_to_cover(address)
+        return stage.name if stage and not stage.is_round else None
 
     def owner(self, address: str) -> str | None:
         """Returns the stage that an address belongs to, which may be `rest`, or None if it is in no stage."""
-        return self.named_owner(address) or self.rest
+        stage = self._first_to_cover(address)
+        return stage.name if stage else self.rest
 
     def first_to_touch(self, block: str) -> str | None:
         """Returns the first stage that targets any instance of a block."""
         around = set(addresses.enclosing(block))
-        return next(
-            (name for name, targets in self.targets.items() if around.intersection(map(addresses.block_of, targets))),
-            None,
-        )
+        named = (stage.name for stage in self.stages if not stage.is_round)
+        return next((name for name in named if around.intersection(map(addresses.block_of, self.targets[name]))), None)

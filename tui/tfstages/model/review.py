@@ -83,6 +83,7 @@ class Review(Struct):
     waits_for: str = ""  # in a preview: what has to be applied before this can be planned
     later: list[Change] = []  # replacements that these changes cause, and that a later stage makes
     metadata: list[str] = []  # what a plan with no resource changes would still write to the state
+    waiting: list[str] = []  # in a round: what cannot be planned until it is applied, and why
     is_drift: bool = False  # its changes were made outside Terraform, and are not a plan
 
     @property

@@ -122,6 +122,7 @@ class Run:
         self.deployments: dict[str, str] = {}  # each root's deployment key
         self.asked: set[str] = set()
         self.stages: dict[str, StageStatus] = {}
+        self.rounds: dict[str, list[events.Round]] = {}  # by automatic stage
         self.failed_stage: str | None = None
         self.owes_after: set[str] = set()  # stages that changed something, and whose `after` commands have not passed
         self.changes: dict[Key, NetChange] = {}
@@ -166,10 +167,21 @@ class Run:
             if status == "done" and self.failed_stage == stage:
                 self.failed_stage = None
 
+    def set_rounds(self, auto: str, rounds: list[events.Round]) -> None:
+        """Notes an automatic stage's rounds. If the last one has a new name, it keeps its place in the run."""
+        old, new = (known[-1].name if known else auto for known in (self.rounds.get(auto), rounds))
+        self.rounds[auto] = rounds
+        self.stages = {new if name == old else name: status for name, status in self.stages.items()}
+        self.asked = {new if name == old else name for name in self.asked}
+        if self.failed_stage == old:
+            self.failed_stage = new
+
     def record(self, job: str, started: events.StepStarted, effects: list[Effect]) -> None:
         """Notes what a step of the job with this ID did."""
         if effects and started.kind == "apply" and started.stage:
-            self.owes_after.add(started.stage)
+            # An automatic stage runs its commands once, after its last round.
+            lasts = (rounds[-1].name for rounds in self.rounds.values() if started.stage in (r.name for r in rounds))
+            self.owes_after.add(next(lasts, started.stage))
         undoing = started.kind in ROLLBACK_STEPS
         _add_effects(self.changes, job, started, effects, undoing=undoing)
         if undoing and self.rollbacks:
@@ -191,5 +203,6 @@ class Run:
         is_repair = job.command in ("rollback", "untaint") or (job.command == "import" and job.id != self.first_job.id)
         if end.code == 0 and not is_repair:
             known = {stage.name for stage in job.stages}
+            known |= {one.name for auto in known & self.rounds.keys() for one in self.rounds[auto]}
             finished = all(self.stages.get(name) in ("done", "destroyed") for name in self.asked & known)
             self.completed = finished and self.failed_stage not in known

@@ -46,10 +46,10 @@ class Root(Struct, frozen=True):
 
 
 class Stage(Struct, frozen=True):
-    """One stage of the file."""
+    """One stage of the file, or one round of an automatic stage."""
 
     name: str
-    targets: tuple[Target, ...]  # empty only for `rest`
+    targets: tuple[Target, ...]  # empty only for `rest` and `auto`
     root: str = ""  # a Root's label
     line: int = 0
     description: str = ""
@@ -58,11 +58,17 @@ class Stage(Struct, frozen=True):
     after: tuple[ShellCommand, ...] = ()
     wait: tuple[ShellCommand, ...] = ()
     retry: Retry = Retry(attempts=1)
+    auto: str | None = None  # for `targets: auto` and each of its rounds: the name that the file gives that stage
 
     @property
     def is_rest(self) -> bool:
         """Whether it takes everything that no earlier stage targets."""
         return not self.targets
+
+    @property
+    def is_round(self) -> bool:
+        """Whether it is a round that was split off an automatic stage. That stage itself is the last round."""
+        return self.auto is not None and not self.is_rest
 
 
 class StagesFile(Struct, frozen=True):
@@ -81,6 +87,7 @@ class StagesFile(Struct, frozen=True):
     checkpoint_exclude: tuple[str, ...] = ()
     checkpoint_limit: int = 200 * 1024 * 1024
     inputs: Sources = ()  # what the operator gave for variables, which wins over the file
+    is_implied: bool = False  # there is no such file, and its one stage is automatic
 
     def stage(self, name: str) -> Stage:
         """Returns the stage with this name. Raises BadInput if there is none."""
@@ -89,9 +96,25 @@ class StagesFile(Struct, frozen=True):
     def position(self, name: str) -> int:
         """Returns a stage's index in the file. Raises BadInput if there is no such stage."""
         known = [stage.name for stage in self.stages]
-        if name not in known:
-            raise BadInput(f"{self.shown_as} has no stage named {name}.{did_you_mean(name, known)}")
-        return known.index(name)
+        if name in known:
+            return known.index(name)
+        if rounds := self.rounds_of(name):  # Its last round has been named for what it holds.
+            return known.index(rounds[-1].name)
+        where = "There is" if self.is_implied else f"{self.shown_as} has"
+        raise BadInput(f"{where} no stage named {name}.{did_you_mean(name, known)}")
+
+    def rounds_of(self, auto: str | None) -> list[Stage]:
+        """Returns the rounds of the automatic stage with this name, the last one included. Any other has none."""
+        return [stage for stage in self.stages if auto is not None and stage.auto == auto]
+
+    def meant_by(self, name: str) -> list[Stage]:
+        """Returns the stage with this name or, for an automatic one, all its rounds."""
+        return self.rounds_of(name) or [self.stage(name)]
+
+    @property
+    def has_auto(self) -> bool:
+        """Whether any stage is automatic."""
+        return any(stage.auto for stage in self.stages)
 
     def stages_of(self, root: str) -> list[Stage]:
         """Returns the stages of one root, in order."""

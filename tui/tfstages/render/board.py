@@ -9,6 +9,7 @@ from tfstages.model.events import BUSY, Event, StageStatus
 from tfstages.model.ledger import Ledger, status_after
 from tfstages.model.resources import Action
 from tfstages.model.review import Change, Review
+from tfstages.model.rounds import round_of
 from tfstages.model.run import ROLLBACK_STEPS, Key
 
 
@@ -45,6 +46,9 @@ class Board(Ledger):
 
     def __init__(self, history: Iterable[Event] = ()) -> None:
         self.stages: dict[str, StageRow] = {}
+        self.rounds: dict[str, list[events.Round]] = {}  # of each automatic stage that has several
+        self.automatic: dict[str, str] = {}  # the root of each automatic stage
+        self._listed: list[events.StageInfo] = []
         self.rows: dict[Key, Row] = {}
         self.review: Review | None = None  # waiting for an answer
         self.previews: list[Review] = []
@@ -92,6 +96,9 @@ class Board(Ledger):
                 self._take_inventory(event)
             case events.RunJoined() if self.run is None or self.run.id != event.id:
                 self._forget_run()
+            case events.RoundsFound():
+                self.automatic[event.stage] = event.root or ""
+                self._set_rounds(event.stage, event.rounds)
             case events.StageChanged():
                 self._set_stage(event.stage, event.status, event.note, event.at)
             case events.Previewed():
@@ -124,9 +131,30 @@ class Board(Ledger):
 
     def list_stages(self, stages: Iterable[events.StageInfo]) -> None:
         """Sets which stages there are, keeping the status of those that are known already."""
-        self.stages = {
-            info.name: self.stages.get(info.name) or StageRow(info.name, info.description) for info in stages
-        }
+        self._listed = list(stages)
+        shown = [one for info in self._listed for one in self._with_rounds(info)]
+        self.stages = {info.name: self.stages.get(info.name) or StageRow(info.name, info.description) for info in shown}
+
+    def _with_rounds(self, stage: events.StageInfo) -> list[events.StageInfo]:
+        rounds = enumerate(self.rounds.get(stage.name, ()), 1)
+        return [events.StageInfo(one.name, f"Round {number}") for number, one in rounds] or [stage]
+
+    def _set_rounds(self, auto: str, rounds: list[events.Round]) -> None:
+        """Lists an automatic stage's rounds in its place, and files each of its resources under one."""
+        before, after = self.rounds.pop(auto, [events.Round(auto)]), rounds or [events.Round(auto)]
+        if rounds:
+            self.rounds[auto] = rounds
+        last = self.stages.pop(before[-1].name, None)
+        self.list_stages(self._listed)
+        if last and (new := self.stages.get(after[-1].name)):
+            self.stages[new.name] = structs.replace(last, name=new.name, description=new.description)
+        names = {one.name for one in (*before, *after)}
+        for row in self.rows.values():
+            if row.stage in names:
+                row.stage = round_of(row.address, after)
+        for problem in self.problems:
+            if problem.stage == before[-1].name:
+                problem.stage = after[-1].name
 
     def _row(self, root: str, address: str) -> Row:
         return self.rows.get((root, address)) or self.rows.setdefault((root, address), Row(root, address))
@@ -144,6 +172,8 @@ class Board(Ledger):
 
     def _forget_run(self) -> None:
         self.problems = []
+        for auto in list(self.rounds):
+            self._set_rounds(auto, [])
         self.stages = {name: StageRow(name, stage.description) for name, stage in self.stages.items()}
         self.rows = {
             key: Row(row.root, row.address, row.stage, in_state=True, tainted=row.tainted)
@@ -161,6 +191,8 @@ class Board(Ledger):
         for item in event.items:
             row = self._row(event.root, item.address)
             row.stage, row.tainted, row.in_state = item.stage, item.tainted, True
+            if rounds := self.rounds.get(item.stage or ""):  # A look at the state knows nothing of rounds.
+                row.stage = round_of(item.address, rounds)
 
     def _set_stage(self, name: str, status: StageStatus, note: str, at: float) -> None:
         stage = self.stages.setdefault(name, StageRow(name))

@@ -78,6 +78,9 @@ def review_parts(review: Review) -> Iterator[Parts]:
     if review.metadata:
         yield [Line("recorded in the state; no infrastructure changes", "heading")]
         yield from ([Line(f"    {text}")] for text in review.metadata)
+    if review.waiting:
+        yield from [] if review.waits_for else [[Line("left for a later round", "heading")]]
+        yield from ([Line(f"    {text}")] for text in review.waiting)
     if review.notes and (review.changes or review.outputs or review.metadata):
         yield [Line("")]
     for note in review.notes:

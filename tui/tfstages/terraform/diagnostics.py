@@ -16,6 +16,7 @@ _NEEDS_OPENTOFU = (
 )
 _UNNAMED = "a holder that the engine does not name"
 _PREVENTED = ("Instance cannot be destroyed", "Resource instance cannot be destroyed")
+_UNKNOWN_KIND = r"API did not recognize GroupVersionKind|no matches for kind"
 _EXISTS = r"(?i)already ?exists|AlreadyOwnedByYou"
 # OpenTofu has the second wording for a variable that its backend, a module's source or its encryption needs.
 _NO_VALUE = (
@@ -199,6 +200,30 @@ def is_about_instances(error: Diagnostic) -> bool:
     return error.summary in ("Invalid count argument", "Invalid for_each argument")
 
 
+def is_not_known_yet(error: Diagnostic) -> bool:
+    """Whether a plan needs a value that only an apply gives. The same summaries also report nulls and wrong types."""
+    pattern = r"^Invalid (?:count|for_each|enabled|import \w+) argument: .*(?:until (?:the )?apply|only after apply)"
+    return _mention([error], pattern)
+
+
+def missing_file(error: Diagnostic) -> str | None:
+    """Returns the path of the file that a function or a data source did not find."""
+    found = re.search(r'no file exists at "(.+?)";|\bopen (.+?): no such file or directory', error.detail)
+    return found[1] or found[2] if found else None
+
+
+def lacks_definition(error: Diagnostic) -> bool:
+    """Whether a cluster does not know a custom resource's kind, as before its CRD is installed."""
+    return _mention([error], _UNKNOWN_KIND)
+
+
+def hazard_kind(error: Diagnostic) -> str:
+    """Returns the word that `check` has for an error that an earlier apply would mend."""
+    if is_not_known_yet(error):
+        return error.summary.split()[1]
+    return "file" if missing_file(error) else "crd" if lacks_definition(error) else "data"
+
+
 def missing_variables(errors: Iterable[Diagnostic]) -> list[str]:
     """Returns the required root variables that have no value."""
     text = " ".join(" ".join(f"{error.file} {error.summary}: {error.detail}".split()) for error in errors)
@@ -223,7 +248,7 @@ class _Rule(NamedTuple):
     about: str = ""  # searched for in the address
 
 
-_FIND_STAGES = "`tfstages suggest` proposes stages, and `tfstages check` tests yours."
+_FIND_STAGES = "`targets: auto` finds the stages as it goes, and `tfstages suggest` proposes them."
 _HELM = r"(?:^|\.)helm_release\."
 _CLUSTER_OBJECT = r"(?:^|\.)(?:kubernetes|kubectl|helm)_"
 _NO_ANSWER = r"connection refused|no such host|i/o timeout|no route to host|TLS handshake timeout"
@@ -265,7 +290,7 @@ _RULES = (
         + _FIND_STAGES,
     ),
     _Rule(
-        r"API did not recognize GroupVersionKind|no matches for kind",
+        _UNKNOWN_KIND,
         "The cluster does not know this kind: its CRD must be installed by an earlier stage, "
         "unless apiVersion or kind is misspelt. " + _FIND_STAGES,
     ),

@@ -27,6 +27,7 @@ ACTING = (
     Key("z", "roll_back", "roll back the selected resource or stage"),
     Key("Z", "roll_back_run", "roll back the run"),
     Key("D", "destroy", "destroy the selected stage, and what depends on it"),
+    Key("S", "save_stages", "save an automatic run's rounds as a stages file"),
     Key("x", "cancel", "cancel gracefully"),
     Key("X", "force", "force a cancel that does not finish"),
     Key("R", "recover", "recover from a killed run, an unsaved state or a lock"),

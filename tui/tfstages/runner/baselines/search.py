@@ -45,6 +45,7 @@ def search(task: Task) -> None:
     missing = {
         name for name in state.managed if not (baselines.of(name, state) or (run and run.standing((root.label, name))))
     }
+    missing = {name for name in missing if addresses.block_of(name) not in root.waiting}
     if not missing:
         return
     head = git.head(root.workdir.directory) or "no commit"

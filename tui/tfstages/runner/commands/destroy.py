@@ -21,14 +21,21 @@ from tfstages.runner.roots import planning, runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.session import RootSession
 from tfstages.runner.roots.task import Task
+from tfstages.runner.stages import teardown_rounds
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
 
 def run(job: Job, roots: Roots, command: Destroy) -> str:
     """Destroys everything, or one stage and what depends on it, after one review of all that will go."""
-    stages = job.stages.stages[job.stages.position(command.stage) if command.stage else 0 :]
+    if command.stage and not job.stages.has_auto:  # Only the records know the names of rounds.
+        job.stages.position(command.stage)
     roots.open_all()
+    for task in roots.tasks():
+        if task.root.state.objects and not command.last_round:
+            teardown_rounds.choose(task, roots, command.stage)
+    named = job.stages.meant_by(command.stage)[-1 if command.last_round else 0 :] if command.stage else []
+    stages = job.stages.stages[job.stages.position(named[0].name) if named else 0 :]
     tasks: list[Task] = []
     for stage in reversed(stages):
         tasks.append(Task(job, root := roots.open(stage.root), stage))
@@ -40,7 +47,7 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     for task in roots.tasks():
         moved_blocks.settle(task)
     approval = Approval(binding=True, by_action=True)
-    if (review := _review(tasks, command.stage, approval)).changes:
+    if (review := _review(tasks, command.stage, {stage.name for stage in named}, approval)).changes:
         for task in roots.tasks():
             own = [change for change in review.changes if change.root == task.root.label]
             only_forgotten = _try_whole_plan(task, {change.address for change in own})
@@ -96,12 +103,12 @@ def _objects(task: Task) -> list[StateObject]:
         return list(state.objects)
     if not task.stage.is_rest:
         return [item for item in state.objects if ownership.owner(item.address) == task.stage.name]
-    named = [item for item in state.objects if ownership.named_owner(item.address)]
-    needed = {block for item in named for block in item.depends_on}
+    earlier = [item for item in state.objects if ownership.owner(item.address) != task.stage.name]
+    needed = {block for item in earlier for block in item.depends_on}
     return [
         item
         for item in state.objects
-        if not ownership.named_owner(item.address) and addresses.block_of(item.address) not in needed
+        if ownership.owner(item.address) == task.stage.name and addresses.block_of(item.address) not in needed
     ]
 
 
@@ -117,7 +124,7 @@ def _targets(root: RootSession, objects: list[StateObject]) -> tuple[str, ...]:
     return state.targets_for(going)
 
 
-def _review(tasks: list[Task], wanted: str | None, approval: Approval) -> Review:
+def _review(tasks: list[Task], wanted: str | None, in_scope: set[str], approval: Approval) -> Review:
     """Returns the one review, and adds its changes to `approval`.
 
     It is made from the state: an earlier stage's plan would only repeat the later ones, and may not be possible yet.
@@ -144,7 +151,7 @@ def _review(tasks: list[Task], wanted: str | None, approval: Approval) -> Review
                 seen.add(key)
                 raw = ResourceChange(item.address, "delete", deposed=item.deposed)
                 change = describe(raw, root.label, root.ownership.owner(item.address), task.job.secrets)
-                if wanted and change.stage != wanted:
+                if wanted and change.stage not in in_scope:
                     where = f"stage {change.stage}" if change.stage else "no stage"
                     change.reach, change.wider = (
                         f"it is in {where}, which comes after stage {wanted} or depends on it",

@@ -14,16 +14,17 @@ from tfstages.runner.pipeline import checks, moved_blocks
 from tfstages.runner.pipeline.review import describe_outputs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import closing, drift, skip_unchanged, stage_plan, target_checks
-from tfstages.runner.stages.run_stages import select
+from tfstages.runner.stages import closing, drift, next_round, skip_unchanged, stage_plan, target_checks
+from tfstages.runner.stages.next_round import NoProgress
+from tfstages.runner.stages.run_stages import open_and_select
 from tfstages.terraform import diagnostics
+from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EVERYTHING, EngineError
 
 
 def run(job: Job, roots: Roots, command: Plan) -> str:
     """Journals a preview of each stage. Raises Refused if an apply's checks would refuse one."""
-    asked = select(job.stages, command)
-    roots.open_all()
+    asked = open_and_select(job, roots, command)
     if command.drift:
         return _show_drift(job, roots, asked)
     pending = [review for review in _previews(job, roots, asked) if review.is_pending]
@@ -35,7 +36,8 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
 
 def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
     stages: set[str | None] = {stage.name for stage in asked}
-    stages |= {None} if len(asked) == len(job.stages.stages) else set()
+    stages |= {one.name for stage in asked if stage.is_rest for one in job.stages.rounds_of(stage.auto)}
+    stages |= {None} if len(stages) == len(job.stages.stages) else set()
     drifted = 0
     for label in dict.fromkeys(stage.root for stage in asked):
         task = Task(job, roots.open(label))
@@ -60,43 +62,62 @@ def _previews(job: Job, roots: Roots, asked: list[Stage]) -> Iterator[Review]:
             ahead = "the pending moves"
     scope = stage_plan.Scope(frozenset(stage.name for stage in asked))
     shown: set[Key] = set()
+    is_whole = len(asked) == sum(not stage.is_round for stage in job.stages.stages) and not asked[-1].is_round
     for stage in asked:
         job.set_stage(stage.name, "planning")
-        review = _preview_stage(job, roots, stage, scope, ahead)
-        review.changes = [change for change in review.changes if (change.root, change.address) not in shown]
-        review.outputs = [output for output in review.outputs if (stage.root, output.path) not in shown]
-        shown |= {(change.root, change.address) for change in review.changes}
-        shown |= {(stage.root, output.path) for output in review.outputs}
-        yield show(stage.root, review)
-        if review.waits_for:
-            job.set_stage(stage.name, "waiting", f"for {review.waits_for}")
-        elif review.changes or review.outputs:
-            job.set_stage(stage.name, "planned", count(len(review.changes), "change"))
-        else:
-            job.set_stage(stage.name, "done", "no changes")
-        if review.changes or review.waits_for:
-            ahead = f"stage {stage.name}"
-    for task in roots.tasks() if len(asked) == len(job.stages.stages) else ():
+        for review in _preview_stage(job, roots, stage, scope, ahead):
+            name = review.stage or stage.name
+            review.changes = [change for change in review.changes if (change.root, change.address) not in shown]
+            review.outputs = [output for output in review.outputs if (stage.root, output.path) not in shown]
+            shown |= {(change.root, change.address) for change in review.changes}
+            shown |= {(stage.root, output.path) for output in review.outputs}
+            yield show(stage.root, review)
+            if review.waits_for:
+                job.set_stage(name, "waiting", f"for {review.waits_for}")
+            elif review.changes or review.outputs:
+                job.set_stage(name, "planned", count(len(review.changes), "change"))
+            else:
+                job.set_stage(name, "done", "no changes")
+            if review.changes or review.waits_for:
+                ahead = f"stage {name}"
+    for task in roots.tasks() if is_whole else ():
         for review in _preview_closing(task, shown, may_fail=ahead is not None):
             yield show(task.root.label, review)
 
 
-def _preview_stage(job: Job, roots: Roots, stage: Stage, scope: stage_plan.Scope, ahead: str | None) -> Review:
+def _preview_stage(job: Job, roots: Roots, stage: Stage, scope: stage_plan.Scope, ahead: str | None) -> list[Review]:
     title = f"Stage {stage.name}"
     try:
         task = Task(job, roots.open(stage.root), stage)
+        if stage.auto:
+            return _preview_rounds(task, stage, scope, ahead)
         if skip_unchanged.finds_nothing_to_do(task):
-            return Review(title, stage=stage.name, warnings=list(task.root.warnings))
-        return stage_plan.propose(task, stage_plan.request_for(task), scope, title).review
-    except EngineError as error:
-        first = error.errors[0]
+            return [Review(title, stage=stage.name, warnings=list(task.root.warnings))]
+        return [stage_plan.propose(task, stage_plan.request_for(task), scope, title).review]
+    except (EngineError, NoProgress) as error:
         ahead = ahead or ("its `before` commands" if stage.before else None)
+        first = error.errors[0] if isinstance(error, EngineError) else Diagnostic(str(error))
         if ahead is None or diagnostics.is_mistake_in_configuration(error.errors):
-            job.report.about(stage.root, stage.name).errors(error.errors)
-            job.set_stage(stage.name, "failed")
-            raise Failed(f"Stage {stage.name} cannot be planned: {first.summary}") from None
+            failed = job.ledger.busy_stage.stage if job.ledger.busy_stage else stage.name
+            job.report.about(stage.root, failed).errors(error.errors)
+            job.set_stage(failed, "failed")
+            raise Failed(f"Stage {failed} cannot be planned: {first.summary}") from None
         cause = first.summary + (f" at {first.file}:{first.line}" if first.file else "")
-        return Review(title, stage=stage.name, waits_for=ahead, notes=[f"It cannot be planned yet: {cause}"])
+        return [Review(title, stage=stage.name, waits_for=ahead, notes=[f"It cannot be planned yet: {cause}"])]
+
+
+def _preview_rounds(task: Task, stage: Stage, scope: stage_plan.Scope, ahead: str | None) -> list[Review]:
+    """Returns the next round's preview, and what waits for it. Later rounds cannot be known."""
+    found = next_round.find(task, stage_plan.request_for(task))
+    waiting = [str(wait) for wait in found.waits]
+    if waiting and ahead and all(task.root.ownership.named_owner(change.address) for change in found.changes):
+        return [Review(f"Stage {stage.name}", stage=stage.name, waits_for=ahead, waiting=waiting)]
+    first = next_round.named(found).propose(scope).review
+    rest = stage.name if stage.is_round else task.job.stages.stage(stage.auto or "").name
+    if not waiting or rest == first.stage:
+        return [first]
+    first.waiting = []
+    return [first, Review(f"Stage {rest}", stage=rest, waits_for=f"stage {first.stage}", waiting=waiting)]
 
 
 def _preview_closing(task: Task, shown: set[Key], *, may_fail: bool) -> Iterator[Review]:

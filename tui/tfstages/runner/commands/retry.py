@@ -15,7 +15,7 @@ from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.roots import runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import closing, stage_plan, target_checks
+from tfstages.runner.stages import closing, next_round, rounds, stage_plan, target_checks
 from tfstages.runner.stages.run_stages import finish_stage, pass_earlier_gates, run_stage, run_stages
 from tfstages.runner.stages.stage_plan import Scope
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
@@ -59,7 +59,7 @@ class _Retry:
             pass_earlier_gates(job, self._roots, first)
         rerun = self._stages_to_rerun(replace, first)
         approval = Approval()
-        if len(groups) > 1 or rerun:
+        if (len(groups) > 1 or rerun) and not (first and first.auto):  # Each round has a review of its own.
             self._review_all(groups, replace, scope, rerun, approval)
         # Should this stop halfway, the run stays open and the next apply finishes it.
         job.ask_for([stage.name for stage in rerun])
@@ -67,9 +67,8 @@ class _Retry:
             replace = self._apply_group(stage, targets, replace, scope, approval)
         for stage in rerun:
             asked = frozenset(owners | {later.name for later in rerun})
-            run_stage(
-                Task(job, self._roots.open(stage.root), stage), self._roots, Scope(asked, followers=scope.followers)
-            )
+            task = Task(job, self._roots.open(stage.root), self._as_now_named(stage))
+            run_stage(task, self._roots, Scope(asked, followers=scope.followers))
         for stage, targets in groups[1:] if rerun and replace else ():
             replace = self._apply_group(stage, targets, replace, scope, approval)
         summary = "Done" if job.steps_applied else "No changes"
@@ -82,7 +81,11 @@ class _Retry:
         ownership, stages = self._root.ownership, self._job.stages
         inside = [address for address in self._root.state.managed if addresses.covers(name, address)]
         owners = {owner for address in inside or [name] if (owner := ownership.owner(address))}
-        return stages.stage(max(owners, key=stages.position)) if owners else None
+        return self._as_now_named(stages.stage(max(owners, key=stages.position))) if owners else None
+
+    def _as_now_named(self, stage: Stage) -> Stage:
+        """Returns a stage, or for a round its automatic stage, which finds its rounds anew."""
+        return self._job.stages.stage(stage.auto or stage.name)
 
     def _followers(self, replace: tuple[str, ...]) -> list[str]:
         """Returns the dependents in the state and those that a failure skipped, but none in a stage not yet reached."""
@@ -106,7 +109,7 @@ class _Retry:
         """Groups targets in stage order. One in no stage goes with the first stage that needs it, or else last."""
         graph, groups = self._root.graph, dict[Stage | None, list[str]]()
         owners = {name: self._stage_of(name) for name in targets}
-        for stage in self._root.stages:
+        for stage in (stage for stage in self._root.stages if not stage.is_round):
             own = [name for name, owner in owners.items() if owner == stage]
             needed = graph.dependencies(graph.under(own))
             own += [name for name in owners if name not in own and addresses.block_of(name) in needed]
@@ -123,7 +126,10 @@ class _Retry:
             return []
         job = self._job
         built = {root.ownership.owner(name) for root in self._roots.opened.values() for name in root.state.managed}
-        return [stage for stage in job.stages.stages[job.stages.position(first.name) + 1 :] if stage.name in built]
+        later = job.stages.stages[job.stages.position(first.name) + (0 if first.auto else 1) :]
+        return list(
+            dict.fromkeys(self._as_now_named(stage) for stage in later if stage.name in built or stage == first)
+        )
 
     def _review_all(
         self,
@@ -155,11 +161,14 @@ class _Retry:
 
     def _propose(self, stage: Stage | None, request: PlanRequest, scope: Scope) -> Proposal:
         proposal = stage_plan.propose(self._task.in_stage(stage), request, scope, self._title)
+        self._require_known(proposal, request)
+        return proposal
+
+    def _require_known(self, proposal: Proposal, request: PlanRequest) -> None:
         known = proposal.saved.plan.addresses
         for name in set(self._named) & set(request.targets or ()):
             if not any(addresses.covers(name, address) for address in known):
                 raise BadInput(f"{name} names nothing in the configuration or the state.{did_you_mean(name, known)}")
-        return proposal
 
     def _apply_group(
         self,
@@ -170,10 +179,12 @@ class _Retry:
         approval: Approval,
     ) -> tuple[str, ...]:
         """Applies one stage's targets, and returns what is left to replace."""
-        task = self._task.in_stage(stage)
+        task = self._task.in_stage(self._as_now_named(stage) if stage else None)
         task.set_status("planning")
         # The engine ignores a -replace outside the plan, and a later stage's may join this one.
         request = PlanRequest(targets, replace)
+        if stage and stage.auto:
+            return self._apply_in_rounds(task, request, scope)
         try:
             proposal = carry_out(lambda: self._propose(stage, request, scope), approval)
         except EngineError as error:
@@ -187,6 +198,26 @@ class _Retry:
         done = {change.address for change in proposal.changes}
         return tuple(address for address in replace if address not in done)
 
+    def _apply_in_rounds(self, task: Task, request: PlanRequest, scope: Scope) -> tuple[str, ...]:
+        """Applies targets in an automatic stage, which is the last of its root, and notes which rounds are done."""
+        assert task.stage and task.stage.auto
+        job, auto = self._job, task.stage.auto
+        last = rounds.apply(task, request, scope, self._title)
+        self._require_known(last, request)
+        try:
+            left = next_round.find(task.in_stage(job.stages.stage(auto)), EVERYTHING)
+            unfinished = {self._root.ownership.owner(change.address) for change in left.changes}
+            unfinished |= {job.stages.stage(auto).name} if left.waits else set()
+        except Failed:
+            unfinished = {stage.name for stage in job.stages.rounds_of(auto)}
+        for stage in job.stages.rounds_of(auto):
+            if stage.name not in unfinished:
+                finish_stage(task.in_stage(stage), stage)
+                job.set_stage(stage.name, "done")
+            elif job.run.stages.get(stage.name) not in (None, *BROKEN) or stage == last.task.stage:
+                job.set_stage(stage.name, "pending")
+        return ()
+
     def _is_finished(self, task: Task) -> bool:
         try:
             plan = stage_plan.plan(task, stage_plan.request_for(task), trial=True).saved.plan
@@ -196,7 +227,7 @@ class _Retry:
 
     def _update_outputs(self) -> None:
         """Updates the outputs that several resources feed, which only a plan of them all can."""
-        if all(self._job.run.stages.get(name) == "done" for name in self._job.run.asked):
+        if not self._root.waiting and all(self._job.run.stages.get(name) == "done" for name in self._job.run.asked):
             with contextlib.suppress(EngineError):  # Stages that were never applied may not be plannable.
                 if not stage_plan.plan(self._task, EVERYTHING, trial=True).saved.plan.changes:
                     closing.write_outputs_and_metadata(self._task)

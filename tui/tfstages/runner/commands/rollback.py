@@ -10,14 +10,14 @@ from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.rollback.roll_back import Revision, position, roll_back
-from tfstages.runner.roots import runs
+from tfstages.runner.roots import known_rounds, runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
 
 
 def run(job: Job, roots: Roots, command: Rollback) -> str:
     """Undoes what the command names in the last run that changed something."""
-    if command.stage is not None:
+    if command.stage is not None and not job.stages.has_auto:  # Only the records know the names of rounds.
         job.stages.position(command.stage)
     roots.open_all()
     revision = _revision(job, command.to) if command.to else None
@@ -28,6 +28,9 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         raise Refused(
             f"Run {found.run.number} was a destroy, which cannot be rolled back. Apply again to make things anew."
         )
+    known_rounds.take_from(job, found.run)
+    if command.stage is not None:
+        job.stages.position(command.stage)
     if all(net.is_undone for net in _named(job, roots, command, found.run)[1]):
         return _nothing_left(job, roots, command, found.run)
     job.join(found.jobs, events.RunJoined(found.run.number, False, id=found.run.id))
@@ -59,7 +62,10 @@ def _named(job: Job, roots: Roots, command: Rollback, past: Run) -> tuple[str, l
     if not command.addresses:
         stage = _stage_meant(job, command, past)
         title = f"Roll back stage {stage}" if stage else f"Roll back run {past.number}"
-        return title, [net for net in changes if net.stage == stage or (stage and net.owner == stage)]
+        names = {stage}
+        if command.stage and not command.last_round:
+            names = {one.name for one in job.stages.meant_by(command.stage)}
+        return title, [net for net in changes if net.stage in names or (stage and net.owner in names)]
     changes = [net for net in changes if command.root in (None, net.root)]
     known = {net.address for net in changes} | {name for root in roots.opened.values() for name in root.state.managed}
     for name in command.addresses:

@@ -41,6 +41,7 @@ class Job(Context):
         self.known_commands = known_commands
         self.ledger = Ledger([stored.started])
         self.open_run: Run | None = None  # the unfinished run that an apply would resume
+        self.rounds: dict[str, list[events.Round]] = {}  # of each automatic stage. `stages` has them too
         self.steps_applied = 0  # that changed something, or tried to
         self.signalled = False
         self._numbers = itertools.count(1)
@@ -70,6 +71,9 @@ class Job(Context):
         """Makes this job part of a run, after the run's `earlier` jobs."""
         self.ledger = Ledger(events_of([*earlier, self.stored]))
         self.report.emit(joined)
+        for auto, rounds in self.rounds.items():
+            if rounds != self.run.rounds.get(auto, []):
+                self.report.emit(events.RoundsFound(auto, rounds, root=self.stages.stage(auto).root))
 
     def set_stage(self, stage: str, status: events.StageStatus, note: str = "") -> None:
         """Records a stage's new status."""

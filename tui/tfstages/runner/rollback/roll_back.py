@@ -46,17 +46,19 @@ class _InRoot(NamedTuple):
 def position(stages: StagesFile, stage: str | None) -> int:
     """Returns where a stage came in its run. Work in no stage came first, and a stage that has left the file last."""
     names = [known.name for known in stages.stages]
-    return -1 if stage is None else names.index(stage) if stage in names else len(names)
+    return -1 if stage is None else stages.position(stage) if stage in names or stages.rounds_of(stage) else len(names)
 
 
-def roll_back_unattended(job: Job, roots: Roots, stage: Stage) -> str:
+def roll_back_unattended(job: Job, roots: Roots, name: str) -> str:
     """Undoes a failed stage for `on_failure: rollback`, and returns what to say of it. The run fails either way."""
-    named = [net for net in job.run.changes.values() if net.stage == stage.name and not net.is_undone]
+    names = {stage.name for stage in job.stages.meant_by(name)}
+    named = [net for net in job.run.changes.values() if net.stage in names and not net.is_undone]
     if not named:
         return "It had changed nothing, so there is nothing to roll back."
-    job.report.about(stage.root, stage.name).say(f"Rolling back stage {stage.name} (on_failure: rollback).", "warning")
+    stage = job.stages.stage(name)
+    job.report.about(stage.root, stage.name).say(f"Rolling back stage {name} (on_failure: rollback).", "warning")
     try:
-        return roll_back(job, roots, f"Roll back stage {stage.name}", named, unattended=True)
+        return roll_back(job, roots, f"Roll back stage {name}", named, unattended=True)
     except Cancelled:
         raise
     except Stop as error:

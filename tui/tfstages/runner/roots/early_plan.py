@@ -81,7 +81,8 @@ def start_early_plan(context: Context, definition: Root, workdir: Workdir) -> Ea
     stages, key = context.stages.stages_of(definition.label), workdir.key
     is_whole = not (command.stage or command.start or command.until) and stages[0] == context.stages.stages[0]
     plans_everything = (len(stages) > 1 or stages[0].is_rest) and not any(stage.before for stage in stages)
-    if workdir.backend.type == "local" or not (is_whole and plans_everything):
+    # An automatic stage plans everything only once it knows that every provider is ready.
+    if workdir.backend.type == "local" or stages[-1].auto or not (is_whole and plans_everything):
         return None
     records, local = context.store.deployment(key), context.store.local.deployment(key)
     known = records.known_state.load()

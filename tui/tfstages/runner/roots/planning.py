@@ -29,6 +29,7 @@ class PlanFailed(EngineError):
         super().__init__("The plan", errors)
         self.engine = engine
         self.file = file
+        self.partial: Plan | None = None  # once it has been read
 
 
 def fresh_plans(task: Task) -> list[SavedPlan]:
@@ -51,6 +52,9 @@ def plan(task: Task, request: PlanRequest, *, engine: Engine | None = None, tria
     engine = engine or root.engine
     if saved := fresh(task, request, engine):
         return saved
+    # Finding a round starts from the failure that planning ahead has just met.
+    if engine is root.engine and (failure := root.failed_plans.get((request, job.epoch))):
+        raise failure
     job.check_cancel()
     is_todays = engine is root.engine and not request.destroy and request != NOTHING
     files = capture(task) if is_todays else None
@@ -58,7 +62,10 @@ def plan(task: Task, request: PlanRequest, *, engine: Engine | None = None, tria
     if not transcript.ok:
         if engine is root.engine and root.workdir.init_if_asked(transcript.failures()):
             return plan(task, request, trial=trial)
-        raise PlanFailed(transcript.failures(), engine, file)
+        failure = PlanFailed(transcript.failures(), engine, file)
+        if engine is root.engine and root.stages[-1].auto:
+            root.failed_plans[request, job.epoch] = failure
+        raise failure
     made_at = time.time()
     shown, snapshot = _read(task, request, engine, transcript, file, files)
     if state_health.describe_loss(root):
@@ -113,6 +120,7 @@ def _forget_outdated(task: Task) -> None:
     for saved in task.root.saved_plans:
         if saved.epoch != task.job.epoch:
             saved.file.unlink(missing_ok=True)
+    task.root.failed_plans = {key: one for key, one in task.root.failed_plans.items() if key[1] == task.job.epoch}
     task.root.saved_plans = [saved for saved in task.root.saved_plans if saved.epoch == task.job.epoch]
 
 
@@ -137,12 +145,13 @@ def partial(task: Task, failure: EngineError) -> Plan | None:
     """Returns what the engine could plan before it failed, if it saved that."""
     if not isinstance(failure, PlanFailed) or not (failure.file.exists() and failure.file.stat().st_size):
         return None
-    try:
-        shown = failure.engine.show(failure.file)
-    except EngineError:
-        return None
-    task.job.secrets.learn(list(shown.secrets()))
-    return shown
+    if failure.partial is None:
+        try:
+            failure.partial = failure.engine.show(failure.file)
+        except EngineError:
+            return None
+        task.job.secrets.learn(list(failure.partial.secrets()))
+    return failure.partial
 
 
 def capture(task: Task) -> Snapshot | None:

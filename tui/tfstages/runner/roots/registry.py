@@ -10,7 +10,7 @@ from tfstages.model.errors import BadInput, MissingVariables, Refused
 from tfstages.model.ownership import expand
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
-from tfstages.runner.roots import given, runs, state_health
+from tfstages.runner.roots import given, known_rounds, runs, state_health
 from tfstages.runner.roots.session import RootSession, open_root
 from tfstages.runner.roots.task import Task
 from tfstages.store.layout import describe_holder
@@ -89,6 +89,7 @@ class Roots:
                 job.report.about(label).say(warning, "warning")
         if (latest := runs.latest(job, self.opened)) and latest.run.is_open:
             job.open_run = latest.run
+        known_rounds.take_from_latest(job, latest.run if latest else None)
         self._settle_variables()
         if job.stages.protect and len(self.opened) == len(job.stages.roots):
             with contextlib.suppress(EngineError):  # A broken configuration must not stand in the way of a rollback.

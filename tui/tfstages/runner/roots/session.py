@@ -7,15 +7,18 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property
 from typing import TypeVar
 
+from msgspec import structs
+
 from tfstages.model import address as addresses
 from tfstages.model import events
 from tfstages.model.errors import BadInput
 from tfstages.model.graph import Graph
 from tfstages.model.ownership import Ownership
 from tfstages.model.resources import State
-from tfstages.model.stages import Root
+from tfstages.model.stages import Root, Stage
 from tfstages.model.text import clean, did_you_mean
 from tfstages.records.baselines import Baselines
+from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
 from tfstages.runner.roots.config_files import ConfigFiles, module_folders
 from tfstages.runner.roots.config_queries import Trigger, replacement_triggers
@@ -24,8 +27,8 @@ from tfstages.runner.roots.engine_cache import EngineCache
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.workdir import Workdir
 from tfstages.terraform import diagnostics
-from tfstages.terraform.engine import EngineError
-from tfstages.terraform.plan import SchemaFacts
+from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.terraform.plan import Plan, SchemaFacts
 from tfstages.terraform.state import parse_state
 
 T = TypeVar("T")
@@ -111,7 +114,6 @@ class RootSession:
         self._done: set[str] = set()
         self.definition = definition
         self.label = definition.label
-        self.stages = context.stages.stages_of(definition.label)
         self.report = context.report.about(definition.label)
         self.workdir = workdir
         self.engine = workdir.engine
@@ -123,8 +125,17 @@ class RootSession:
         self.unreadable = unreadable
         self.warnings: list[str] = []  # shown in each review of this root
         self.saved_plans: list[SavedPlan] = []
+        self.failed_plans: dict[tuple[PlanRequest, int], EngineError] = {}  # with the job's epoch
         self.early_plan: EarlyPlan | None = None
+        self.waiting: frozenset[str] = frozenset()  # the blocks that must stay out of every plan in this round
+        self.repeating: tuple[frozenset[str], Plan] | None = None  # what providers need pinned, and a plan with it
+        self._ownership: Ownership | None = None
         self.converged_at: int | None = None  # the job's epoch just after the last stage applied an untargeted plan
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Its stages, with the rounds that have been found so far."""
+        return self._context.stages.stages_of(self.label)
 
     def close(self) -> None:
         """Waits for what still runs in the background."""
@@ -205,16 +216,21 @@ class RootSession:
     @cached_property
     def provider_sources(self) -> set[str]:
         """The blocks that a provider is configured from. The graph has no edge for a file read by literal path."""
-        from tfstages.analysis.providers import provider_sources  # slow to import, and only replacements need it
-
-        try:
-            return self.graph.provider_sources() | provider_sources(self.workdir.directory, self.definition)
-        except BadInput:
-            return self.graph.provider_sources()
+        sources = {block for need in self.wiring.needs for block in need.sources if not addresses.parse(block).is_data}
+        return self.graph.provider_sources() | sources
 
     @cached_property
+    def wiring(self) -> Wiring:
+        """What its providers are configured from, and where its errors are."""
+        settings = structs.replace(self.definition, var_files=self.engine.settings.var_files, vars={})
+        return Wiring(settings, module_folders(self.workdir.shared / "modules").values(), self.graph)
+
+    @property
     def ownership(self) -> Ownership:
         """Which stage each resource belongs to."""
-        has_patterns = any(addresses.is_pattern(target.text) for stage in self.stages for target in stage.targets)
-        configured = self.graph.resources | self.graph.modules if has_patterns else set()
-        return Ownership(self.stages, [*configured, *(item.address for item in self.state.objects)])
+        stages = self.stages
+        if self._ownership is None or self._ownership.stages != stages:
+            has_patterns = any(addresses.is_pattern(target.text) for stage in stages for target in stage.targets)
+            configured = self.graph.resources | self.graph.modules if has_patterns else set()
+            self._ownership = Ownership(stages, [*configured, *(item.address for item in self.state.objects)])
+        return self._ownership

@@ -44,12 +44,17 @@ def plan(task: Task, request: PlanRequest, *, named: tuple[str, ...] = (), trial
     judge = _Judge(task, request, named)
     best: RunPlan | None = None
     failure: EngineError | None = None
+    pinned = set[str]()
     try:
-        best = RunPlan(planning.plan(task, request, trial=trial))
+        if known := task.root.repeating:  # Unpinned even once, they would leave a provider's configuration unknown.
+            pinned |= known[0]
+            best = _plan_pinned(task, request, *known, None)
+        else:
+            best = RunPlan(planning.plan(task, request, trial=trial))
         latest: Plan | None = best.saved.plan
     except EngineError as error:  # A repeat's unknown values can be the very cause.
         failure, latest = error, planning.partial(task, error) if judge.applied else None
-    unpinned, pinned = latest, set[str]()
+    unpinned = latest
     while unpinned and latest and (found := judge.repeats(latest) - pinned):
         pinned |= found
         try:

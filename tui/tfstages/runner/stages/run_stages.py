@@ -1,38 +1,44 @@
 """Runs stages in order, each with its commands, retries and gates."""
 
-import re
+from functools import partial
 
 from tfstages.model.commands import OnStages
 from tfstages.model.errors import BadInput, Failed, Refused
 from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage, StagesFile
-from tfstages.model.text import count, duration
+from tfstages.model.text import count
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline.approval import Approval
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal
-from tfstages.runner.pipeline.step import ApplyFailed
 from tfstages.runner.rollback.roll_back import roll_back_unattended
 from tfstages.runner.roots import runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.state_health import NeedsRecovery
 from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import closing, hooks, skip_unchanged, stage_plan, target_checks
+from tfstages.runner.stages import closing, hooks, rounds, skip_unchanged, stage_plan, target_checks
+from tfstages.runner.stages.attempts import with_retries
 from tfstages.runner.stages.stage_plan import Scope
-from tfstages.terraform.engine import EVERYTHING, EngineError
-
-_LONGEST_RETRY_DELAY = 600.0
+from tfstages.terraform.engine import EVERYTHING
 
 
-def select(stages: StagesFile, command: OnStages) -> list[Stage]:
-    """Returns the stages that a command asks for, in order."""
+def open_and_select(job: Job, roots: Roots, command: OnStages) -> list[Stage]:
+    """Opens the roots, and returns the stages that a command asks for, in order."""
+    if not job.stages.has_auto:  # Only the records know the names of rounds.
+        _select(job.stages, command)
+    roots.open_all()
+    return _select(job.stages, command)
+
+
+def _select(stages: StagesFile, command: OnStages) -> list[Stage]:
     if command.stage is not None:
         return [stages.stage(command.stage)]
     first = 0 if command.start is None else stages.position(command.start)
     last = len(stages.stages) - 1 if command.until is None else stages.position(command.until)
     if first > last:
         raise BadInput(f"Stage {command.until} comes before stage {command.start}.")
-    return list(stages.stages[first : last + 1])
+    asked = stages.stages[first : last + 1]
+    # An automatic stage finds its rounds anew, since the configuration may have been edited.
+    return [stage for stage in asked if not (stage.is_round and stages.stage(stage.auto or "") in asked)]
 
 
 def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
@@ -57,7 +63,10 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
         applied = run_stage(task, roots, Scope(frozenset(names)))
         if stage.is_rest and applied and applied.saved.request.targets is not None:
             closed.remove(stage.root)  # Pins made its plan a targeted one.
-    summary = f"{count(len(asked), 'stage')} done" if job.steps_applied else "No changes"
+    done = [
+        one for stage in asked for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
+    ]
+    summary = f"{count(len(done), 'stage')} done" if job.steps_applied else "No changes"
     return closing.conclude(job, roots, summary, closed)
 
 
@@ -70,20 +79,27 @@ def pass_earlier_gates(job: Job, roots: Roots, first: Stage) -> None:
 
 def run_stage(task: Task, roots: Roots, scope: Scope) -> Proposal | None:
     """Runs one stage to its end. Returns its proposal, or None if it was known to have nothing to do."""
-    stage = task.stage
+    job, stage = task.job, task.stage
     assert stage
     task.set_status("planning")
     try:
         hooks.run_all(task, stage.before, "before")
         stage_plan.settle_moves(task)
-        applied = None if skip_unchanged.finds_nothing_to_do(task) else _apply_with_retries(task, stage, scope)
+        applied = None if skip_unchanged.finds_nothing_to_do(task) else _apply(task, stage, scope)
+        if stage.auto and stage.is_rest:  # Its last round, which may have a new name, has covered the earlier ones.
+            *earlier, stage = job.stages.rounds_of(stage.auto)
+            task = task.in_stage(stage)
+            for one in earlier:
+                if job.run.stages.get(one.name) != "done":
+                    job.set_stage(one.name, "done")
         finish_stage(task, stage)
     except NeedsRecovery:
         raise
     except Failed as failure:
-        task.set_status("failed")
-        undone = roll_back_unattended(task.job, roots, stage) if stage.rollback_on_failure else ""
-        raise Failed(f"Stage {stage.name} failed. {failure} {undone}".strip()) from None
+        failed = job.ledger.busy_stage.stage if stage.auto and job.ledger.busy_stage else stage.name
+        job.set_stage(failed, "failed")
+        undone = roll_back_unattended(job, roots, stage.auto or stage.name) if stage.rollback_on_failure else ""
+        raise Failed(f"Stage {failed} failed. {failure} {undone}".strip()) from None
     task.set_status("done", "" if applied and applied.changes else "no changes")
     return applied
 
@@ -97,29 +113,14 @@ def finish_stage(task: Task, stage: Stage) -> None:
     hooks.pass_gates(task)
 
 
-def _apply_with_retries(task: Task, stage: Stage, scope: Scope) -> Proposal:
-    approval, attempt = Approval(), 1
-
+def _apply(task: Task, stage: Stage, scope: Scope) -> Proposal:
     def propose() -> Proposal:
         request = EVERYTHING if skip_unchanged.has_all_the_work(task, scope.stages) else stage_plan.request_for(task)
         return stage_plan.propose(task, request, scope, f"Stage {stage.name}")
 
-    while True:
-        try:
-            applied = carry_out(propose, approval)
-            skip_unchanged.note_applied(task, applied.saved.request)
-            return applied
-        except (EngineError, ApplyFailed) as failure:
-            if isinstance(failure, EngineError):
-                task.report.errors(failure.errors)
-            text = "\n".join(f"{error.summary}\n{error.detail}" for error in failure.errors)
-            matches = not stage.retry.when or any(re.search(pattern, text) for pattern in stage.retry.when)
-            if attempt >= stage.retry.attempts or not matches:
-                raise Failed(str(failure)) from None
-        delay = min(stage.retry.delay * 2 ** min(attempt - 1, 30), max(_LONGEST_RETRY_DELAY, stage.retry.delay))
-        attempt += 1
-        task.report.waiting(f"Attempt {attempt} of {stage.retry.attempts} follows in {duration(delay)}.", delay)
-        task.job.pause(delay)
-        task.report.waiting("")
-        task.set_status("planning")
-        approval.binding = True
+    if stage.auto:
+        applied = rounds.apply(task, stage_plan.request_for(task), scope)
+    else:
+        applied = with_retries(task.job, stage.retry, partial(carry_out, propose))
+    skip_unchanged.note_applied(applied.task, applied.saved.request)
+    return applied

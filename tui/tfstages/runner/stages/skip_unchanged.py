@@ -25,6 +25,8 @@ def plan_ahead(task: Task, asked: list[Stage]) -> None:
     own = [stage for stage in asked if stage.root == root.label]
     targets = tuple(dict.fromkeys(target.text for target in own[0].targets))
     with contextlib.suppress(EngineError):
+        if root.stages[-1].auto and root.wiring.needs:  # Some provider may not be ready to plan with.
+            return
         is_worth_it = own[-1] == root.stages[-1] and (len(own) > 1 or own[0].is_rest)
         if root.is_up and is_worth_it and not any(stage.before for stage in own):
             task.report.say("Planning everything at once, to see which stages have work.", verbose=True)
@@ -47,7 +49,7 @@ def finds_nothing_to_do(task: Task) -> bool:
     """Whether a fresh untargeted plan shows that the stage's own plan would be empty."""
     assert task.stage
     saved = planning.fresh(task, owed_replacements.added_to(EVERYTHING, task))
-    if saved is None or task.stage.is_rest:
+    if saved is None or task.stage.is_rest or task.stage.auto:
         return False
     graph, targets = task.root.graph, task.root.ownership.targets[task.stage.name]
     reach = graph.under(targets)

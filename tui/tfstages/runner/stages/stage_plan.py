@@ -77,15 +77,15 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
         review.notes.append(f"Still different, but this run has applied it once and does not apply it again: {pinned}.")
     if not (review.changes or review.outputs):
         review.metadata = state_metadata.describe(saved)
-    if stage and not scope.resources:
+    if stage and not stage.auto and not scope.resources:
         _refuse_later_stages(task, stage, [c for c in review.changes if c.address not in widened.joined])
     if review.changes:
         reversibility.mark(task, saved, review)
         _warn_of_provider_sources(task, review)
         if stage and stage.rollback_on_failure and not scope.resources:
+            which = f"any round of stage {stage.auto} fails, that stage's" if stage.auto else "this stage fails, its"
             review.notes.append(
-                "If this stage fails, its updates are reverted and its creations removed without asking "
-                "(on_failure: rollback)."
+                f"If {which} updates are reverted and its creations removed without asking (on_failure: rollback)."
             )
     return Proposal(
         task, saved, "metadata" if review.metadata else "apply", review, {}, run_plan.checkout, owes, widened.skipped
@@ -126,7 +126,7 @@ def _label(task: Task, change: Change, scope: Scope, *, joined: bool) -> None:
             change.reach, change.wider = f"{change.reach}; stage {owner} was not asked for", True
         elif stage and owner and (gate := _gate_between(task, stage.name, owner)):
             change.reach, change.wider = f"{change.reach}; it skips the gate of stage {gate}", True
-    elif stage and owner == stage.name and not scope.resources:
+    elif stage and not scope.resources and owner and _is_own(task, stage, owner):
         return
     elif task.root.ownership.named_owner(change.address) is None:
         change.reach = "a dependency, in no stage" if owner is None else f"a dependency, taken from the rest ({owner})"
@@ -134,6 +134,11 @@ def _label(task: Task, change: Change, scope: Scope, *, joined: bool) -> None:
         change.reach, change.wider = f"a dependency, from stage {owner}", owner not in scope.stages
     if scope.resources and change.destroys and (scope.followers or not joined):
         change.wider = True
+
+
+def _is_own(task: Task, stage: Stage, owner: str) -> bool:
+    """Whether `owner` is this stage, or another round of the same automatic one."""
+    return owner == stage.name or (stage.auto is not None and task.job.stages.stage(owner).auto == stage.auto)
 
 
 def _gate_between(task: Task, earlier: str, later: str) -> str | None:

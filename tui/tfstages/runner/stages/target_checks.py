@@ -21,9 +21,14 @@ def check(task: Task) -> None:
             _check_order(task)
 
 
+def _written(task: Task) -> list[Stage]:
+    """Returns the stages whose targets somebody wrote, which those of a round are not."""
+    return [stage for stage in task.root.stages if not stage.auto]
+
+
 def _check_names(task: Task) -> None:
     known = task.known_blocks()
-    for stage in task.root.stages:
+    for stage in _written(task):
         for target in stage.targets:
             found = expand(target, known)
             if not found or addresses.block_of(found[0]) not in known:
@@ -39,7 +44,7 @@ def _names_nothing(task: Task, stage: Stage, target: Target, hint: str) -> BadIn
 
 def _check_order(task: Task) -> None:
     graph, ownership, stages = task.root.graph, task.root.ownership, task.job.stages
-    for stage in task.root.stages:
+    for stage in _written(task):
         later = [
             f"{block} (stage {owner})"
             for block in sorted(graph.dependencies(graph.under(ownership.targets[stage.name])))
@@ -62,10 +67,10 @@ def check_keys(task: Task, plan: Plan, planned_stage: Stage | None = None) -> No
 
     Every stage's keys are checked on the root's first plan, and those of `planned_stage` again on its own.
     """
-    if planned_stage:
+    if planned_stage and not planned_stage.auto:
         _check_stage_keys(task, planned_stage, plan, is_its_own=True)
     if task.root.first_time("check keys"):
-        for stage in task.root.stages:
+        for stage in _written(task):
             _check_stage_keys(task, stage, plan, is_its_own=False)
 
 

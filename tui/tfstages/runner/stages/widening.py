@@ -151,12 +151,13 @@ class _Widening:
         just the users that are destroyed too, and the others follow in their own stages.
         """
         going = [change for change in self._plan.changes if change.destroys]
-        if not self._users_of(going):
+        if not self._plannable(self._users_of(going)):
             return False
         replaced = [change for change in going if change.action == "replace"]
         ahead, is_complete = self._look_ahead() if replaced else (None, False)
         create_first = {change.address for change in (*going, *(ahead.changes if ahead else ())) if change.create_first}
-        if must_join := self._users_of([c for c in going if c.action == "delete" or c.address in create_first]):
+        gone_last = [change for change in going if change.action == "delete" or change.address in create_first]
+        if must_join := self._plannable(self._users_of(gone_last)):
             try:
                 self._add(must_join)
             except EngineError as error:
@@ -165,7 +166,8 @@ class _Widening:
                     f"which cannot be planned with it ({error.errors[0].summary})"
                 )
             return True
-        users = self._users_of(replaced)
+        if not (users := self._plannable(self._users_of(replaced))):
+            return False
         with contextlib.suppress(EngineError):  # They cannot be planned until the replacement exists.
             wide = ahead if ahead and is_complete else self._plan_with(users, trial=True).saved.plan
             if doomed := users & {addresses.resource_of(change.address) for change in wide.changes if change.destroys}:
@@ -190,6 +192,10 @@ class _Widening:
             )
         } - self._tried
 
+    def _plannable(self, names: set[str]) -> set[str]:
+        """Returns these addresses without those that wait for a later round."""
+        return {name for name in names if addresses.block_of(name) not in self._task.root.waiting}
+
     def _look_ahead(self) -> tuple[Plan | None, bool]:
         """Returns the plan together with its dependents, if it has any, and whether they could all be planned."""
         plan, task = self._plan, self._task
@@ -202,8 +208,9 @@ class _Widening:
             # A block that has no instance yet can still pass create_before_destroy on to what it depends on.
             present = {addresses.block_of(name) for name in (*in_plan, *existing)}
             wanted |= {pins.pin(block) for block in blocks - present if not addresses.parse(block).is_data}
+        wanted, is_complete = self._plannable(wanted), wanted == self._plannable(wanted)
         if not wanted:
-            return None, True
+            return None, is_complete
         if self._ahead is None or not wanted <= self._ahead[0]:
             whole = EVERYTHING._replace(replace=self._request.replace)
             try:
@@ -213,7 +220,7 @@ class _Widening:
                     self._ahead = wanted, self._plan_with(wanted, trial=True).saved.plan, True
             except EngineError as error:
                 self._ahead = wanted, planning.partial(task, error), False
-        return self._ahead[1:]
+        return self._ahead[1], self._ahead[2] and is_complete
 
     def _inherit_create_before_destroy(self, ahead: Plan) -> None:
         """Adds dependents' blocks to the plan, so that they pass on create_before_destroy."""
@@ -224,6 +231,7 @@ class _Widening:
         blocks = self._graph.dependents(map(addresses.block_of, wrong))
         reach = self._graph.under(self._targets)
         outside = (blocks | self._graph.dependencies(blocks)) - reach - self._graph.dependencies(reach)
+        outside = self._plannable(outside)
         with contextlib.suppress(EngineError):
             candidate = self._plan_with(set(map(pins.pin, outside)), trial=True)
             changes = candidate.saved.plan.changes

@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
+from msgspec import structs
+
 from tfstages.client import Client
 from tfstages.model import commands
 from tfstages.model.errors import Stop
@@ -128,7 +130,11 @@ class ActionScreen(RunScreen):
 
     def _on_stage(self, kind: type[commands.Apply | commands.Rollback | commands.Destroy]) -> None:
         if (item := self.resources.selection) and item.stage:
-            self.start(kind(stage=item.stage))
+            command = kind(stage=item.stage)
+            # An automatic stage's name is also that of its last round, which is what its line stands for.
+            if not isinstance(command, commands.Apply) and item.stage in self.board.rounds:
+                command = structs.replace(command, last_round=True)
+            self.start(command)
         else:
             self.flash("Select a stage first.")
 

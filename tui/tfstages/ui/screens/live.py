@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice
 
 from tfstages.client import Client
-from tfstages.model.errors import Stop
+from tfstages.model.errors import Exit, Stop
 from tfstages.model.findings import Findings, Query
-from tfstages.render import present, summary
+from tfstages.render import present, saved_rounds, summary
 from tfstages.render.board import Board
 from tfstages.render.estimates import Estimates
 from tfstages.render.present import Line, Parts
@@ -34,11 +34,9 @@ class Console(ActionScreen):
     KEY_GROUPS = (("Act: each shows its plan first. y approves; n or Esc declines", ACTING), ("Look", LIVE + LOOKING))
     ACTIONS = RunScreen.ACTIONS | {key.key: key.action for key in ACTING + LIVE}
 
-    def __init__(
-        self, client: Client, suggestion: str | None = None, inventory: Future[Findings] | None = None
-    ) -> None:
+    def __init__(self, client: Client, inventory: Future[Findings] | None = None) -> None:
         super().__init__(client)
-        self._suggestion, self._inventory = suggestion, inventory
+        self._inventory = inventory
         self.surveying = False
         self._wants_estimates = True
         self._announced: object = self._milestone() if not self.waiting else None
@@ -46,19 +44,34 @@ class Console(ActionScreen):
         self._question: RunReview | None = None
 
     def on_mount(self) -> None:
-        """Read the state, or offer the suggested stages file if there is none yet."""
-        if self._suggestion is None:
-            self.do_reread()
-            self.call_after_refresh(self.react, News())
-            return
-        lines = [[Line("There is no stages file here. This one would do:\n", "heading")], [Line(self._suggestion)]]
-        self.app.push_screen(Question("Suggested stages file", lines, self.header, self._save, verb="save it"))
+        """Read the state."""
+        self.do_reread()
+        self.call_after_refresh(self.react, News())
 
-    def _save(self, wanted: bool) -> None:
-        if wanted and self._suggestion:
-            self.in_background(partial(self._client.save_suggestion, self._suggestion), lambda _: self.do_reread())
-        else:
-            self.app.exit()
+    @property
+    def _can_save(self) -> bool:
+        return not self.is_live and saved_rounds.can_save(self.board) and self._client.has_no_file
+
+    def do_save_stages(self) -> None:
+        """Show the last run's rounds as a stages file, and ask whether to save it."""
+        if not self._can_save:
+            self.flash("That is for a run that has just gone up in rounds, with no stages file.")
+            return
+        found = saved_rounds.of_run(self.board)
+
+        def answer(wanted: bool) -> None:
+            if wanted:
+                self.in_background(partial(self._client.save_stages, found.text), saved)
+
+        def saved(_: None) -> None:
+            self.do_reread()
+            self.flash("Saved as stages.yaml.", "good")
+
+        lines = [[Line(f"! {text}", "warning")] for text in found.warnings]
+        lines += [
+            [Line(text, "quiet" if text.lstrip().startswith("#") else "plain")] for text in found.text.split("\n")
+        ]
+        self.app.push_screen(Question("Save these rounds as stages.yaml?", lines, self.header, answer, verb="save it"))
 
     def do_reread(self) -> None:
         """Read the stages file and the state again, because the state may have changed since the last job."""
@@ -114,6 +127,8 @@ class Console(ActionScreen):
         """Return the status line, which also says when a job is starting or the state is being read."""
         if self.starting:
             return Line("Starting…", "busy")
+        if self._can_save and self.board.end and self.board.end.code == Exit.DONE:
+            return Line(f"{self.board.end.message} Press S to save the rounds as a stages file.", "good")
         return _READING if self.surveying and not self.board.job else super().status()
 
     def list_hints(self) -> list[Hint]:
@@ -121,7 +136,15 @@ class Console(ActionScreen):
         item = self.resources.selection
         likely, rarer = guidance.action_hints(self.board, self.feed.live, item, self.resources.row(item))
         looking = self.looking_hints()
-        hints = [*likely, *looking[:3], *rarer, *looking[3:], ("o", "outputs"), ("h", "history")]
+        hints = [
+            *[("S", "save stages")] * self._can_save,
+            *likely,
+            *looking[:3],
+            *rarer,
+            *looking[3:],
+            ("o", "outputs"),
+            ("h", "history"),
+        ]
         return [*hints, ("?", "help"), ("q", "leave")]
 
     def react(self, news: News) -> None:

@@ -1,0 +1,37 @@
+"""The stages of a root module that has no stages file: one automatic stage."""
+
+import os
+from pathlib import Path
+
+from tfstages.model.errors import BadInput
+from tfstages.model.rounds import WHOLE
+from tfstages.model.stages import Root, Stage, StagesFile
+
+DEFAULT_FILE = "stages.yaml"
+CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
+
+
+def is_bare_root(shown_as: str) -> bool:
+    """Whether this stages file is missing, and would be in a root module."""
+    folder = os.path.dirname(os.path.abspath(shown_as))
+    if os.path.lexists(shown_as) or not os.path.isdir(folder):
+        return False
+    return any(name.endswith(CONFIGURATION) for name in os.listdir(folder))
+
+
+def implied(shown_as: str) -> StagesFile:
+    """Returns the stages of a bare root. They keep their records under the file's name, so saving one loses none."""
+    folder, name = Path(os.path.abspath(shown_as)).parent.resolve(), os.path.basename(shown_as)
+    stage = Stage(WHOLE, (), description="In as many rounds as it needs", auto=WHOLE)
+    return StagesFile(str(folder / name), shown_as, {"": Root("", str(folder))}, (stage,), is_implied=True)
+
+
+def refuse_beside_other_files() -> None:
+    """Raises BadInput if a stages file of another name is here, whose workspace or `protect` would be missed."""
+    for file in sorted((*Path().glob("*.yaml"), *Path().glob("*.yml"))):
+        # A GitLab pipeline has `stages` too, but no `targets`.
+        if file.is_file() and b"stages:" in (content := file.read_bytes()) and b"targets:" in content:
+            raise BadInput(
+                f"There is no {DEFAULT_FILE}, but {file} looks like a stages file. "
+                f"Use it with -f {file}, or go without one with --auto-stages."
+            )

@@ -1,0 +1,44 @@
+"""A run's rounds as a stages file."""
+
+from tfstages.model import address as addresses
+from tfstages.model.errors import BadInput
+from tfstages.model.events import Round
+from tfstages.model.suggestion import SuggestedStage, Suggestion, comment, entry, scalar
+from tfstages.render.board import Board
+
+_MOST_REASONS = 4
+
+
+def can_save(board: Board) -> bool:
+    """Whether the run is a complete apply that took several rounds, and still stands."""
+    run = board.run
+    if run is None or run.first_job.command != "apply" or not run.completed:
+        return False
+    return any(run.rounds.values()) and not run.rollbacks
+
+
+def of_run(board: Board) -> Suggestion:
+    """Returns the stages that a run's automatic stages came to. Raises BadInput if it was not automatic."""
+    run = board.run
+    if run is None or not board.automatic:
+        raise BadInput(f"{f'Run {run.number}' if run else 'The last command'} had no automatic stage.")
+    listed = [stage.name for stage in run.first_job.stages]
+    lines = [f"# The rounds of run {run.number}.", "version: 1", "", "stages:"]
+    stages, warnings = [], []
+    for auto in (name for name in listed if name in board.automatic):
+        rounds, root = run.rounds.get(auto) or [Round(auto)], board.automatic[auto]
+        if len(listed) > 1:
+            lines += comment(f"In place of stage {auto}, whose other keys go on the last of these:", "  ")
+        for one in rounds:
+            # A run that did not finish may need more rounds than it found.
+            stages.append(SuggestedStage(one.name, tuple(one.targets) or ("rest" if run.completed else "auto",), ()))
+            lines += (line for reason in one.waiting[:_MOST_REASONS] for line in comment(reason, "  "))
+            lines += entry(stages[-1])
+            if (connection := board.connections.get(root)) and connection.dir != ".":
+                lines.append(f"    dir: {scalar(connection.dir)}")
+            lines.append("")
+            if any(addresses.parse(target).is_keyed for target in one.targets):
+                warnings.append(f"Stage {one.name} names a module's keys, so it must be edited when they change.")
+    if run.changes and any(net.kind != "created" for net in run.changes.values()) and any(run.rounds.values()):
+        warnings.append(f"Run {run.number} changed a stack that was up. A first deploy may need other stages.")
+    return Suggestion("\n".join(lines), tuple(stages), tuple(warnings))
