@@ -165,6 +165,16 @@ def test_the_whole_stack_is_applied_changed_and_rolled_back(lab):
 
 
 @pytest.mark.aws_full
+@pytest.mark.both_engines
+def test_the_whole_stack_goes_up_with_no_stages_file(lab):
+    (lab.root / "stages.yaml").unlink()
+    assert "waits for" in lab.apply("--auto-stages").stdout
+    assert routed_subnets(lab) == public_subnets(lab) != set()
+    assert worker(lab)["Environment"]["Variables"]["QUEUE_URL"] in lab.aws("sqs", "list_queues")["QueueUrls"]
+    lab.assert_converged()
+
+
+@pytest.mark.aws_full
 def test_a_destroy_leaves_nothing_but_what_aws_deletes_later(lab):
     lab.apply()
     first = lab.state()

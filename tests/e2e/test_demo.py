@@ -14,7 +14,7 @@ from tfstages.demo import script
 
 REPOSITORY = Path(__file__).parents[2]
 FAST = ("demo", "--speed", "100")
-WRONG_KEYS = "aspyrtuzZDxXRn"
+WRONG_KEYS = "aspyrtuzZDSxXRn"
 
 
 def with_own_temporary_folder(stack):

@@ -54,11 +54,17 @@ def test_suggested_stages_go_up_where_one_apply_fails_are_rolled_back_and_return
     assert lab.tfstages("plan", "--detailed-exitcode").returncode == 0
 
 
-def test_a_literal_kubeconfig_path_works_the_first_time(lab):
+@pytest.mark.both_engines
+def test_with_no_stages_file_providers_wait_for_their_kubeconfig_and_a_resource_for_its_crd(lab):
+    (lab.root / "stages.yaml").unlink()
     lab.use_literal_kubeconfig()
-    use_suggested_stages(lab)
-    lab.tfstages("apply", "--yes")
+    shown = lab.tfstages("--auto-stages", "apply", "--yes").stdout
+    assert "provider kubernetes waits for local_sensitive_file.kubeconfig" in shown
+    assert "its kind is not installed" in shown
+    assert "localhost" not in lab.tfstages("logs").stdout
     assert_everything_is_there(lab)
+    lab.tfstages("--auto-stages", "destroy", "--yes")
+    assert_everything_is_gone(lab)
 
 
 def test_without_stages_a_literal_kubeconfig_path_takes_two_applies(lab):

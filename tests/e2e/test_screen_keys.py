@@ -131,15 +131,11 @@ def test_a_run_outlives_q_and_a_hang_up_and_is_answered_once_and_x_cancels_it(st
     assert stack.json("status")["outcome"] == "cancelled"
 
 
-def test_it_suggests_stages_and_p_shows_the_plan(one_stack):
+def test_p_shows_the_plan(one_stack):
     chain(stack := one_stack)
-    (file := stack.root / "stages.yaml").unlink()
     with Terminal.of(stack) as terminal:
-        terminal.wait_for("Suggested stages file", "terraform_data.a", "y save it")
-        assert not file.exists()
-        terminal.press("y", READY)
+        terminal.wait_for(READY)
         terminal.press("p", "none of this has been applied", "create terraform_data.a", "waits for")
-    assert file.read_text().strip() == stack.run("suggest").stdout.strip()
     assert stack.state() == {}
 
 

@@ -33,14 +33,12 @@ KNOWN = [
     "count = length(terraform_data.pair)",
     "count = length(local.ids)",
     "count = length(concat(local.ids, [local.id]))",
-    "count = length(flatten([local.ids, [local.id]]))",
     "count = length(keys(local.mixed))",
     "count = length(values(local.mixed))",
     "count = length(local.mixed.known)",
     'count = length(local.mixed["known"])',
     "count = length([for id in local.ids : upper(id)])",
     "count = length(slice(local.ids, 0, 1))",
-    'count = length(element(["k", local.id], 0))',
     'count = length(coalesce("k", local.id))',
     "count = length(coalescelist(local.ids, []))",
     "count = true ? 1 : length(local.id)",
@@ -49,7 +47,6 @@ KNOWN = [
     "count = length(module.child.given)",
     'count = length(lookup(local.mixed, "known", ""))',
     'count = false && local.id == "" ? 1 : 0',
-    'count = contains(["k", local.id], "k") ? 1 : 0',
     "count = local.ids == [] ? 0 : 1",
     "for_each = local.mixed",
     "for_each = tomap(local.mixed)",
@@ -58,6 +55,13 @@ KNOWN = [
     "for_each = { for key, made in terraform_data.keyed : key => made.id }",
     "for_each = { for index, id in local.ids : index => id }",
     "for_each = toset(keys(terraform_data.keyed))",
+]
+
+# The engine knows these too, but reading cannot prove it.
+GUESSED = [
+    "count = length(flatten([local.ids, [local.id]]))",
+    'count = length(element(["k", local.id], 0))',
+    'count = contains(["k", local.id], "k") ? 1 : 0',
     'for_each = zipmap(["p", "q"], local.ids)',
 ]
 
@@ -129,35 +133,34 @@ def refused_places(result):
 
 def apply_stages(engine, stages):
     for stage in stages:
-        result = engine(
-            "apply", "-auto-approve", *(f"-target={target}" for target in stage.targets if target != "rest")
-        )
+        targets = (f"-target={target}" for target in stage.targets if target not in ("rest", "auto"))
+        result = engine("apply", "-auto-approve", *targets)
         assert result.returncode == 0, result.stderr
     assert engine("plan", "-detailed-exitcode").returncode == 0
 
 
 def test_the_engine_refuses_exactly_the_lines_that_suggest_names(engine, tmp_path):
-    cases = KNOWN + UNKNOWN
+    cases = KNOWN + GUESSED + UNKNOWN
     lines = [f'resource "terraform_data" "case_{number}" {{ {case} }}\n' for number, case in enumerate(cases)]
     call = 'module "child" {\n  source = "./child"\n  text = "abc"\n}\n'
     write(tmp_path, {"main.tf": COMMON + call, "cases.tf": "".join(lines), "child/main.tf": CHILD})
     engine("init")
-    stages = suggest(tmp_path).stages
+    stages, warnings = (suggestion := suggest(tmp_path)).stages, suggestion.warnings
 
+    assert {cases[int(warning.split(":")[1]) - 1] for warning in warnings} == set(GUESSED)
     assert {cases[line - 1] for _, line in refused_places(engine("plan", "-json"))} == set(UNKNOWN)
     assert {cases[reason.line - 1] for reason in stages[0].reasons} == set(UNKNOWN)
     assert len(stages) == 2
     apply_stages(engine, stages)
 
 
-def test_a_chain_through_keyed_modules_needs_every_one_of_its_stages(engine, tmp_path):
+def test_every_target_of_a_chain_through_keyed_modules_is_usable_and_unknown_keys_are_left_to_the_run(engine, tmp_path):
     write(tmp_path, {"main.tf": CHAIN, "sized/main.tf": SIZED})
     engine("init")
-    stages = suggest(tmp_path).stages
-    assert len(stages) == 5
+    *named, last = suggest(tmp_path).stages
+    assert (len(named), last.targets) == (3, ("auto",))
 
-    for stage in stages[:-1]:
+    for stage in named:
         assert refused_places(engine("plan", "-json")) <= {(reason.file, reason.line) for reason in stage.reasons}
-        assert engine("plan").returncode == 1
-        assert engine("apply", "-auto-approve", *(f"-target={target}" for target in stage.targets)).returncode == 0
-    apply_stages(engine, stages[-1:])
+        result = engine("apply", "-auto-approve", *(f"-target={target}" for target in stage.targets))
+        assert result.returncode == 0 and "Creation complete" in result.stdout

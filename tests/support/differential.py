@@ -76,28 +76,32 @@ def ordered_pairs(plain, before):
 
 
 def apply_in_stages(stack, may_fail):
-    """Returns why any change was labelled as out of scope, and whether the run failed and was resumed."""
-    reasons = []
+    """Returns the reviews, and whether the run failed and was resumed."""
+    reviews = []
     stack.signal("broken")
     for attempt in range(2):
         result = stack.apply("--allow-wider", code=None if may_fail and not attempt else 0)
-        reasons += [reason for event in stack.events(events.ReviewOpened) for reason in event.review.out_of_scope]
+        reviews += [event.review for event in stack.events(events.ReviewOpened)]
         if result.returncode == 0:
             assert "left alone" not in result.text, result.text
-            return reasons, bool(attempt)
+            return reviews, bool(attempt)
         assert result.returncode == 1 and "provisioner error" in result.text, result.text
         stack.clear("broken")
     raise AssertionError("unreachable")
 
 
-def run_case(seed, make_stack):
-    """Returns counts by outcome."""
+def run_case(seed, make_stack, automatic=False):
+    """Returns counts by outcome. If `automatic`, sizes wait for an apply, and there is one stage, `auto`."""
     rng = random.Random(seed)
     engine = ("terraform", "tofu")[seed % 2]
     plain, staged = make_stack(engine, "plain"), make_stack(engine, "staged")
     old = configurations.generate(rng)
     new = configurations.changed(rng, old)
-    if rng.random() < 0.1:
+    while automatic and all(block.instances is None for block in new.blocks.values()):
+        new = configurations.changed(rng, old := configurations.generate(rng))
+    if automatic:
+        configurations.size_late(rng, old, new)
+    if rng.random() < (0.3 if automatic else 0.1):
         old, new = configurations.Configuration(), old
     else:
         configurations.write(plain, old)
@@ -127,8 +131,13 @@ def run_case(seed, make_stack):
     wrapper.write_text(RECORDING_ENGINE.format(engine=staged.engine_path))
     wrapper.chmod(0o755)
     (staged.signals / "stream").touch()
-    staged.stages({"binary": str(wrapper)}, **configurations.cut_into_stages(rng, old, new))
-    reasons, resumed = apply_in_stages(staged, may_fail=failing is not None)
+    configurations.write(staged, new, late_sizes=automatic)
+    stages = {"all": "auto"} if automatic else configurations.cut_into_stages(rng, old, new)
+    staged.stages({"binary": str(wrapper)}, **stages)
+    reviews, resumed = apply_in_stages(staged, may_fail=failing is not None)
+    reasons = [reason for review in reviews for reason in review.out_of_scope]
+    stranded = [reason for reason in reasons if "what depends on it cannot be planned" in reason]
+    reasons = [reason for reason in reasons if reason not in stranded]
 
     if any("a second time" in reason for reason in reasons):
         assert resumed, reasons
@@ -142,14 +151,14 @@ def run_case(seed, make_stack):
     assert Counter(done) == Counter(wanted)
     after = plain.raw_state()
     for first, later in pairs:
-        if first in done and later in done:
+        if first in done and later in done and not any(reason.startswith(f"{later[1]} ") for reason in stranded):
             assert done.index(first) < done.index(later), f"{later} came before {first}"
     updated = planned_updates(oracle.stdout)
     known = before, updated, updated - {address for _, address in wanted}
     assert comparable(staged.raw_state(), *known) == comparable(after, *known)
-    return Counter({"case: the same, after a failure and a resume" if resumed else "case: the same": 1}) + Counter(
-        f"operations: {action}" for action, _ in done
-    )
+    outcome = "case: the same, after a failure and a resume" if resumed else "case: the same"
+    notes = ["several rounds"] * any(review.waiting for review in reviews) + ["a stranded dependent"] * bool(stranded)
+    return Counter([outcome, *(f"cases with {note}" for note in notes), *(f"operations: {op}" for op, _ in done)])
 
 
 def _deletes(operation, block):

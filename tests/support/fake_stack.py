@@ -6,6 +6,7 @@ import msgspec
 
 from support.fake_engine import FakeEngines
 from support.stack import Stack, full, short
+from tfstages.config.implied import implied
 from tfstages.config.load import load
 from tfstages.model import commands, events
 from tfstages.model.commands import Order
@@ -25,14 +26,14 @@ class FakeStack(Stack):
     def __init__(self, folder):
         super().__init__(folder, "fake")
         self.engines = FakeEngines()
-        self.settings["env"] = {"SIGNALS": str(self.signals)}
 
     def do(self, command, code=0, answers=()):
         """Runs a command, and returns its closing message. `code` is None for a runner that is killed.
 
         Each of `answers` is for one review: a bool, or a function that is called first and returns one.
         """
-        stages, script = load(str(self.root / "stages.yaml")), list(answers)
+        file = self.root / "stages.yaml"
+        stages, script = (load if file.exists() else implied)(str(file)), list(answers)
 
         def answer_to(review):
             answer = script.pop(0)

@@ -27,6 +27,7 @@ class Block:
     always_different: str | None = None
     fails: bool = False
     uses: dict = field(default_factory=dict)
+    is_sized_late: bool = False  # its count or keys pass through a resource, which changes with what it uses
 
     @property
     def address(self):
@@ -116,15 +117,21 @@ def _module(block):
     )
 
 
-def write(stack, configuration):
+def write(stack, configuration, late_sizes=False):
+    """Without `late_sizes`, counts and keys are literal, so that one plain apply can do it. The graph is the same."""
     parts = list(configuration.statements)
     for block in configuration.blocks.values():
         inputs, triggers, triggered_by, depends_on, sources = _expressions(block, configuration.blocks)
+        size = json.dumps(block.instances)
+        if block.is_sized_late:
+            parts.append(data(f"size_{block.label}", input=f"{{ size = {size}, uses = [{', '.join(inputs)}] }}"))
+            depends_on.append(f"terraform_data.size_{block.label}")
+            size = f"{depends_on[-1]}.output.size" if late_sizes else size
         label, arguments = block.label, {"depends_on": f"[{', '.join(depends_on)}]"}
         if isinstance(block.instances, int):
-            label, arguments["count"] = f"{label}/${{count.index}}", block.instances
+            label, arguments["count"] = f"{label}/${{count.index}}", size
         elif block.instances is not None:
-            label, arguments["for_each"] = f"{label}/${{each.key}}", f"toset({json.dumps(block.instances)})"
+            label, arguments["for_each"] = f"{label}/${{each.key}}", f"toset({size})"
         if block.inner_use:
             stack.write(f"{block.label}/main.tf", _module(block))
             arguments |= {"source": f'"./{block.label}"', "label": f'"{label}"'}
@@ -240,3 +247,13 @@ def cut_into_stages(rng, old, new):
         for number, names in targets.items()
         if names
     }
+
+
+def size_late(rng, old, new):
+    """Makes most counts and keys wait for an apply, some of them only from the new configuration on."""
+    before = {block.label: block for block in old.blocks.values()}
+    for block in new.blocks.values():
+        if block.instances is not None and rng.random() < 0.85:
+            block.is_sized_late = True
+            if block.label in before and rng.random() < 0.5:
+                before[block.label].is_sized_late = True

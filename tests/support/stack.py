@@ -87,7 +87,7 @@ def traced(word):
 
 def full(name):
     """`a[0]` and `module.m.a` stand for terraform_data resources; anything with a type is left alone."""
-    if name == "rest" or name.startswith(("module.", "data.")) or "." in name.partition("[")[0]:
+    if name in ("rest", "auto") or name.startswith(("module.", "data.")) or "." in name.partition("[")[0]:
         return name
     return f"terraform_data.{name}"
 
@@ -101,6 +101,7 @@ class Stack:
         self.engine_path = "/fake/terraform" if engine == "fake" else str(engine_path(engine))
         self.workspace = None
         self.settings = {}  # top-level keys of every stages file written
+        self.flags = ()  # global flags of every command
         for path in (self.root, self.signals, folder / "home"):
             path.mkdir(parents=True)
         self.env = {
@@ -133,6 +134,7 @@ class Stack:
         self.write(file, yaml.safe_dump(self.settings | (top or {}) | {"stages": listed}, sort_keys=False))
 
     def start(self, *arguments, env=None, **options):
+        arguments = (*self.flags, *arguments)
         defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([TFSTAGES, *arguments], cwd=self.root, env=self.env | (env or {}), **defaults | options)
 

@@ -8,4 +8,6 @@ from support.fake_stack import FakeStack
 @pytest.fixture
 def fake(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # Syncing would be most of a test's time.
-    return FakeStack(tmp_path / "stack")
+    stack = FakeStack(tmp_path / "stack")
+    monkeypatch.setenv("SIGNALS", str(stack.signals))
+    return stack

@@ -27,5 +27,6 @@ def demo(settings: Settings, auto: bool, speed: float) -> int:
     with Tour(settings, speed) as tour:
         if has_terminal() and not (settings.yes or settings.json):
             return tour.give(auto=auto)
+        tour.example.add_stages_file()
         settings.yes, settings.file = True, str(tour.example.stages_file)
         return start(settings, Apply)

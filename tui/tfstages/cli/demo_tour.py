@@ -31,15 +31,15 @@ _SECONDS_AWAY = 9.0
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
 
 
-def _engine() -> str:
-    if found := binary.locate(None):
-        return found
+def _provide_engine() -> None:
+    if binary.locate(None):
+        return
     prefix = conda.prefix_for(_OPENTOFU)
     if conda.is_installed(_OPENTOFU):
         output.note(f"No engine is on PATH. Using OpenTofu from conda-forge, kept in {prefix}")
     else:
         output.note(f"No engine is on PATH. Installing OpenTofu from conda-forge into {prefix}")
-    return str(conda.install(_OPENTOFU) / "bin" / "tofu")
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(conda.install(_OPENTOFU) / "bin")])
 
 
 class Tour:
@@ -50,7 +50,7 @@ class Tour:
         self._operators: list[Client] = []
 
     def __enter__(self) -> Self:
-        engine = _engine()
+        _provide_engine()
         settings = Path.home() / ".terraform.d"  # OpenTofu makes it, empty, whenever it starts.
         self._made_by_engine = None if settings.exists() else settings
         for name in [name for name in os.environ if name.startswith(_OPERATORS_OWN)]:
@@ -59,7 +59,7 @@ class Tour:
         for number in _ENDING_SIGNALS:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
         self._folder = Path(tempfile.mkdtemp(prefix="tfstages-demo-"))
-        self.example = Example(self._folder / "demo", engine, self._speed)
+        self.example = Example(self._folder / "demo", self._speed)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -91,7 +91,7 @@ class Tour:
         from tfstages.ui.screens.live import Console
         from tfstages.ui.tour import TourApp
 
-        self._operators.append(operator := Client(str(file)))
+        self._operators.append(operator := Client(str(file), may_imply=True))
         speed = self._speed if auto else None
         app = TourApp(lambda: Console(operator), steps, self.example, speed=speed, ascii_only=self._ascii)
         app.show(on_hang_up=self.__exit__)

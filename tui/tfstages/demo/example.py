@@ -12,24 +12,25 @@ _GATE = {"command": "test ! -e rolling-out", "interval": "1s", "timeout": "1h"}
 
 
 class Example:
-    """A working copy of the example, with two stages files: the real one, and one that applies everything at once."""
+    """A working copy of the example, with no stages.yaml yet, and a stages file that applies everything at once."""
 
-    def __init__(self, folder: Path, engine: str, speed: float = 1) -> None:
+    def __init__(self, folder: Path, speed: float = 1) -> None:
         self.folder = folder
         self.stages_file = folder / "stages.yaml"
         self.one_shot_file = folder / "one-shot.yaml"
-        self._engine = engine
         self._variables: dict[str, object] = {"seconds_per_resource": round(1.5 / speed, 2)}
-        self._stages = yaml.safe_load((_BUNDLED / "stages.yaml").read_text(encoding="utf-8"))["stages"]
         for name in ("main.tf", "shop/main.tf"):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(_BUNDLED / name, folder / name)
         self._write(self.one_shot_file, _ONE_SHOT)
-        self._write(self.stages_file, self._stages)
         self.set()
 
     def _write(self, file: Path, stages: object) -> None:
-        file.write_text(yaml.safe_dump({"binary": self._engine, "stages": stages}, sort_keys=False))
+        file.write_text(yaml.safe_dump({"stages": stages}, sort_keys=False))
+
+    def add_stages_file(self) -> None:
+        """Copy the example's own stages file, for a demo in which nobody saves the rounds."""
+        shutil.copyfile(_BUNDLED / "stages.yaml", self.stages_file)
 
     def set(self, **variables: object) -> None:
         """Update Terraform variables in the copy's terraform.tfvars.json, keeping the others."""
@@ -40,7 +41,8 @@ class Example:
         """Set the release, and give the last stage a `wait` gate that fails until `finish_rollout`."""
         self.set(release=release)
         (self.folder / "rolling-out").touch()
-        self._write(self.stages_file, [*self._stages[:-1], self._stages[-1] | {"wait": [_GATE]}])
+        *earlier, last = yaml.safe_load(self.stages_file.read_text(encoding="utf-8"))["stages"]
+        self._write(self.stages_file, [*earlier, last | {"wait": [_GATE]}])
 
     def finish_rollout(self) -> None:
         """Remove the marker file, so that the gate passes on its next try."""

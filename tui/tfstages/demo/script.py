@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from tfstages.demo.example import Example
 from tfstages.render.outline import Item
 
-Outcome = Literal["review", "done", "failed", "gate"]
+Outcome = Literal["review", "done", "failed", "gate", "question", "saved"]
 
 
 class Step(NamedTuple):
@@ -23,7 +23,7 @@ class Step(NamedTuple):
     release: Callable[[Example], None] = lambda _: None  # called when its key is pressed
 
 
-CHAPTERS = ("One shot", "Stages", "Taint and retry", "Roll back", "Leave and return", "Tear down")
+CHAPTERS = ("One shot", "Automatic stages", "Taint and retry", "Roll back", "Leave and return", "Tear down")
 _ONE_SHOT, _STAGES, _TAINT, _ROLL_BACK, _LEAVE, _TEAR_DOWN = CHAPTERS
 
 ONE_SHOT = (
@@ -39,22 +39,22 @@ ONE_SHOT = (
         _ONE_SHOT,
         "It cannot even plan: for_each needs the cluster's list of add-ons, which is unknown until the cluster exists.",
         "space",
-        "to split it into stages",
+        "to let tfstages find the stages",
     ),
 )
 STAGED = (
     Step(
         _STAGES,
-        "The same code, with a stages file. Each stage is planned only after the one before it is applied.",
+        "The same code, and no stages file. tfstages applies what can be planned now, then plans again.",
         "a",
-        "to apply the stages",
-        "Planning the first stage.",
+        "to deploy it",
+        "Asking the engine what can be planned now.",
         "review",
         prepare=lambda example: example.set(registry_is_down=True),
     ),
     Step(
         _STAGES,
-        "Nothing changes without a review, and exactly this plan is applied.",
+        "Each round has a review, which says what waits and for what. Exactly this plan is applied.",
         "y",
         "to approve it",
         "Creating the cluster. The engine's log is shown live.",
@@ -72,7 +72,7 @@ STAGED = (
         _STAGES,
         "The number of web servers comes from the ingress add-on, so it is known now.",
         "y",
-        "to approve the last stage",
+        "to approve the last round",
         "Creating the shop, but the image registry is down.",
         "failed",
     ),
@@ -83,7 +83,7 @@ STAGED = (
         "to taint and retry it",
         "Planning its replacement.",
         "review",
-        Item("resource", "workloads", "", "module.shop.terraform_data.worker"),
+        Item("resource", "shop", "", "module.shop.terraform_data.worker"),
         prepare=lambda example: example.set(registry_is_down=False),
     ),
     Step(
@@ -95,8 +95,16 @@ STAGED = (
         "done",
     ),
     Step(
+        _TAINT,
+        "Mended: all three rounds are applied. As a stages file, they can take commands and gates.",
+        "S",
+        "to save them",
+        then="question",
+    ),
+    Step(_TAINT, "This is the file. Nothing is written until you agree.", "y", "to save it", then="saved"),
+    Step(
         _ROLL_BACK,
-        "Mended: all three stages are applied. The variables now select release 2.0, which has a bug.",
+        "The variables now select release 2.0, which has a bug.",
         "a",
         "to deploy it",
         "Stages with no changes are skipped.",
@@ -118,7 +126,7 @@ STAGED = (
         "to roll the stage back",
         "Planning the rollback from the checkpoint saved before the apply.",
         "review",
-        Item("stage", "workloads"),
+        Item("stage", "shop"),
     ),
     Step(
         _ROLL_BACK,
@@ -175,7 +183,7 @@ RETURNED = (
     ),
     Step(
         _TEAR_DOWN,
-        "All gone. For a root module of your own, run tfstages in its folder: it suggests the stages.",
+        "All gone. For a root module of your own, just run tfstages in its folder.",
         "q",
         "to finish",
     ),

@@ -87,6 +87,10 @@ class TourApp(StagesApp):
 
     def _outcome(self) -> Outcome | None:
         console, board = self._console, self._console.board
+        if self._step.then == "question":
+            return "question" if isinstance(self.screen, Question) else None
+        if self._step.then == "saved":
+            return "saved" if self._example.stages_file.exists() else None
         if console.starting or self._job_status() == self._before:
             return None
         if console.waiting:
@@ -100,7 +104,7 @@ class TourApp(StagesApp):
         if self.derailed or self.finished:
             return
         if self._before is None:
-            if self._step.key == "y" and not self._console.waiting:
+            if self._step.key == "y" and self._step.then != "saved" and not self._console.waiting:
                 self._derail("its review was closed.")
             elif self._speed and time.monotonic() >= self._due:
                 self._play()
@@ -157,7 +161,7 @@ class TourApp(StagesApp):
 
     def _reopen_review(self) -> None:
         self._return_to_list()
-        self._console.do_review()
+        self._console.do_save_stages() if self._step.then == "saved" else self._console.do_review()
 
     def _take_step(self) -> None:
         step, self._before = self._step, self._job_status()

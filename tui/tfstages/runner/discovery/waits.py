@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tfstages.model import address as addresses
 from tfstages.model.graph import Graph
 from tfstages.model.resources import ResourceChange
-from tfstages.model.text import count, listing
+from tfstages.model.text import listing
 from tfstages.runner.discovery.needs import Need, Site
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.terraform import diagnostics
@@ -28,8 +28,8 @@ class Wait:
     def __str__(self) -> str:
         causes = f" for {listing(self.causes, 3)}" if self.causes else ""
         others = self.blocks - {self.subject}
-        along = f", and with it {listing(others, 1) if len(others) == 1 else count(len(others), 'block')}"
-        return f"{self.subject} waits{causes} ({self.value}){along if others else ''}"
+        along = f". {listing(others, 2)} {'waits' if len(others) == 1 else 'wait'} with it" if others else ""
+        return f"{self.subject} waits{causes} ({self.value}){along}"
 
 
 def _writes(change: ResourceChange) -> bool:

@@ -52,10 +52,9 @@ class NextRound:
         for change in proposal.saved.plan.changes:
             if users := _stranded_by(task, change):
                 fate = "replaced" if change.action == "replace" else "deleted"
-                concern = (
-                    f"{change.address} is {fate} while {listing(users, 3)}, which depends on it, cannot be planned"
+                proposal.review.concerns.append(
+                    f"{change.address} is {fate} while what depends on it cannot be planned: {listing(users, 3)}"
                 )
-                proposal.review.concerns.append(concern)
         return proposal
 
 
