@@ -27,7 +27,8 @@ FRAME_SECONDS = 0.25
 
 class Camera:
     def __init__(self, example: Example, size: tuple[int, int]) -> None:
-        environment = {"PATH": os.defpath, "HOME": str(example.folder), "TERM": "xterm-256color", "LANG": "C.UTF-8"}
+        path = os.pathsep.join([str(engine_path("tofu").parent), os.defpath])
+        environment = {"PATH": path, "HOME": str(example.folder), "TERM": "xterm-256color", "LANG": "C.UTF-8"}
         self.terminal = Terminal([TFSTAGES], example.folder, environment, *size)
         self._private = (str(example.folder.parent), str(Path.home()), getpass.getuser(), socket.gethostname())
         self.frames: list[SimpleNamespace] = []
@@ -65,12 +66,12 @@ def stills(example: Example) -> None:
     with camera.terminal:
         camera.watch("Nothing has been changed")
         camera.watch("Stage cluster:", press="a")
-        camera.watch("Stage providers:", press="y")
-        camera.watch("Stage workloads:", press="y")
+        camera.watch("Stage addon:", press="y")
+        camera.watch("Stage shop:", press="y")
         camera.watch("1 running", "2/4", press="y", hold=0.25)
         camera.watch("1 running", press="e", hold=0.75)
         camera.save("overview.png")
-        camera.watch("Stage workloads failed")
+        camera.watch("Stage shop failed")
         camera.save("failure.png")
         camera.terminal.resize(*SMALL)
         camera.watch("taint+retry")
@@ -79,12 +80,14 @@ def stills(example: Example) -> None:
         example.set(registry_is_down=False)
         camera.watch("y approve", press="t")
         camera.watch("Done.", press="y")
+        camera.watch("Save these rounds", press="S")
+        camera.watch("Saved as", press="y")
         example.set(release="2.0")
         camera.terminal.resize(110, 26)
         camera.watch("forces replacement", press="a")
         camera.save("review.png")
         camera.terminal.resize(*LARGE)
-        camera.watch("Stage workloads failed", press="y")
+        camera.watch("Stage shop failed", press="y")
         camera.watch("y approve", press="Z")
         camera.watch("Rollback:", press="y")
         camera.watch("Rollback:", press="G")
@@ -98,9 +101,9 @@ def film(example: Example) -> None:
         camera.terminal.wait_for("Nothing has been changed")
         camera.watch(hold=1)
         camera.watch("Stage cluster:", press="a", hold=1.5)
-        camera.watch("Stage providers:", press="y", hold=1)
-        camera.watch("Stage workloads:", press="y", hold=1)
-        camera.watch("Stage workloads failed", press="y", hold=3)
+        camera.watch("Stage addon:", press="y", hold=1)
+        camera.watch("Stage shop:", press="y", hold=1)
+        camera.watch("Stage shop failed", press="y", hold=3)
         example.set(registry_is_down=False)
         camera.watch("y approve", press="t", hold=2)
         camera.watch("Done.", press="y", hold=3)
@@ -110,6 +113,8 @@ def film(example: Example) -> None:
 if __name__ == "__main__":
     for shoot in (stills, film):
         with tempfile.TemporaryDirectory() as folder:
-            shoot(Example(Path(folder) / "shop", str(engine_path("tofu"))))
+            example = Example(Path(folder) / "shop")
+            example.one_shot_file.unlink()  # Beside it, going without stages.yaml takes a flag.
+            shoot(example)
     for file in sorted([*HERE.glob("*.png"), *HERE.glob("*.gif")]):
         print(f"{file.name:<14}{file.stat().st_size / 1000:>5.0f} kB")

@@ -13,7 +13,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 # A random test would also pass if every case were refused. So of its cases, this share must end well.
-MUST_SUCCEED = {"rollback": ("case: all back", 0.8), "staged beside plain": ("case: the same", 0.9)}
+MUST_SUCCEED = {
+    "rollback": ("case: all back", 0.8),
+    "staged beside plain": ("case: the same", 0.9),
+    "rounds beside plain": ("case: the same", 0.9),
+}
 _FEWEST_CASES_TO_JUDGE = 20
 
 

@@ -52,11 +52,12 @@ def comparable(state, before, updated, idle):
         }
     found = {f"{address} {'deposed' * ('deposed' in item)}": item for address, item in instances(state)}
     # One plain apply can leave an updated resource's metadata for its next apply to correct: an inherited
-    # create_before_destroy and, if the update turned out to change nothing, its former dependencies.
+    # create_before_destroy (so too for a size, which can be new under an unchanged resource) and, if the update
+    # turned out to change nothing, its former dependencies.
     former = {block for _, item in instances(before) for block in item.get("dependencies", ())}
     for name, item in found.items():
         item["dependencies"] = sorted(set(item.get("dependencies", ())) - (former if name.strip() in idle else set()))
-        if name.strip() in updated:
+        if name.strip() in updated or ".size_" in name:
             item.pop("create_before_destroy", None)
     text = json.dumps(found | {"outputs": state.get("outputs")})
     return json.loads(re.sub(TIME, "a time", re.sub(UUID, lambda match: names.get(match[0], "random"), text)))
@@ -143,7 +144,8 @@ def run_case(seed, make_stack, automatic=False):
         assert resumed, reasons
         return Counter({"case: a repeat could not be avoided, and the review said so": 1})
     assert all("skips the gate" in reason for reason in reasons), reasons
-    assert Counter(staged.trace()) == Counter(plain.trace())
+    # A stranded dependent cannot pass create_before_destroy on, and that decides whether a destroy provisioner runs.
+    assert stranded or Counter(staged.trace()) == Counter(plain.trace())
     wanted, done = operations(oracle.stdout), operations((staged.signals / "stream").read_text())
     pairs = list(ordered_pairs(wanted, before))
     if resumed:  # What failed was left tainted, and had to be destroyed before it could be made again.

@@ -124,7 +124,12 @@ def write(stack, configuration, late_sizes=False):
         inputs, triggers, triggered_by, depends_on, sources = _expressions(block, configuration.blocks)
         size = json.dumps(block.instances)
         if block.is_sized_late:
-            parts.append(data(f"size_{block.label}", input=f"{{ size = {size}, uses = [{', '.join(inputs)}] }}"))
+            parts.append(
+                data(
+                    f"size_{block.label}",
+                    input=f"{{ size = {size}, value = {block.value}, uses = [{', '.join(inputs)}] }}",
+                )
+            )
             depends_on.append(f"terraform_data.size_{block.label}")
             size = f"{depends_on[-1]}.output.size" if late_sizes else size
         label, arguments = block.label, {"depends_on": f"[{', '.join(depends_on)}]"}
@@ -257,3 +262,14 @@ def size_late(rng, old, new):
             block.is_sized_late = True
             if block.label in before and rng.random() < 0.5:
                 before[block.label].is_sized_late = True
+    # An unknown value makes one apply replace its reader even if it turns out the same, which a later round has no
+    # cause to do. An id is unknown only when it really changes, so what waits reads ids.
+    late = {block.label for block in new.blocks.values() if block.is_sized_late}
+    waiting = {b.label for b in new.blocks.values() if any(new.reaches(b.name, o.name) for o in _labelled(new, late))}
+    by_id = {"value": "id", "data": "id", "replacing value": "replacing id"}
+    for block in (*_labelled(old, waiting), *_labelled(new, waiting)):
+        block.uses = {name: by_id.get(use, use) for name, use in block.uses.items()}
+
+
+def _labelled(configuration, labels):
+    return [block for block in configuration.blocks.values() if block.label in labels]
