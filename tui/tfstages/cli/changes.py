@@ -187,16 +187,20 @@ def untaint(settings: Settings, **asked: Any) -> int:
 @options.stage_option("--stage", help="What the run changed in this stage.")
 @click.option("--run", "whole_run", is_flag=True, help="Everything that the run changed.")
 @click.option("--to", metavar="REV", help="Take the last good configuration from this git commit.")
+@click.option("--to-run", type=click.IntRange(min=1), metavar="N", help="Go back, or forwards, to just after run N.")
 @options.root
 @options.changing
 def rollback(settings: Settings, **asked: Any) -> int:
-    """Undo what the last run changed.
+    """Undo what the last run changed, or return to any run.
 
     By default its failed stage, or else the last stage in which it changed something.
     """
     from tfstages.model.commands import Rollback
 
-    _only_one_of(**{"addresses": asked["addresses"], "--stage": asked["stage"], "--run": asked["whole_run"]})
+    scopes = {"addresses": "addresses", "--stage": "stage", "--run": "whole_run", "--to-run": "to_run"}
+    _only_one_of(**{flag: asked[name] for flag, name in scopes.items()})
+    _only_one_of(**{"--to-run": asked["to_run"], "--root": asked["root"] is not None})
+    _only_one_of(**{"--to-run": asked["to_run"], "--to": asked["to"]})
     return start(settings, Rollback, **asked)
 
 

@@ -127,6 +127,20 @@ def _timeout(node: Node, what: str) -> float:
     return seconds
 
 
+def _lease_timeout(node: Node, what: str) -> float:
+    if (seconds := _seconds(node, what)) < 1:
+        raise Mistake(node, f"{what} must be at least 1s, or a live run would look dead.")
+    return seconds
+
+
+def _records(node: Node, what: str) -> str:
+    value = _system_text(node, what).strip()
+    is_url = re.match(r"[A-Za-z][\w+]*:/", value)
+    if is_url and not re.fullmatch(r"(?:s3|gs|az)://[\w.-]+(?:/[^/?#\s]+)*/?", value):
+        raise Mistake(node, f"{what} must be a folder, or s3://, gs:// or az:// and then bucket/prefix.")
+    return value.rstrip("/") if is_url else value
+
+
 def _bytes(node: Node, what: str) -> int:
     if not (match := re.fullmatch(_SIZE, nodes.text(node, what))):
         raise Mistake(node, f"{what} must be a size such as 500MB or 2GB.")
@@ -309,6 +323,15 @@ FILE_KEYS = {
         Kind(_bytes, {"type": "string", "pattern": f"^{_SIZE}$"}),
         "The size limit of a configuration snapshot. A larger one is not saved. Default: 200MB.",
     ),
+    "records": Key(
+        Kind(_records, TEXT.schema), "Where the team's records are: s3://, gs:// or az://bucket/prefix, or a folder."
+    ),
+    "keep_runs": Key(POSITIVE, "How many runs of a deployment are kept, with all that they need. Default: 50."),
+    "lease_timeout": Key(
+        Kind(_lease_timeout, DURATION.schema),
+        "How long a run's heartbeat must be silent before `recover` takes its lease over. Default: 30s.",
+    ),
+    "policy": Key(_commands(300), "Commands run on every plan before its review. A non-zero exit refuses the plan."),
     "stages": Key(
         Kind(_stages, {"type": "array", "minItems": 1, "items": _STAGE_SCHEMA}),
         "The stages, in the order they are applied.",

@@ -16,7 +16,7 @@ from tfstages.model.errors import BadInput
 from tfstages.model.stages import Root, Stage, StagesFile
 from tfstages.model.text import clean, did_you_mean
 
-_FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "stages"}
+_FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "records", "stages"}
 _STAGE_SETTINGS = ("name", "before", "after", "wait", "retry")
 
 
@@ -75,13 +75,14 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
             raise Mistake(other.line, cause)
         stages[stage.name] = last_of[stage.root] = stage
     _check_used(top, folder)
-    binary = top.values.get("binary")
+    binary, records = top.values.get("binary"), top.values.get("records")
     return StagesFile(
         path=str(folder / path.name),
         shown_as=shown_as,
         roots=roots,
         stages=tuple(stages.values()),
         binary=_resolve(folder, binary) if binary and "/" in binary else binary,
+        records=_resolve(folder, records) if records and "://" not in records else records,
         **{key: top.values[key] for key in _FILE_SETTINGS if key in top.values},
     )
 

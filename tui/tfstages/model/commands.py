@@ -90,6 +90,7 @@ class Rollback(OnResources, frozen=True):
     stage: str | None = None
     last_round: bool = False  # of an automatic `stage`, and not all of it
     whole_run: bool = False
+    to_run: int | None = None  # the run to return to, by undoing everything since
     to: str | None = None  # a git revision to take the last good configuration from
 
 

@@ -86,6 +86,10 @@ class StagesFile(Struct, frozen=True):
     plan_max_age: float = 300.0
     checkpoint_exclude: tuple[str, ...] = ()
     checkpoint_limit: int = 200 * 1024 * 1024
+    records: str | None = None  # a bucket's URL or an absolute folder, where the team's records are
+    keep_runs: int = 50
+    lease_timeout: float = 30.0
+    policy: tuple[ShellCommand, ...] = ()
     inputs: Sources = ()  # what the operator gave for variables, which wins over the file
     is_implied: bool = False  # there is no such file, and its one stage is automatic
 
