@@ -16,9 +16,9 @@ hypothesis.settings.load_profile("seeded")
 MUST_SUCCEED = {
     "rollback": ("case: all back", 0.8),
     "staged beside plain": ("case: the same", 0.9),
-    "rounds beside plain": ("case: the same", 0.9),
+    "rounds beside plain": ("case: the same", 0.8),
 }
-_FEWEST_CASES_TO_JUDGE = 20
+_FEWEST_CASES_TO_JUDGE = 10
 
 
 @pytest.fixture

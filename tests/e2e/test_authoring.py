@@ -37,7 +37,7 @@ def test_suggest_prints_a_file_that_fits_the_schema_and_writes_nothing(tfstages,
     write(tmp_path, ROOT + 'module "far" { source = "org/far/aws" }\n')
     result = tfstages("suggest")
     document = yaml.safe_load(result.stdout)
-    assert [stage["targets"] for stage in document["stages"]] == [["terraform_data.cluster"], "rest"]
+    assert [stage["targets"] for stage in document["stages"]] == [["module.far", "terraform_data.cluster"], "auto"]
     assert "main.tf:3: provider kubernetes is configured from terraform_data.cluster" in result.stdout
     assert "main.tf:6: module.far is not installed" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["main.tf"]

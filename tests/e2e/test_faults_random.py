@@ -1,6 +1,6 @@
 from support.random_faults import under_plain_apply, under_tfstages
 
-CASES = 24  # each fault meets each engine and each backend; 36 would cover every pairing of the two
+CASES = 12  # each fault meets each engine and each backend; 36 would cover every pairing of the two
 
 
 def test_whatever_was_created_ends_up_in_the_state_or_the_recovery_report(

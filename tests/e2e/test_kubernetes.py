@@ -55,14 +55,21 @@ def test_suggested_stages_go_up_where_one_apply_fails_are_rolled_back_and_return
 
 
 @pytest.mark.both_engines
-def test_with_no_stages_file_providers_wait_for_their_kubeconfig_and_a_resource_for_its_crd(lab):
+def test_with_no_stages_file_providers_wait_for_their_kubeconfig_and_a_resource_for_its_crd(lab, engine_name):
     (lab.root / "stages.yaml").unlink()
     lab.use_literal_kubeconfig()
-    shown = lab.tfstages("--auto-stages", "apply", "--yes").stdout
+    # On one engine the custom resource is refused, so that a half-built stack is destroyed too.
+    fails = engine_name == "tofu"
+    applied = lab.tfstages("--auto-stages", "apply", "--yes", *["--var=widget_size=99"] * fails, check=False)
+    assert applied.returncode == fails, applied.stderr
+    shown = applied.stdout
     assert "provider kubernetes waits for local_sensitive_file.kubeconfig" in shown
     assert "its kind is not installed" in shown
     assert "localhost" not in lab.tfstages("logs").stdout
-    assert_everything_is_there(lab)
+    if fails:
+        assert "worker-0" in lab.objects("configmaps") and not lab.objects("widgets")
+    else:
+        assert_everything_is_there(lab)
     lab.tfstages("--auto-stages", "destroy", "--yes")
     assert_everything_is_gone(lab)
 
@@ -74,10 +81,3 @@ def test_without_stages_a_literal_kubeconfig_path_takes_two_applies(lab):
     assert "connection refused" in lab.engine("apply", "-auto-approve", "-no-color", check=False).stderr
     lab.engine("apply", "-auto-approve")
     assert "shop" in lab.objects("namespaces")
-
-
-def test_a_half_built_stack_is_destroyed(lab):
-    assert lab.tfstages("apply", "--yes", env={"TF_VAR_widget_size": "99"}, check=False).returncode == 1
-    assert "worker-0" in lab.objects("configmaps") and not lab.objects("widgets")
-    lab.tfstages("destroy", "--yes")
-    assert_everything_is_gone(lab)

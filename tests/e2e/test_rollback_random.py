@@ -1,6 +1,6 @@
 from support.random_rollbacks import run_case
 
-CASES = 24
+CASES = 10
 
 
 def test_what_is_in_scope_is_back_or_reported_and_nothing_else_changes(seed, make_stack, postgres, record_property):

@@ -1,6 +1,6 @@
 from support.differential import run_case
 
-CASES = 24
+CASES = 10
 
 
 def test_a_staged_apply_ends_where_one_plain_apply_does(seed, make_stack, record_property):

@@ -76,16 +76,23 @@ def ordered_pairs(plain, before):
                 yield first, second
 
 
+class MovedAndUnknown(Exception):
+    """No plan, targeted or not, gets past a pending move of something whose count is unknown."""
+
+
 def apply_in_stages(stack, may_fail):
     """Returns the reviews, and whether the run failed and was resumed."""
     reviews = []
     stack.signal("broken")
     for attempt in range(2):
-        result = stack.apply("--allow-wider", code=None if may_fail and not attempt else 0)
+        result = stack.apply("--allow-wider", code=None)
+        if "Apply the move by itself first" in result.text:
+            raise MovedAndUnknown
         reviews += [event.review for event in stack.events(events.ReviewOpened)]
         if result.returncode == 0:
             assert "left alone" not in result.text, result.text
             return reviews, bool(attempt)
+        assert may_fail and not attempt, result.text
         assert result.returncode == 1 and "provisioner error" in result.text, result.text
         stack.clear("broken")
     raise AssertionError("unreachable")
@@ -135,7 +142,12 @@ def run_case(seed, make_stack, automatic=False):
     configurations.write(staged, new, late_sizes=automatic)
     stages = {"all": "auto"} if automatic else configurations.cut_into_stages(rng, old, new)
     staged.stages({"binary": str(wrapper)}, **stages)
-    reviews, resumed = apply_in_stages(staged, may_fail=failing is not None)
+    try:
+        reviews, resumed = apply_in_stages(staged, may_fail=failing is not None)
+    except MovedAndUnknown:
+        assert automatic and staged.raw_state() == before
+        assert staged.engine("plan", code=1)
+        return Counter({"case: a moved block's size is unknown, and nothing was changed": 1})
     reasons = [reason for review in reviews for reason in review.out_of_scope]
     stranded = [reason for reason in reasons if "what depends on it cannot be planned" in reason]
     reasons = [reason for reason in reasons if reason not in stranded]

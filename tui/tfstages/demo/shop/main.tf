@@ -21,6 +21,8 @@ resource "terraform_data" "web" {
 }
 
 resource "terraform_data" "worker" {
+  depends_on = [terraform_data.web]
+
   input = {
     image = "shop/worker:${var.release}"
     dns   = var.dns

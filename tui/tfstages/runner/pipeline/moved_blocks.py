@@ -1,5 +1,6 @@
 """Settles pending `moved` blocks in a step of their own, since they fail every targeted plan that leaves them out."""
 
+from tfstages.model.errors import Failed
 from tfstages.model.review import Review
 from tfstages.runner.pipeline.approval import Approval
 from tfstages.runner.pipeline.carry_out import carry_out
@@ -8,6 +9,11 @@ from tfstages.runner.roots import planning
 from tfstages.runner.roots.task import Task
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import NOTHING, EngineError, PlanRequest
+
+_MOVED_AND_UNKNOWN = (
+    "A `moved` block names something whose instances are not known yet, and the engine makes no plan that leaves a "
+    "pending move out. Apply the move by itself first, and then the change that makes them unknown."
+)
 
 
 def pending(task: Task) -> tuple[str, ...]:
@@ -28,6 +34,9 @@ def propose(task: Task, moved: tuple[str, ...]) -> Proposal:
     try:
         saved = planning.plan(task, PlanRequest(moved, refresh_only=True))
     except EngineError as error:
+        if all(map(diagnostics.is_not_known_yet, error.errors)):
+            task.report.errors(error.errors)
+            raise Failed(_MOVED_AND_UNKNOWN) from None
         raise EngineError("Planning the pending moves", error.errors) from None
     note = "Only addresses in the state change. No infrastructure is touched."
     return Proposal(task, saved, "moves", Review("Pending moves", changes=described(task, saved), notes=[note]))
