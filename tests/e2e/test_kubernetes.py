@@ -64,7 +64,7 @@ def test_with_no_stages_file_providers_wait_for_their_kubeconfig_and_a_resource_
     assert applied.returncode == fails, applied.stderr
     shown = applied.stdout
     assert "provider kubernetes waits for local_sensitive_file.kubeconfig" in shown
-    assert "its kind is not installed" in shown
+    assert "kubernetes_manifest.widget waits for kubernetes_manifest.widget_crd" in shown, shown
     assert "localhost" not in lab.tfstages("logs").stdout
     if fails:
         assert "worker-0" in lab.objects("configmaps") and not lab.objects("widgets")

@@ -6,7 +6,6 @@ import stat
 import pytest
 
 from support.stack import data
-from tfstages.store.retention import RUNS_KEPT
 
 USES_VARIABLE = ('variable "v" { type = string }', data("a", input="var.v"))
 
@@ -202,13 +201,13 @@ def test_a_folder_past_the_limit_is_reported_before_the_apply(one_stack):
 
 def test_checkpoints_are_private_and_pruned_without_losing_a_needed_baseline(one_stack):
     stack = one_stack
-    stack.stages(early="a", busy="b")
-    for version in range(RUNS_KEPT + 3):
+    stack.stages({"keep_runs": 1}, early="a", busy="b")
+    for version in range(4):
         stack.configure(data("a", input='"old"'), data("b", input=f'"version-{version}"'))
         stack.apply(*(["--stage", "busy"] if version else []))
     kept = [path for path in stack.store.base.rglob("*") if not path.is_symlink() and "data" not in path.parts]
     assert {stat.S_IMODE(os.stat(path).st_mode) for path in kept} == {0o600, 0o700}
-    assert sum(job.has_checkpoints() for job in stack.store.jobs()) == RUNS_KEPT
+    assert sum(job.has_checkpoints() for job in stack.store.jobs()) == 1
     assert not any(
         b"version-1" in blob.read_bytes() for blob in stack.store.base.glob("records/deployments/*/contents/*")
     )

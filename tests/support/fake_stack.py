@@ -10,8 +10,15 @@ from tfstages.config.implied import implied
 from tfstages.config.load import load
 from tfstages.model import commands, events
 from tfstages.model.commands import Order
+from tfstages.model.errors import Stop
+from tfstages.render.board import Board
+from tfstages.render.summary import heading
 from tfstages.runner.perform import job_for, perform
+from tfstages.runner.team_records import TeamRecords, catch_up
+from tfstages.store.layout import events_of
 from tfstages.store.new_job import new_job
+
+ANY = "any exit code"
 
 
 class RunnerKilled(BaseException):
@@ -26,6 +33,8 @@ class FakeStack(Stack):
     def __init__(self, folder):
         super().__init__(folder, "fake")
         self.engines = FakeEngines()
+        self.inputs_given = ()  # as by --var
+        self.state_file = self.root / "terraform.tfstate"
 
     def do(self, command, code=0, answers=()):
         """Runs a command, and returns its closing message. `code` is None for a runner that is killed.
@@ -39,6 +48,13 @@ class FakeStack(Stack):
             answer = script.pop(0)
             return answer() if callable(answer) else answer, "operator"
 
+        stages = msgspec.structs.replace(stages, inputs=self.inputs_given)
+        if stages.records:
+            try:
+                catch_up(stages, command, self.engines)
+            except Stop as refusal:
+                assert refusal.code == code or code == ANY, refusal
+                return str(refusal)
         with new_job(self.store, stages, command) as (stored, _):
             job = job_for(Order(stages, stored.id, msgspec.to_builtins(command)), self.engines)
             job.stored.control.answer_to = answer_to
@@ -46,10 +62,12 @@ class FakeStack(Stack):
                 perform(job)
             except RunnerKilled:
                 assert code is None
+                if job.sharing.team:  # A kill ends its threads too, and leaves its leases held.
+                    job.sharing.team.stop_threads()
             finally:
                 job.report.close()
         end, log = job.ledger.end, "\n".join(line.text for line in self.events(events.Log))
-        assert (end and end.code) == code, f"{end}\n{log}"
+        assert code == ANY or (end and end.code) == code, f"{end}\n{log}"
         assert not script, "a review did not come"
         return end and end.message
 
@@ -63,15 +81,24 @@ class FakeStack(Stack):
         self.details = {short(result.address): result.detail for result in results}
         return {short(result.address): result.outcome for result in results}
 
+    def history(self):
+        """Each run's number and outcome, newest first, with the team's."""
+        stages = load(str(self.root / "stages.yaml"))
+        if stages.records:
+            (records := TeamRecords(stages, self.engines)).refresh()
+            records.send_leftovers()
+        facts = (heading(Board(events_of(jobs)), jobs[-1].control.is_alive()) for jobs in self.store.runs())
+        return [(one["run"], one["outcome"]) for one in facts]
+
     def raw_state(self):
-        file = self.root / "terraform.tfstate"
+        file = self.state_file
         return json.loads(file.read_text()) if file.exists() else {}
 
     def edit_state(self, change):
         """Has someone else change the state: `change` gets each resource's first instance, by name."""
         state = self.raw_state()
         change({resource["name"]: resource["instances"][0] for resource in state["resources"]})
-        (self.root / "terraform.tfstate").write_text(json.dumps(state | {"serial": state["serial"] + 1}))
+        self.state_file.write_text(json.dumps(state | {"serial": state["serial"] + 1}))
 
     def steps(self):
         """What each step of the latest job changed, as (stage, short address, …)."""

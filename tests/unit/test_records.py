@@ -12,7 +12,6 @@ from tfstages.records.blobs.folder import FolderBlobs
 from tfstages.render import summary
 from tfstages.render.board import Board
 from tfstages.store.layout import events_of
-from tfstages.store.retention import RUNS_KEPT
 
 
 def test_blobs(tmp_path):
@@ -99,7 +98,8 @@ def test_pruning_spares_the_snapshots_of_another_stages_file(two_runs):
     two_runs.apply()
     needed = two_runs.board().run.changes["", "terraform_data.a"].baseline
     (records := two_runs.store.base / "records" / "files" / "stages.yaml").rename(records.with_name("other.yaml"))
-    for version in range(RUNS_KEPT + 2):
+    two_runs.stages({"keep_runs": 1}, all="rest")
+    for version in range(3):
         two_runs.configure(data("a", input=2), data("b", input=version))
         two_runs.apply()
     snapshots = two_runs.store.deployment(two_runs.board().run.deployments[""]).snapshots

@@ -1,8 +1,10 @@
 """What both front ends use to start a job or query the state. They follow, answer and cancel through `StoredJob`."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from threading import Lock, Thread
@@ -10,11 +12,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from tfstages.config.implied import implied
+from tfstages.config.implied import implied, may_share
 from tfstages.local.files import open_private
 from tfstages.model import events
 from tfstages.model.commands import Command, Order
-from tfstages.model.errors import BadInput, Failed, Refused
+from tfstages.model.errors import BadInput, Failed, Refused, Stop
 from tfstages.model.findings import Findings, Query
 from tfstages.model.first_plan import FirstPlan
 from tfstages.model.inputs import Sources, overlaid
@@ -24,7 +26,10 @@ from tfstages.store.layout import Store, StoredJob
 from tfstages.store.new_job import new_job, stage_infos
 
 if TYPE_CHECKING:
+    from tfstages.runner.team_records import TeamRecords
     from tfstages.terraform.outputs import Output
+
+_REFRESH_SECONDS = 1.5
 
 
 def with_values(stages: StagesFile, given: Sources) -> StagesFile:
@@ -63,8 +68,21 @@ def first_plans(stages: StagesFile) -> tuple[dict[str, FirstPlan], list[str]]:
     ]
 
 
+def team_records(stages: StagesFile) -> "TeamRecords":
+    """Connects to a stages file's shared records."""
+    from tfstages.runner.team_records import TeamRecords
+    from tfstages.terraform.cli_engine import CliEngines
+
+    return TeamRecords(stages, CliEngines())
+
+
 def start(stages: StagesFile, command: Command) -> StoredJob:
     """Starts a detached runner for a command, and returns its job. Raises Refused if another is live."""
+    if stages.records:
+        from tfstages.runner.team_records import catch_up
+        from tfstages.terraform.cli_engine import CliEngines
+
+        catch_up(stages, command, CliEngines())
     store = Store(stages.path)
     try:
         with (
@@ -82,6 +100,25 @@ def start(stages: StagesFile, command: Command) -> StoredJob:
     except OSError as error:
         raise Refused(f"Cannot keep records in {store.base}: {error.strerror}. Nothing was changed.") from None
     return job
+
+
+def keep_refreshing(connect: "Callable[[], TeamRecords]", warn: Callable[[str], object]) -> None:
+    """Downloads new journals every few seconds, for as long as the process lives. `warn` gets each new failure."""
+
+    def run() -> None:
+        records, last_failure = None, ""
+        while True:
+            try:
+                records = records or connect()
+                records.refresh()
+                last_failure = ""
+            except (Stop, OSError) as error:
+                records = None  # The key, or a login, may have changed.
+                if last_failure != (last_failure := str(error)):
+                    warn(last_failure)
+            time.sleep(_REFRESH_SECONDS if records else 5 * _REFRESH_SECONDS)
+
+    Thread(target=run, daemon=True).start()
 
 
 def write_new(file: str, text: str) -> None:
@@ -128,6 +165,12 @@ class Client:
         """Starts a job, with the values that the operator was asked for."""
         with self._starting:
             return start(with_values(self._load(), answers), command)
+
+    def follow_team(self, warn: Callable[[str], object]) -> None:
+        """Keeps the team's journals up to date in the background, if the stages file shares its records."""
+        with contextlib.suppress(Stop):  # The screen reports a wrong stages file.
+            if may_share(self._file) and (stages := self._load()).records:
+                keep_refreshing(lambda: team_records(stages), warn)
 
     def finish(self) -> None:
         """Waits for what was begun in the background, and starts no job after that."""

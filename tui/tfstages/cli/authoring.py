@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfstages.cli import options
+from tfstages.cli import options, team
 from tfstages.cli.options import Settings
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ def _from_run(settings: Settings, number: int) -> "Suggestion":
     from tfstages.render.saved_rounds import of_run
     from tfstages.store.layout import events_of
 
+    team.refresh(settings)
     store = settings.store()
     if number:
         return of_run(Board(events_of(jobs_of(store, number))))

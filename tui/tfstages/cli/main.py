@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from tfstages.cli import authoring, changes, habits, options, records
+from tfstages.cli import authoring, changes, habits, options, records, team
 from tfstages.cli.demo import demo
 from tfstages.cli.options import Settings
 from tfstages.cli.outputs import show_outputs
@@ -16,7 +16,7 @@ from tfstages.model.errors import Exit, Stop
 
 @click.group(
     invoke_without_command=True,
-    commands=[*changes.COMMANDS, show_outputs, *records.COMMANDS, *authoring.COMMANDS, replay, demo],
+    commands=[*changes.COMMANDS, show_outputs, *records.COMMANDS, *authoring.COMMANDS, *team.COMMANDS, replay, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 done, 1 failed, 2 bad usage or stages file, 3 refused, 130 cancelled.",
 )

@@ -1,19 +1,20 @@
-"""Commands that read, or steer, what is in the journal. None of them starts an engine."""
+"""Commands that read, or steer, what is in the journal. Only to find shared records do they start an engine."""
 
 import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from tfstages.cli import options
+from tfstages.cli import options, team
 from tfstages.cli.options import Settings
 
 if TYPE_CHECKING:
     from tfstages.store.layout import Store, StoredJob
 
 
-def _store(settings: Settings) -> "Store":
-    """Opens the records. If there are none, it also reports a missing or wrong stages file."""
+def _store(settings: Settings, newest_runs: int | None) -> "Store":
+    """Opens the records, with the team's newest runs or all of them. If there are none, it checks the stages file."""
+    team.refresh(settings, newest_runs)
     store = settings.store()
     if not store.job_ids():
         settings.stages()
@@ -41,6 +42,7 @@ def status(settings: Settings) -> None:
     from tfstages.render.board import Board
     from tfstages.store.layout import events_of
 
+    team.refresh(settings, newest_runs=1)
     store = settings.store()
     jobs = store.current_jobs()
     live = bool(jobs) and jobs[-1].control.is_alive()
@@ -65,7 +67,12 @@ def logs(settings: Settings, run: int | None, follow: bool) -> int:
     from tfstages.cli.watch import Watch
     from tfstages.model.events import Log, Unknown
 
-    jobs = jobs_of(_store(settings), run)
+    jobs = jobs_of(_store(settings, None if run else 1), run)
+    if follow and jobs and jobs[-1].control.is_elsewhere and jobs[-1].control.is_alive():
+        from tfstages import client
+
+        stages = settings.stages_with_values()
+        client.keep_refreshing(lambda: client.team_records(stages), lambda text: output.note(text, "warning"))
     for job in jobs[:-1] if follow else jobs:
         for event in job.events(logs=True):
             if settings.json:
@@ -93,7 +100,7 @@ def cancel(settings: Settings, force: bool) -> None:
     from tfstages.render.present import FORCE_WARNING
     from tfstages.store.layout import events_of
 
-    job = _store(settings).live_job()
+    job = settings.store().live_job() or _store(settings, 1).live_job()  # Cancelling never waits for a bucket.
     if job and force:
         output.note(FORCE_WARNING, "warning")
         if not settings.yes and not (sys.stdin.isatty() and click.confirm("Force it?", err=True)):
@@ -123,7 +130,8 @@ def history(settings: Settings, last: int) -> None:
     from tfstages.render.board import Board
     from tfstages.store.layout import events_of
 
-    runs = [(jobs[-1].control.is_alive(), Board(events_of(jobs))) for jobs in islice(_store(settings).runs(), last)]
+    newest = islice(_store(settings, last).runs(), last)
+    runs = [(jobs[-1].control.is_alive(), Board(events_of(jobs))) for jobs in newest]
     if settings.json:
         output.json([summary.heading(board, live) for live, board in runs], indent=2)
         return
@@ -144,7 +152,7 @@ def report(settings: Settings, run: int | None) -> None:
     from tfstages.render import summary
     from tfstages.render.board import Board
 
-    jobs = [job for job in jobs_of(_store(settings), run) if job.joined()]
+    jobs = [job for job in jobs_of(_store(settings, None if run else 1), run) if job.joined()]
     if not jobs:
         raise Failed("There is no run to report on yet.")
     live = jobs[-1].control.is_alive()

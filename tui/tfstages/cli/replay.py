@@ -2,7 +2,7 @@
 
 import click
 
-from tfstages.cli import options
+from tfstages.cli import options, team
 from tfstages.cli.options import Settings
 
 
@@ -19,6 +19,7 @@ def replay(settings: Settings, run: int | None, speed: float) -> None:
 
     if speed != speed:
         raise click.UsageError("--speed needs a number.")
+    team.refresh(settings, None if run else 1)
     store = settings.store()
     jobs = [job for job in jobs_of(store, run) if job.joined()]
     if not jobs:

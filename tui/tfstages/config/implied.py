@@ -1,4 +1,4 @@
-"""The stages of a root module that has no stages file: one automatic stage."""
+"""What can be told without parsing a stages file, such as the one automatic stage of a root that has none."""
 
 import os
 from pathlib import Path
@@ -35,3 +35,12 @@ def refuse_beside_other_files() -> None:
                 f"There is no {DEFAULT_FILE}, but {file} looks like a stages file. "
                 f"Use it with -f {file}, or go without one with --auto-stages."
             )
+
+
+def may_share(shown_as: str) -> bool:
+    """Whether a stages file might have `records`, which can be told without the slow import of YAML."""
+    try:
+        with open(shown_as, "rb") as file:
+            return b"records" in file.read(2**21).replace(b"\0", b"")  # UTF-16 too
+    except OSError:
+        return False

@@ -2,9 +2,11 @@
 
 import os
 import pwd
+import time
 from pathlib import Path
 
-from tfstages.local.files import is_locked, private_dir
+from tfstages.local.files import is_locked, private_dir, write_private
+from tfstages.model.errors import Refused
 
 
 def user_name(uid: int | None = None) -> str:
@@ -25,6 +27,7 @@ class JobControl:
         self.crash_output = path / "runner.err"
         self.scratch = path / "scratch"  # plans, raw output and checkouts; removed when the job ends
         self._requests = path / "requests"
+        self._heartbeat = path / "heartbeat"  # of a runner on another machine: its last beat, and when that runs out
 
     def create(self) -> None:
         """Makes the folder, so that a request can be left even once the disk is full."""
@@ -32,7 +35,28 @@ class JobControl:
 
     def is_alive(self) -> bool:
         """Whether the job's runner is running."""
-        return is_locked(self.alive_lock)
+        return is_locked(self.alive_lock) or self._last_beat()[1] > time.time()
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether the job was started on another machine, or from another stages file, and so can only be watched."""
+        return not self._requests.exists()
+
+    def _last_beat(self) -> tuple[int, float]:
+        try:
+            beat, until = self._heartbeat.read_text().split()
+        except FileNotFoundError:
+            return -1, 0.0
+        return int(beat), float(until)
+
+    def note_beat(self, beat: int, timeout: float) -> None:
+        """Counts a runner elsewhere as alive for `timeout` seconds from when a beat is first seen, by this clock."""
+        if beat != self._last_beat()[0]:
+            write_private(self._heartbeat, f"{beat} {time.time() + timeout}".encode(), durable=False)
+
+    def note_stopped(self) -> None:
+        """Counts a runner elsewhere as gone."""
+        self._heartbeat.unlink(missing_ok=True)
 
     def apply_output(self, step: int) -> Path:
         """Returns the file that the engine writes to during a step."""
@@ -66,6 +90,8 @@ class JobControl:
         return self._requested("force") is not None
 
     def _request(self, name: str, content: str) -> bool:
+        if self.is_elsewhere:
+            raise Refused("That run was started elsewhere. It can be watched from here, but only steered from there.")
         # A short symbolic link is made atomically, and needs no free block on the disk.
         try:
             (self._requests / name).symlink_to(content)

@@ -13,6 +13,7 @@ from tfstages.model.values import leaves
 MASK = "(sensitive)"
 # Masking `on` or `80` inside other text would garble it and give the value away.
 SHORTEST_MASKED_IN_TEXT = 4
+RECORDS_KEY = "TFSTAGES_RECORDS_KEY"  # the environment variable with the passphrase of the records
 _CREDENTIAL_NAME = re.compile(
     r"secret(?!_suffix)|token$|passw|passphrase|(?:private|access|encryption|customer)_key$|api_?key$", re.I
 )

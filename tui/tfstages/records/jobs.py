@@ -82,6 +82,10 @@ class JobRecord:
         """Whether any such values are stored."""
         return self._blobs.size(self.variables().name) is not None
 
+    def snapshots_kept(self, deployment: str) -> set[str]:
+        """Returns the snapshots that returning to this job would read."""
+        return set()
+
     def has_checkpoints(self) -> bool:
         """Whether the job took a step whose checkpoint is still kept."""
         return bool(self._blobs.list(self._checkpoints))

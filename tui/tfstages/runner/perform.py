@@ -17,9 +17,9 @@ from tfstages.model.errors import Exit, MissingVariables, Stop
 from tfstages.runner import commands
 from tfstages.runner.job import logout
 from tfstages.runner.job.job import Job
+from tfstages.runner.pruning import prune
 from tfstages.runner.roots.registry import Roots
 from tfstages.store.layout import Store
-from tfstages.store.retention import prune
 from tfstages.terraform import inputs
 from tfstages.terraform.engine import EngineError, Engines
 
@@ -47,11 +47,13 @@ def perform(job: Job) -> None:
         if job.ledger.open_steps:
             # What the engine did is not recorded yet. Left unended, the job is taken up by `recover`.
             job.report.say(end.message, "error")
+            job.sharing.finish()
             return
         with contextlib.suppress(OSError, Stop):
             if not job.ledger.joined and job.stored.has_variables():
                 job.stored.variables().delete()
-            prune(job.store, roots.locked)
+            prune(job, roots.locked)
+        job.sharing.finish(job.report.line_for(end))
     finally:
         roots.close()
     shutil.rmtree(job.scratch, ignore_errors=True)
@@ -77,6 +79,8 @@ def _was_answered(job: Job) -> bool:
 def _outcome(job: Job, roots: Roots) -> tuple[int, str]:
     try:
         job.claim_scratch()
+        if not job.stages.records:  # Otherwise the shared store checks the passphrase first.
+            job.store.blobs.encrypt_if_asked(job.store.local.run_lock)
         if logout.kills_at_logout():
             job.report.say(logout.WARNING, "warning")
         for warning in inputs.check(job.stages):

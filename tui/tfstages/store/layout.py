@@ -12,8 +12,10 @@ from tfstages.local.layout import LocalFiles
 from tfstages.model.errors import Refused
 from tfstages.model.events import Event
 from tfstages.records.blobs.folder import FolderBlobs
+from tfstages.records.blobs.store import BlobStore
 from tfstages.records.deployments import DeploymentRecords
 from tfstages.records.jobs import JobRecord, journal_name
+from tfstages.store.vault import Vault
 
 FORMAT = 2
 
@@ -21,8 +23,8 @@ FORMAT = 2
 class StoredJob(JobRecord):
     """A job's records, with the local folder through which its runner is reached."""
 
-    def __init__(self, blobs: FolderBlobs, job_id: str, control: JobControl) -> None:
-        super().__init__(blobs, job_id, blobs.path(journal_name(job_id)))
+    def __init__(self, blobs: BlobStore, job_id: str, journal: Path, control: JobControl) -> None:
+        super().__init__(blobs, job_id, journal)
         self.control = control
 
 
@@ -47,7 +49,8 @@ class Store:
         path = Path(os.path.abspath(stages_path))
         self.folder = path.parent.resolve()
         self.base = self.folder / ".tfstages"
-        self.blobs = FolderBlobs(self.base / "records")
+        self._plain = FolderBlobs(self.base / "records")  # journals, and the list of them
+        self.blobs = Vault(self.base)
         self.local = LocalFiles(self.base / "local", path.name)
         self._index = f"files/{path.name}"
         self._check()
@@ -87,21 +90,27 @@ class Store:
 
     def job(self, job_id: str) -> StoredJob:
         """Returns the job with this ID."""
-        return StoredJob(self.blobs, job_id, self.local.job(job_id))
+        return StoredJob(self.blobs, job_id, self._plain.path(journal_name(job_id)), self.local.job(job_id))
 
     def add_job(self, job: JobRecord) -> None:
         """Lists a job under this stages file. From then on, readers see it."""
-        self.blobs.put(f"{self._index}/{job.id}", b"", durable=False)
+        self._plain.put(f"{self._index}/{job.id}", b"", durable=False)
 
     def delete_job(self, job: StoredJob) -> None:
         """Deletes all that is stored about a job."""
-        self.blobs.delete(f"{self._index}/{job.id}")
+        self._plain.delete(f"{self._index}/{job.id}")
         self.blobs.delete(f"jobs/{job.id}")
+        self.delete_journal(job)
+
+    def delete_journal(self, job: StoredJob) -> None:
+        """Deletes a job that has no checkpoints, which takes no passphrase."""
+        self._plain.delete(f"{self._index}/{job.id}")
+        self._plain.delete(f"jobs/{job.id}")
         shutil.rmtree(job.control.path, ignore_errors=True)
 
     def job_ids(self) -> list[str]:
         """Returns the IDs of this stages file's jobs, oldest first."""
-        return [name for name in self.blobs.list(self._index) if name.partition("-")[0].isdigit()]
+        return [name for name in self._plain.list(self._index) if name.partition("-")[0].isdigit()]
 
     def jobs(self) -> list[StoredJob]:
         """Returns this stages file's jobs, oldest first."""

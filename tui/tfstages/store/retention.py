@@ -1,65 +1,86 @@
-"""Deletes the checkpoints and configuration snapshots that no rollback can need."""
+"""Chooses the jobs and configuration snapshots that no kept run needs."""
 
 import shutil
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
+from itertools import takewhile
 
-from tfstages.model.events import StepEnded
+from tfstages.model.events import Connected, RunJoined, StepEnded, StepStarted
 from tfstages.model.ledger import Ledger
-from tfstages.store.layout import Store, events_of
+from tfstages.records import journal
+from tfstages.store.layout import Store, StoredJob, events_of
 
-RUNS_KEPT = 3  # that changed something, for each backend and workspace
 LOOSE_JOBS_KEPT = 10  # plans and refusals, which belong to no run
+_STEP_LINE = b'{"type":"step_'
 
 
-def prune(store: Store, deployments: Iterable[str]) -> None:
-    """Prunes a stages file's jobs, and the snapshots of these deployments, whose locks the caller must hold."""
-    if store.interrupted_jobs():
-        return
-    _prune_checkpoints(store)
-    _prune_leftovers(store)
-    for key in deployments:
-        _prune_snapshots(store, key)
+def old_runs(store: Store, keep_runs: int, deployments: set[str]) -> list[StoredJob]:
+    """Returns the jobs of the runs on these deployments that are beyond the newest `keep_runs`, oldest first.
+
+    The newest run that changed something stays whatever its age, since `rollback` is about it.
+    """
+    runs = list(store.runs())
+    by_place: dict[frozenset[str], list[list[StoredJob]]] = defaultdict(list)
+    for jobs in runs if len(runs) > keep_runs else ():
+        opening = takewhile(lambda event: not isinstance(event, RunJoined), jobs[0].events())
+        by_place[frozenset(event.deployment for event in opening if isinstance(event, Connected))].append(jobs)
+    old = []
+    for place, own in by_place.items():
+        if place <= deployments and len(own) > keep_runs:
+            changing = (jobs for jobs in own if (run := Ledger(events_of(jobs)).run) and run.changed_something)
+            spared = next(changing, None)
+            old += [job for jobs in own[keep_runs:] if jobs is not spared for job in jobs]
+    return sorted(old, key=lambda job: job.id)
 
 
-def _prune_checkpoints(store: Store) -> None:
-    oldest = next((job.id for job in store.jobs() if job.has_checkpoints()), None)
-    seen: Counter[tuple[str, ...]] = Counter()
-    for jobs in store.runs() if oldest else ():
-        if oldest and jobs[-1].id < oldest:
-            break
-        if any(job.has_checkpoints() for job in jobs) and (run := Ledger(events_of(jobs)).run):
-            seen[place := tuple(sorted(run.deployments.values()))] += run.changed_something
-            for job in jobs if seen[place] > RUNS_KEPT else ():
-                job.delete_checkpoints()
+def old_loose_jobs(store: Store) -> list[StoredJob]:
+    """Returns the older jobs that belong to no run. A `recover` stays for as long as a run before it does."""
+    jobs = store.jobs()
+    before_any_run = takewhile(lambda job: not job.joined(), jobs[:-LOOSE_JOBS_KEPT])
+    recent = jobs[-3 * LOOSE_JOBS_KEPT : -LOOSE_JOBS_KEPT]
+    loose = (job for job in recent if job.started and job.started.command != "recover" and not job.joined())
+    return list({job.id: job for job in (*before_any_run, *loose) if job.started}.values())
 
 
-def _prune_leftovers(store: Store) -> None:
-    for leftover in store.local.home.glob("query-*"):  # of a screen that was closed as it opened
+def remove_scratch_files(store: Store) -> None:
+    """Deletes what jobs and queries that were killed have left."""
+    for leftover in store.local.home.glob("query-*"):
         if time.time() - leftover.stat().st_mtime > 3600:
             shutil.rmtree(leftover, ignore_errors=True)
-    jobs = store.jobs()
-    for job in jobs[-3 * LOOSE_JOBS_KEPT : -1]:
+    for job in map(store.job, store.job_ids()[-3 * LOOSE_JOBS_KEPT : -1]):
         shutil.rmtree(job.control.scratch, ignore_errors=True)
-    for job in jobs[-3 * LOOSE_JOBS_KEPT : -LOOSE_JOBS_KEPT]:
-        if job.started and job.started.command != "recover" and not job.joined():
-            store.delete_job(job)
 
 
-def _prune_snapshots(store: Store, key: str) -> None:
-    """Goes by every job on the deployment, since another stages file's runs use the same snapshots."""
-    records = store.deployment(key)
-    needed = {baseline.snapshot for baseline in (records.baselines.load() or {}).values()}
-    for job in map(store.job, records.job_ids()):
+def snapshots_needed_by(job: StoredJob, key: str) -> set[str]:
+    """Returns the snapshots that undoing a job, returning to it or recovering it would read in one deployment."""
+    needed: set[str | None] = set(job.snapshots_kept(key))
+    for step in _open_steps(job, needed):
+        if checkpoint := job.checkpoint(step).load():
+            needed |= {checkpoint.snapshot, *checkpoint.baselines.values()}
+    return {name for name in needed if name}
+
+
+def _open_steps(job: StoredJob, baselines: set[str | None]) -> set[int]:
+    """Returns the steps that have not ended, and adds to `baselines` those of the others' effects."""
+    steps = set()
+    for _, line in journal.Tail(job.journal).lines():
+        event = journal.decode(line) if line.startswith(_STEP_LINE) else None
+        if isinstance(event, StepStarted):
+            steps.add(event.step)
+        elif isinstance(event, StepEnded):
+            steps.discard(event.step)
+            baselines |= {effect.baseline for effect in event.effects}
+    return steps
+
+
+def jobs_on(store: Store, key: str) -> list[StoredJob] | None:
+    """Returns the jobs that may need a deployment's snapshots, also other stages files'. None if that is not known."""
+    records, jobs = store.deployment(key), []
+    for job in map(store.job, sorted({*records.job_ids(), *store.job_ids()})):
         if not job.journal.exists():
             records.remove_job(job.id)
         elif job.has_checkpoints():
-            ledger = Ledger()
-            for event in job.events():
-                ledger.fold(event)
-                if isinstance(event, StepEnded):
-                    needed |= {effect.baseline for effect in event.effects}
-            if ledger.open_steps:  # Interrupted, or recorded by a later release: what it needs is not known.
-                return
-    records.snapshots.keep_only(name for name in needed if name)
+            if _open_steps(job, set()):  # Interrupted, or recorded by a later release.
+                return None
+            jobs.append(job)
+    return jobs

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tfstages.model.errors import BadInput
+from tfstages.model.secrets import RECORDS_KEY
 
 _CLI_ARGS = "TF_CLI_ARGS"
 # Dropping these would silently pick another backend or other values, so they are passed on.
@@ -42,6 +43,7 @@ def prepare(inherited: Mapping[str, str]) -> Environment:
                 options[command].append((option, value))
             if not takers and option not in _HARMLESS:
                 ignored.append(f"-{option} in {name}")
+    variables.pop(RECORDS_KEY, None)  # No provider, provisioner or command has any use for it.
     return Environment(variables | {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0"}, options, ignored)
 
 

@@ -85,7 +85,7 @@ class CurrentFeed(Feed):
         news = super().poll()
         # `recover` writes the end of an interrupted job into that job's journal.
         recovered = self.board.end in news.happened and self.board.job and self.board.job.command == "recover"
-        if recovered or self.board.run is not run:
+        if recovered or self.board.run is not run or self._is_outdated():
             self.load(self._store.current_jobs())
             news.reloaded = True
         elif not self.live and not news.happened:
@@ -94,3 +94,11 @@ class CurrentFeed(Feed):
                 self.open(following)
                 self.live = True  # until it has been read to its end
         return news
+
+    def _is_outdated(self) -> bool:
+        """Whether the job has made way for a colleague's, or is a colleague's that only seemed to have died."""
+        if self.job is None or self.live:
+            return False
+        if not self.job.journal.exists():
+            return self.job.id not in self._store.job_ids()
+        return self.board.unfinished and self.job.control.is_elsewhere and self.job.control.is_alive()

@@ -10,6 +10,13 @@ from tfstages.model.errors import Refused
 T = TypeVar("T")
 
 
+class Unreachable(Refused):
+    """A shared store did not answer, or turned a request down."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The shared records cannot be reached ({cause}).")
+
+
 class BlobStore(Protocol):
     """Bytes by name, with only what an object store can do too. A name is a path with `/` between its parts."""
 
@@ -17,7 +24,7 @@ class BlobStore(Protocol):
         """Returns a blob, or None if there is none."""
 
     def size(self, name: str) -> int | None:
-        """Returns a blob's length without reading it, or None if there is none."""
+        """Returns a blob's length, or None if there is none."""
 
     def put(self, name: str, content: bytes, *, durable: bool = True) -> None:
         """Writes a blob. Readers get the old content or the new. Unless `durable`, a power cut may lose it."""

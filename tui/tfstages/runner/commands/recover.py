@@ -15,15 +15,25 @@ from tfstages.terraform.engine import EngineError, StateNotForThisEngine
 
 def run(job: Job, roots: Roots, command: Recover) -> str:
     """Resolves what it can. Raises Refused, saying what to do, if anything is left."""
-    interrupted = [(stored, interrupted_job.wait_for_engines(job, stored)) for stored in job.store.interrupted_jobs()]
+    own = [stored for stored in job.store.interrupted_jobs() if not interrupted_job.ran_elsewhere(job, stored)]
+    interrupted = [(stored, interrupted_job.wait_for_engines(job, stored)) for stored in own]
     opened = _open_readable(job, roots)
+    # Only with the lease taken over is a colleague's job known to be dead, or one of ours known to be still open.
+    unended = {stored.id: stored for stored in job.store.interrupted_jobs()}
+    interrupted = [(stored, steps) for stored, steps in interrupted if unended.pop(stored.id, None)]
+    interrupted += [(stored, interrupted_job.steps_by_journal(stored)) for stored in unended.values()]
     tasks = [Task(job, root) for root in opened.values()]
     for stored, steps in interrupted:
         interrupted_job.rescue_unsaved_states(opened, stored, steps)
     findings: list[Finding | None] = []
     for task in tasks:
         _require_backend(task.root)
-        findings += [stale_lock.resolve(task), unsaved_state.resolve(task)]
+        lock = stale_lock.resolve(task)
+        if lock and not lock.is_resolved and unended:
+            raise Refused(f"{lock.text} The interrupted run's engine may still be working on its own machine.")
+        if unended and not task.root.unreadable:
+            task.root.read_state()  # That engine may have ended only just now.
+        findings += [lock, unsaved_state.resolve(task)]
     findings += [Finding(interrupted_job.close(job, opened, stored, steps)) for stored, steps in interrupted]
     for task in tasks:
         findings += [lost_state.acknowledge_untracked(task), lost_state.resolve(task, reset=command.reset)]

@@ -7,6 +7,7 @@ from tfstages.model.errors import Cancelled
 from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
 from tfstages.runner.job.reporter import Reporter
+from tfstages.runner.job.sharing import Sharing
 from tfstages.store.layout import Store
 from tfstages.terraform.engine import Engines
 
@@ -23,6 +24,7 @@ class Context:
         self.scratch = scratch
         self.secrets = secrets
         self.report = report
+        self.sharing = Sharing(stages, store)
         self._scratch_numbers = itertools.count(1)
 
     def scratch_path(self, prefix: str, suffix: str = "") -> Path:

@@ -5,13 +5,14 @@ import time
 
 from tfstages.local.files import private_dir, write_private
 from tfstages.model import events
-from tfstages.model.commands import Command
+from tfstages.model.commands import Command, Recover
 from tfstages.model.ledger import Ledger
 from tfstages.model.run import Run
 from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
+from tfstages.runner.job.sharing import JobSharing
 from tfstages.store.layout import Store, StoredJob, events_of
 from tfstages.terraform.engine import Engines
 from tfstages.terraform.process import POLL_SECONDS
@@ -36,6 +37,8 @@ class Job(Context):
         self._reserve = scratch / "reserve"
         report = Reporter(secrets, lambda event: self.ledger.fold(event), stored.journal, self._reserve)
         super().__init__(stages, store, engines, scratch, secrets, report)
+        changes = command.needs_recovery or isinstance(command, Recover)
+        self.sharing: JobSharing = JobSharing(stages, store, stored, report, self.pause, changes=changes)
         self.command = command
         self.stored = stored
         self.known_commands = known_commands

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
+import msgspec
+
 from tfstages.model import events
 from tfstages.model.masking import masked
 from tfstages.model.secrets import Secrets
@@ -54,6 +56,10 @@ class Reporter:
         if event.step is None:
             event.step = self._step
         self._write(event)
+
+    def line_for(self, event: events.Event) -> bytes:
+        """Returns the line that `emit` would write for an event about no root."""
+        return msgspec.json.encode(masked(event, self._secrets)) + b"\n"
 
     def _write(self, event: events.Event) -> None:
         if self._journal:

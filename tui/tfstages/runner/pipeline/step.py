@@ -51,7 +51,7 @@ def block_digest(plan: Plan, address: str) -> str:
 
 
 def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state: State) -> events.StepStarted:
-    """Saves the checkpoint and the state, and journals that the step has started."""
+    """Saves the checkpoint and the state, journals that the step has started, and uploads all that for the team."""
     job = task.job
     job.check_cancel()
     state_health.require_disk_space(job, task.root)
@@ -60,6 +60,11 @@ def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state:
     job.stored.state_before(step.step).write(state.raw)
     job.stored.checkpoint(step.step).save(checkpoint)
     job.report.emit(step)
+    try:
+        job.sharing.before_step()
+    except Refused as error:
+        job.report.emit(events.StepEnded(step.step, False, root=step.root))
+        raise Refused(f"{error} This step was not applied.") from None
     return step
 
 

@@ -11,6 +11,11 @@ from tfstages.terraform.stream import Transcript
 _HOOKS = {"create": ("create",), "update": ("update",), "delete": ("delete",), "replace": ("create", "delete")}
 
 
+def hooks_of(action: str) -> tuple[str, ...]:
+    """Returns the operations that the engine reports for a planned action."""
+    return ("invoke",) if action == "invoke" else _HOOKS.get(action, ())
+
+
 @dataclass
 class StepOutcome:
     """What a step did, by the engine's own account and by the state."""

@@ -30,6 +30,25 @@ class OpenStep(NamedTuple):
     transcript: Transcript
 
 
+def ran_elsewhere(job: Job, interrupted: StoredJob) -> bool:
+    """Whether a job is a colleague's, whose engine and raw output are out of reach."""
+    return bool(job.stages.records) and interrupted.control.is_elsewhere
+
+
+def steps_by_journal(interrupted: StoredJob) -> list[OpenStep]:
+    """Returns the open steps of a colleague's job. Its journal lags, so every change may have begun."""
+    steps = {}
+    for step in Ledger(interrupted.events()).open_steps.values():
+        begun = {(name, hook) for name, action in step.changes.items() for hook in verify.hooks_of(action)}
+        steps[step.step] = OpenStep(step, Transcript(_KILLED, started=begun))
+    for event in interrupted.events():
+        if isinstance(event, events.Progress) and event.status == "done" and event.step in steps:
+            started, transcript = steps[event.step]
+            transcript.completed |= {(event.address, hook) for hook in verify.hooks_of(started.changes[event.address])}
+            transcript.ids |= {event.address: event.id} if event.id else {}
+    return list(steps.values())
+
+
 def wait_for_engines(job: Job, interrupted: StoredJob) -> list[OpenStep]:
     """Waits for the interrupted job's engines, which outlive their runner, and returns its open steps."""
     ledger, control = Ledger(interrupted.events()), interrupted.control
@@ -78,6 +97,7 @@ def rescue_unsaved_states(roots: Mapping[str, RootSession], interrupted: StoredJ
 def close(job: Job, roots: Mapping[str, RootSession], interrupted: StoredJob, steps: list[OpenStep]) -> str:
     """Ends the open steps and then the job, in the job's own journal. Returns what to tell the operator."""
     ledger = Ledger(events_of(other for other in job.store.run_of(interrupted) if other.id <= interrupted.id))
+    job.sharing.adopt(interrupted)
     report = Reporter(job.secrets, ledger.fold, interrupted.journal)
     try:
         finished = [_close_step(job, roots, interrupted, step, ledger, report) for step in steps if ledger.run]

@@ -14,6 +14,7 @@ from tfstages.local.files import write_private
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.resources import State
+from tfstages.records.blobs import keyring
 from tfstages.records.snapshots import Snapshot, Snapshots
 from tfstages.runner.roots.config_files import LOCK_FILE, module_folders
 from tfstages.runner.roots.workdir import short_digest
@@ -66,7 +67,8 @@ class EngineCache:
 
     def remember_shown(self, engine: Engine, files: Snapshot, shown: Plan, snapshot: str) -> None:
         """Keeps what a plan showed about its configuration, and the name of that configuration's snapshot."""
-        self._write("shown", _inputs_key(engine, files), [shown.document["configuration"], snapshot])
+        if keyring.passphrase() is None:  # It holds the configuration's literal values, which can be secrets.
+            self._write("shown", _inputs_key(engine, files), [shown.document["configuration"], snapshot])
 
     def empty_plan(
         self, engine: Engine, files: Snapshot, refreshed: State, snapshots: Snapshots

@@ -20,6 +20,7 @@ from tfstages.model.text import clean, did_you_mean
 from tfstages.records.baselines import Baselines
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
+from tfstages.runner.roots import shared_records
 from tfstages.runner.roots.config_files import ConfigFiles, module_folders
 from tfstages.runner.roots.config_queries import Trigger, replacement_triggers
 from tfstages.runner.roots.early_plan import EarlyPlan, start_early_plan
@@ -46,6 +47,8 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
         workdir.ensure_initialised()
         context.secrets.learn_credentials(workdir.backend.settings)
         workdir.check_against_manual_init()
+        shared_records.join(context, definition.label, workdir)
+        workdir.recall_values()
         _check_workspace(workdir)
         if needs_graph:
             early_graph = ThreadPoolExecutor(1).submit(cache.graph, workdir.engine)
@@ -55,6 +58,7 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
         if not workdir.is_initialised:
             raise
         unreadable = error
+    shared_records.join(context, definition.label, workdir)  # Another `init` may have bound another backend.
     root = RootSession(context, definition, workdir, early_graph, unreadable)
     root.early_plan = early_plan
     settings, backend = workdir.engine.settings, workdir.backend.describe(workdir.variables)

@@ -156,13 +156,16 @@ class Workdir:
         return (self.engine.settings.data_dir / "initialised").exists()
 
     def ensure_initialised(self) -> None:
-        """Runs `init`, unless it has been run with this engine and these backend files. Then recalls a run's values."""
+        """Runs `init`, unless it has been run with this engine and these backend files."""
         stamp = self.engine.settings.data_dir / "initialised"
         if not stamp.exists() and self._adopt_users_init():
             write_private(stamp, self._stamp().encode(), durable=False)
         if not stamp.exists() or stamp.read_text() != self._stamp():
             self.init()
         self._check_hosted(self.engine)
+
+    def recall_values(self) -> None:
+        """Adds the variables' values of the run that is being continued."""
         self.given.recall(self.key)
         if (files := (*self._own_files, *self.given.files)) != self.engine.settings.var_files:
             self.engine = self.engine.using(dataclasses.replace(self.engine.settings, var_files=files))

@@ -23,6 +23,7 @@ from tfstages.ui.widgets.prompt import Prompt
 
 T = TypeVar("T")
 _BUSY = "A run is live. Wait for it, or cancel it with x."
+_READ_ONLY = "That run was started elsewhere, and can only be watched from here."
 
 
 class ActionScreen(RunScreen):
@@ -41,6 +42,11 @@ class ActionScreen(RunScreen):
     def is_live(self) -> bool:
         """Whether a job is starting or running."""
         return self.starting or (self.feed.live and self.board.unfinished)
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether the live job was started elsewhere, and so cannot be steered from here."""
+        return self.feed.live and self.board.unfinished and bool(self.feed.job and self.feed.job.control.is_elsewhere)
 
     def react(self, news: News) -> None:
         """Respond to new events, and note when the job started here has begun its journal."""
@@ -117,7 +123,7 @@ class ActionScreen(RunScreen):
             self.flash(text, "error")
 
         if self.is_live:
-            self.flash(_BUSY)
+            self.flash(_READ_ONLY if self.is_watching else _BUSY)
             return
         self.starting, self._own_job, self._cancel_once_started, self.refusal = True, None, False, ""
         self.in_background(partial(self._client.start, command, answers), started, failed)
@@ -207,7 +213,9 @@ class ActionScreen(RunScreen):
     def do_cancel(self) -> None:
         """Cancel the running job gracefully, or the starting job as soon as it exists."""
         self._cancel_once_started = self.starting
-        if job := self._client.store.live_job():
+        if (job := self._client.store.live_job()) and job.control.is_elsewhere:
+            self.flash(_READ_ONLY)
+        elif job:
             job.control.cancel()
         elif not self.starting:
             self.flash("No run is live.")
@@ -215,7 +223,7 @@ class ActionScreen(RunScreen):
     def do_force(self) -> None:
         """Ask whether to kill the engine. This is offered only after a graceful cancel."""
         job = self.feed.job
-        if not (job and self.is_live and self.board.cancelling):
+        if not (job and self.is_live and self.board.cancelling) or self.is_watching:
             self.flash("Forcing is for a cancel that does not finish. Cancel with x first.")
             return
 

@@ -44,8 +44,9 @@ class Console(ActionScreen):
         self._question: RunReview | None = None
 
     def on_mount(self) -> None:
-        """Read the state."""
+        """Read the state, and start following the team's runs."""
         self.do_reread()
+        self._client.follow_team(lambda text: self.call_later(self.flash, text, "error"))
         self.call_after_refresh(self.react, News())
 
     @property
@@ -109,7 +110,7 @@ class Console(ActionScreen):
     def waiting(self) -> tuple[int, int] | None:
         """The job number and review id of the review that is waiting for an answer, if there is one."""
         job, review = self.feed.job, self.board.review
-        return (job.number, review.id) if job and review and self.feed.live else None
+        return (job.number, review.id) if job and review and self.feed.live and not job.control.is_elsewhere else None
 
     def _milestone(self) -> object:
         """Return what the bell rings for: a review that is waiting, or a job that has ended."""
@@ -117,7 +118,10 @@ class Console(ActionScreen):
         return self.waiting or (self.board.job.job if self.board.job and is_over else None)
 
     def notice(self) -> Line | None:
-        """Return a reminder that a review is waiting, if one is."""
+        """Return a reminder that a review is waiting, or that the live run is a colleague's."""
+        if self.is_watching and (job := self.board.job):
+            review = " Its review waits there." if self.board.review else ""
+            return Line(f"Watching {job.user}@{job.host}, read-only.{review}", "warning")
         if not (self.waiting and self.board.review):
             return None
         how = "Press v to answer." if self.is_active else "Go back with Esc to answer."
@@ -135,6 +139,7 @@ class Console(ActionScreen):
         """Return the hints for the selection, with the most likely actions first."""
         item = self.resources.selection
         likely, rarer = guidance.action_hints(self.board, self.feed.live, item, self.resources.row(item))
+        likely, rarer = ([], []) if self.is_watching else (likely, rarer)
         looking = self.looking_hints()
         hints = [
             *[("S", "save stages")] * self._can_save,

@@ -1,0 +1,135 @@
+"""Joins a job, or a query, to the team's records as it opens each root. Without `records`, it does nothing."""
+
+import contextlib
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from tfstages.model.errors import Refused
+from tfstages.model.stages import StagesFile
+from tfstages.model.text import count, duration
+from tfstages.records.blobs.store import Unreachable
+from tfstages.runner.job.reporter import Reporter
+from tfstages.store.layout import Store, StoredJob
+from tfstages.terraform.backend import Backend
+
+if TYPE_CHECKING:
+    from tfstages.store.shared.lease import Holder, Lease
+    from tfstages.store.shared.mirror import Place
+    from tfstages.store.shared.team import Team
+
+_LOOKS_PER_TIMEOUT = 20
+
+
+class Sharing:
+    """Reads the team's records of each deployment, and changes none."""
+
+    def __init__(self, stages: StagesFile, store: Store) -> None:
+        self._location = stages.records
+        self._store = store
+        self._joined: set[Place] = set()
+        self.team: Team | None = None
+
+    def connect(self, backend: Backend, environment: Mapping[str, str]) -> "Team":
+        """Opens the shared store, with the credentials of the first backend that it is given."""
+        from tfstages.store.shared.location import SharedStore
+        from tfstages.store.shared.team import Team
+        from tfstages.terraform.bucket_access import options_for
+
+        if self.team is None:
+            location = self._location or ""
+            self.team = Team(self._store, SharedStore(location, lambda: options_for(location, backend, environment)))
+        return self.team
+
+    def join(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
+        """Brings a deployment's records up to date, before anything reads them or its state."""
+        if place not in self._joined:
+            self._joined.add(place)
+            self._exchange(place, backend, environment)
+
+    def _exchange(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
+        with contextlib.suppress(Unreachable):  # The state can be read without them.
+            self.connect(backend, environment).read_journals([place], newest_runs=1)
+
+
+class JobSharing(Sharing):
+    """For a job that `changes` things, it also holds each lease, and uploads what the job records."""
+
+    def __init__(
+        self,
+        stages: StagesFile,
+        store: Store,
+        job: StoredJob,
+        report: Reporter,
+        pause: Callable[[float], None],
+        *,
+        changes: bool,
+    ) -> None:
+        super().__init__(stages, store)
+        self._timeout = stages.lease_timeout
+        self._job = job
+        self._report = report
+        self._pause = pause
+        self._changes = changes
+        self._is_published = False
+
+    def _exchange(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
+        from tfstages.store.shared.lease import Holder
+
+        team = self.connect(backend, environment)
+        self._store.blobs.encrypt_if_asked(self._store.local.run_lock)
+        started = self._job.started
+        assert started
+        team.mirror.learn(place)
+        if not self._changes:
+            team.read_journals([place])
+            team.read_facts(place)
+            return
+        own = Holder(started.id, started.command, started.user, started.host, started.at, team.origin, self._timeout)
+        team.take_lease(place, own, self._watch if started.command == "recover" else None)
+        if sent := team.catch_up([place]):
+            self._report.say(f"Sent {count(sent, 'earlier job')} to {self._location}.")
+        if max(team.mirror.exchanged(), default="") > self._job.id:
+            raise Refused("Another run came and went while this one was starting. Nothing was changed: run it again.")
+        self._is_published = True
+        team.publish(self._job)
+
+    def _watch(self, holder: "Holder", lease: "Lease") -> None:
+        """Returns once a holder's heartbeat has stood still for its timeout. Raises Refused if it is alive."""
+        reason = f"{holder}. Its lease is taken over if its heartbeat stays silent for {duration(holder.timeout)}."
+        self._report.waiting(reason, holder.timeout)
+        deadline = time.monotonic() + holder.timeout
+        while (now := lease.holder()) == holder and time.monotonic() < deadline:
+            self._pause(holder.timeout / _LOOKS_PER_TIMEOUT)
+        self._report.waiting("")
+        if now and now != holder and not now.is_released:
+            raise Refused(f"{now}, and is alive. Nothing was changed.")
+
+    def require_lease(self) -> None:
+        """Raises Refused unless the job is sure to hold its leases."""
+        if self.team and self.team.leased:
+            self.team.renew()
+
+    def before_step(self) -> None:
+        """Uploads a step's checkpoint. Raises Refused unless that worked and the job holds its leases."""
+        if self.team and (joined := self._job.joined()):
+            for place in self.team.leased:  # Recording the step must not depend on the shared store.
+                self._store.job(joined.id).fingerprints(place.key).load()
+            self.team.send(self._job)
+
+    def adopt(self, interrupted: StoredJob) -> None:
+        """Has an interrupted job uploaded once this one has ended it."""
+        if self.team:
+            self.team.adopt(interrupted)
+
+    def finish(self, last_line: bytes = b"") -> None:
+        """Uploads the rest of the job with the line that will end its journal, and gives up the leases."""
+        if self.team is None:
+            return
+        try:
+            if self._is_published:
+                self.team.finish(self._job, last_line)
+        except (Refused, OSError) as error:
+            self._report.say(f"{error} This run's records are kept here, and the next command sends them.", "warning")
+        finally:
+            self.team.release()

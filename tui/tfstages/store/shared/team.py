@@ -1,0 +1,234 @@
+"""A command's dealings with the team's records: reading them, holding their leases, and keeping them up to date."""
+
+import contextlib
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterable
+
+from tfstages.model.errors import Refused
+from tfstages.store.layout import Store, StoredJob
+from tfstages.store.shared import carry_over, download, facts
+from tfstages.store.shared.lease import Holder, Lease, LeaseLost
+from tfstages.store.shared.location import SharedStore
+from tfstages.store.shared.mirror import Mirror, Place, each
+from tfstages.store.shared.upload import Uploader
+
+SENDING = "an upload of records"  # the command of a holder that is no job
+_BEATS_PER_TIMEOUT = 6
+_LONGEST_BEAT_SECONDS = 5.0
+_JOURNAL_SECONDS = 1.5
+
+
+class LeaseHeld(Refused):
+    """Another run holds a lease."""
+
+    def __init__(self, holder: Holder) -> None:
+        super().__init__(f"{holder}, and holds the lease. If that run is dead, `tfstages recover` takes it over.")
+
+
+class Team:
+    """The shared store, as one process sees it."""
+
+    def __init__(self, store: Store, shared: SharedStore) -> None:
+        self.shared = shared
+        self.mirror = Mirror(store, shared)
+        self.origin = hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{store.local.home}")).hexdigest()[:16]
+        self._store = store
+        self._uploader = Uploader(self.mirror)
+        self._leases: dict[Place, Lease] = {}
+        self._holder: Holder | None = None
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+        store.blobs.elsewhere, store.blobs.team_secret = self.mirror, shared.secret
+
+    @property
+    def leased(self) -> list[Place]:
+        """The deployments whose leases it has taken."""
+        return list(self._leases)
+
+    def read_journals(self, places: list[Place], newest_runs: int | None = None) -> list[Holder]:
+        """Brings the journals here up to date, and returns who holds leases on these deployments."""
+        for place in places:
+            self.mirror.learn(place)
+        holders = [one for one in each(lambda place: Lease(self.mirror.remote, place).holder(), places) if one]
+        download.journals(self.mirror, download.job_ids(self.mirror, places), holders, newest_runs)
+        return [holder for holder in holders if not self._is_free(holder)]
+
+    def read_facts(self, place: Place) -> None:
+        """Brings a deployment's facts here up to date, unless this machine has yet to send newer ones."""
+        shared = facts.theirs(self.mirror, place)
+        if shared and not self._knows_better(place, shared):
+            facts.take(self.mirror, place, shared)
+
+    def _knows_better(self, place: Place, shared: facts.Facts | None) -> bool:
+        if facts.are_ours_newer(self.mirror, place, shared):
+            return True
+        has_own_history = bool(carry_over.unshared_runs(self.mirror, [place]))
+        return has_own_history and carry_over.saw_later_state(self.mirror, place, shared)
+
+    def _is_free(self, holder: Holder) -> bool:
+        """Whether a lease was given up, or its job has ended without being able to."""
+        job = self._store.job(holder.job)
+        # Whoever asks holds the run lock, which a sender here would hold too.
+        is_dead_sender = holder.command == SENDING and holder.origin == self.origin
+        return holder.is_released or is_dead_sender or (job.has_ended() and not job.control.is_alive())
+
+    def take_lease(self, place: Place, own: Holder, watch: Callable[[Holder, Lease], None] | None = None) -> None:
+        """Takes a deployment's lease, and keeps it alive until `release`. Raises LeaseHeld, and never waits.
+
+        With `watch`, it takes over from a holder that stays as it is until `watch` returns.
+        """
+        lease = Lease(self.mirror.remote, place)
+        while True:
+            if (seen := lease.holder()) and not seen.is_released:
+                self.read_journals([place])
+                if not self._is_free(seen):
+                    if watch is None or self._is_running_here(seen):
+                        raise LeaseHeld(seen)
+                    if seen.origin != self.origin:
+                        watch(seen, lease)
+            if lease.take(seen, own):
+                break
+        self._leases = self._leases | {place: lease}
+        if self._holder is None:
+            self._holder = own
+            self._repeat(self.renew, min(own.timeout / _BEATS_PER_TIMEOUT, _LONGEST_BEAT_SECONDS))
+
+    def _is_running_here(self, holder: Holder) -> bool:
+        return holder.origin == self.origin and self._store.job(holder.job).control.is_alive()
+
+    def _repeat(self, work: Callable[[], object], seconds: float) -> None:
+        def run() -> None:
+            while not self._stopping.wait(seconds):
+                try:
+                    work()
+                except LeaseLost:
+                    return
+                except (Refused, OSError):
+                    continue  # The next step, or the job's end, finds out and reports it.
+
+        self._threads.append(thread := threading.Thread(target=run, daemon=True))
+        thread.start()
+
+    def renew(self) -> None:
+        """Counts each heartbeat up. Raises LeaseLost, or Unreachable if it cannot tell."""
+        each(lambda lease: lease.renew(self._job_id), self._leases.values())
+
+    @property
+    def _job_id(self) -> str:
+        assert self._holder
+        return self._holder.job
+
+    def has_leftovers(self, places: list[Place]) -> bool:
+        """Whether this machine has jobs on these deployments that the team lacks."""
+        return bool(self._unsent(places) or carry_over.unshared_runs(self.mirror, places))
+
+    def _unsent(self, places: list[Place]) -> list[StoredJob]:
+        jobs = (job for job in map(self._store.job, sorted(self.mirror.jobs("unsent"))) if job.journal.exists())
+        idle = (job for job in jobs if not job.control.is_alive())
+        return [job for job in idle if not set(places).isdisjoint(self.mirror.places_in(job.journal.read_bytes()))]
+
+    def catch_up(self, places: list[Place]) -> int:
+        """Exchanges what each side lacks, under the leases. Returns how many earlier jobs it has sent."""
+        mirror = self.mirror
+        self.read_journals(places)
+        shared = {place: facts.theirs(mirror, place) for place in places}
+        is_ahead = {place: self._knows_better(place, shared[place]) for place in places}
+        for place, found in shared.items():
+            if found and not is_ahead[place]:
+                facts.take(mirror, place, found)
+        if runs := carry_over.unshared_runs(mirror, places):
+            first_own = runs[0][0].id
+            if any(job >= first_own[:8] for job in mirror.jobs("same")):
+                runs = carry_over.renumber(mirror, runs, as_latest=all(is_ahead.values()))
+            for job in (job for run in runs for job in run):
+                mirror.mark(job.id, "unsent")
+        leftovers = self._unsent(places)
+        for job in leftovers:
+            self._uploader.send_files(job, overwrite=all(is_ahead.values()))
+        for place in places if leftovers else ():
+            self._uploader.send_facts(place, leftovers[-1].id)
+        for job in leftovers:
+            self._send_journal(job)
+            # An interrupted job stays ours, since only here can `recover` read what its engine reported.
+            if job.has_ended():
+                self._uploader.mark_sent(job)
+        return len(leftovers)
+
+    def _send_journal(self, job: StoredJob) -> None:
+        self._uploader.send_journal(job, self.mirror.places_in(job.journal.read_bytes()))
+
+    def publish(self, job: StoredJob) -> None:
+        """Lists a job under the leased deployments, and from then on uploads its journal as it grows."""
+        is_new = job.id not in self.mirror.jobs("unsent")
+        self.mirror.mark(job.id, "unsent")
+        self._uploader.send_journal(job, self.leased)
+        if is_new:
+            self._repeat(lambda: self._send_journal_if_held(job), _JOURNAL_SECONDS)
+
+    def _send_journal_if_held(self, job: StoredJob) -> None:
+        if self._uploader.has_grown(job):
+            self.renew()  # Or it would overwrite the end that a colleague's `recover` gave it.
+            self._uploader.send_journal(job, self.leased)
+
+    def adopt(self, job: StoredJob) -> None:
+        """Makes a colleague's interrupted job one to upload, once `recover` has ended it."""
+        self.mirror.mark(job.id, "unsent", self.mirror.shared_checkpoints(job.id))
+
+    def send(self, job: StoredJob) -> None:
+        """Uploads all that a job has recorded so far. It returns only if the leases were still held after that."""
+        self.renew()
+        self._uploader.send_files(job)
+        each(lambda place: self._uploader.send_facts(place, job.id), self.leased)
+        self._uploader.send_journal(job, self.leased)
+        self.renew()
+
+    def finish(self, job: StoredJob, last_line: bytes) -> None:
+        """Uploads the rest of a job, with the line that will end its journal."""
+        try:
+            self.renew()
+            is_held = True
+        except LeaseLost:
+            is_held = False
+        for one in (*self._unsent(self.leased), job):
+            self._uploader.send_files(one, overwrite=is_held)
+        for place in self.leased if is_held else ():
+            self._uploader.send_facts(place, job.id)
+        for other in self._unsent(self.leased):
+            self._send_journal(other)
+            if other.has_ended():
+                self._uploader.mark_sent(other)
+        self.stop_threads()
+        self._uploader.send_journal(job, self.leased, last_line)
+        if last_line:
+            self._uploader.mark_sent(job)
+
+    def stop_threads(self) -> None:
+        """Stops the heartbeat and the journal's uploads."""
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def release(self) -> None:
+        """Gives up the leases. One that cannot be given up is free anyway once its job's journal has ended."""
+        self.stop_threads()
+
+        def give_up(lease: Lease) -> None:
+            with contextlib.suppress(Refused):
+                lease.renew(self._job_id, release=True)
+
+        each(give_up, self._leases.values())
+        self._leases, self._holder, self._threads = {}, None, []
+        self._stopping.clear()
+
+    def delete(self, jobs: Iterable[StoredJob]) -> None:
+        """Deletes jobs from the shared store. A job is listed until the last, so that a failure leaves no orphan."""
+
+        def delete(job: StoredJob) -> None:
+            self.mirror.remote.delete(f"jobs/{job.id}")
+            for place in self.mirror.places_in(job.journal.read_bytes()) or self.leased:
+                self.mirror.remote.delete(f"{place.home}/jobs/{job.id}")
+            self.mirror.mark(job.id, None)
+
+        each(delete, jobs)
