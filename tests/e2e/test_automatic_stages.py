@@ -7,6 +7,7 @@ import yaml
 
 from support.stack import data, run_on_create, traced
 from support.terminal import Terminal
+from support.tools import engine_path
 
 CHAIN = (
     data("net", traced("net"), input=2),
@@ -80,12 +81,10 @@ def test_keyed_modules_go_up_and_their_saved_rounds_do_the_same(bare):
     assert len(deployed) == 7
     bare.assert_converged()
 
-    saved = yaml.safe_load(bare.run("suggest", "--from-run").stdout)["stages"]
-    assert [stage["name"] for stage in saved] == rounds(bare)
-    (bare.root / "terraform.tfstate").unlink()
-    for stage in saved:
-        targets = () if stage["targets"] == "rest" else stage["targets"]
-        bare.engine("apply", "-auto-approve", *(f"-target={target}" for target in targets))
+    assert bare.run("suggest", "--from-run", "--write").stdout.count("name: ") == 2
+    assert yaml.safe_load((bare.root / "stages.yaml").read_text())["stages"][-1]["targets"] == "auto"
+    bare.run("destroy", "--yes")
+    bare.apply()
     assert bare.state().keys() == deployed
 
 
@@ -196,3 +195,36 @@ def test_the_engine_settles_what_the_files_leave_open(stack):
     assert settled["severity"] == "error" and "terraform_data.unknown" in settled["message"]
     assert [stage["targets"] for stage in stack.json("suggest")["stages"]] == [["terraform_data.a"], ["rest"]]
     assert {path.name for path in stack.root.iterdir()} == {"main.tf", "stages.yaml"}
+
+
+def test_a_taint_that_changes_a_modules_keys_makes_the_new_instances(bare):
+    call = 'module "site" {\n  source = "./site"\n  for_each = toset([terraform_data.key.id])\n}'
+    bare.configure(data("key"), call)
+    bare.write("site/main.tf", SITE)
+    bare.apply()
+    bare.run("retry", "--taint", "terraform_data.key", "--yes", "--allow-wider")
+    assert len(bare.state()) == 3
+    bare.assert_converged()
+
+
+def test_a_removed_block_is_deleted_in_the_engines_order_while_a_provider_waits(bare, providers):
+    def configure(port, *more):
+        proxy = 'provider "tls" {\n  proxy { url = terraform_data.proxy.output }\n}'
+        key = 'resource "tls_private_key" "key" { algorithm = "ED25519" }'
+        bare.configure(data("proxy", input=f'"http://127.0.0.1:{port}"'), proxy, key, *more)
+
+    bare.env |= providers
+    configure(1, data("user", input="terraform_data.proxy.id"))
+    assert "provider tls waits for terraform_data.proxy" in bare.apply().stdout
+    configure(2)
+    said = bare.apply().text
+    assert said.index("terraform_data.user: Destruction complete") < said.index("terraform_data.proxy: Modifying")
+
+
+def test_a_root_that_opentofu_initialised_stays_with_it_beside_terraform(make_stack, providers):
+    stack = make_stack("tofu")
+    stack.env |= providers | {"PATH": f"{engine_path('terraform').parent}:{stack.env['PATH']}"}
+    stack.configure('resource "random_id" "a" { byte_length = 1 }', data("b", count="random_id.a.dec == 256 ? 0 : 1"))
+    stack.engine("init")
+    assert "OpenTofu" in stack.apply("--auto-stages").stderr
+    assert "binary: tofu" in stack.run("suggest", "--from-run").stdout

@@ -36,6 +36,9 @@ class Desk:
             return self.jobs.pop(0)()
         raise Refused(f"noted {len(self.requests)}")
 
+    def follow_team(self, warn):
+        self.warn_of_team = warn
+
     def query(self, query):
         answer = Future()
         answer.set_result(self.findings)

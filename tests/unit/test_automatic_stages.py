@@ -181,3 +181,23 @@ def test_the_saved_rounds_deploy_the_root_from_nothing(fake):
     fake.do(commands.Destroy(approval="yes"))
     fake.apply()
     assert fake.steps() == [NET, HOST, APP]
+
+
+def test_the_saved_rounds_do_not_name_what_the_run_deleted(fake):
+    fake.configure(data("old"))
+    fake.apply()
+    chain(fake)
+    fake.apply()
+    assert "old" in fake.steps()[0]
+    assert saved_rounds.of_run(fake.board()).stages[0].targets == ("terraform_data.net",)
+
+
+def test_a_rollback_puts_back_a_deleted_instance_of_a_block_that_the_run_moved(fake):
+    fake.configure(data("keys", input='["x", "y"]'), data("old", for_each="toset(terraform_data.keys.output)"))
+    fake.apply()
+    moved = "moved {\n  from = terraform_data.old\n  to = terraform_data.new\n}"
+    fake.configure(data("keys", input='["x", "z"]'), data("new", for_each="toset(terraform_data.keys.output)"), moved)
+    fake.apply()
+    outcomes = fake.roll_back(whole_run=True)
+    assert (outcomes['new["y"]'], outcomes['new["z"]']) == ("recreated", "removed")
+    assert fake.state().keys() == {"keys", 'new["x"]', 'new["y"]'}

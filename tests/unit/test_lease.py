@@ -82,8 +82,8 @@ def test_a_colleagues_creation_that_may_have_begun_is_named(team, impatient):
     alice, bob = team.clone("alice"), team.clone("bob")
     alice.engines.before_apply = kill
     alice.apply(code=None)
-    said = bob.do(RECOVER, ANY)
-    assert "terraform_data.a" in said + "".join(fault.text for fault in bob.events(events.StateFault))
+    assert "1 resource may exist outside the state" in bob.do(RECOVER)
+    assert "terraform_data.a: was being created" in log(bob)
 
 
 def test_a_colleagues_run_is_not_closed_while_its_engine_holds_the_state_lock(team, impatient):

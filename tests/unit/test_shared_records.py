@@ -173,10 +173,7 @@ def test_a_wrong_or_missing_key_says_so_and_changes_nothing(team, monkeypatch, k
     alice.configure(*version(2))
     assert said in alice.apply(code=3)
     assert alice.inputs() == {"a": 1, "b": 1}
-    assert before == (
-        everything_in(alice.store.base / "encrypted"),
-        records == "shared" and everything_in(team.records),
-    )
+    assert list(map(everything_in, folders)) == before
 
 
 def test_a_pasted_passphrase_may_have_a_newline_or_another_unicode_form(team, monkeypatch):

@@ -23,7 +23,16 @@ def implied(shown_as: str) -> StagesFile:
     """Returns the stages of a bare root. They keep their records under the file's name, so saving one loses none."""
     folder, name = Path(os.path.abspath(shown_as)).parent.resolve(), os.path.basename(shown_as)
     stage = Stage(WHOLE, (), description="In as many rounds as it needs", auto=WHOLE)
-    return StagesFile(str(folder / name), shown_as, {"": Root("", str(folder))}, (stage,), is_implied=True)
+    binary = "tofu" if _is_opentofus(folder) else None
+    return StagesFile(str(folder / name), shown_as, {"": Root("", str(folder))}, (stage,), binary, is_implied=True)
+
+
+def _is_opentofus(folder: Path) -> bool:
+    """Whether OpenTofu has been used here. Terraform would rewrite the providers in its lock file and its state."""
+    lock = folder / ".terraform.lock.hcl"
+    locked = lock.read_bytes() if lock.is_file() else b""
+    is_locked = b'"registry.opentofu.org/' in locked and b'"registry.terraform.io/' not in locked
+    return is_locked or any(name.endswith((".tofu", ".tofu.json")) for name in os.listdir(folder))
 
 
 def refuse_beside_other_files() -> None:

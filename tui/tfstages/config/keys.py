@@ -328,7 +328,7 @@ FILE_KEYS = {
     ),
     "keep_runs": Key(POSITIVE, "How many runs of a deployment are kept, with all that they need. Default: 50."),
     "lease_timeout": Key(
-        Kind(_lease_timeout, DURATION.schema),
+        Kind(_lease_timeout, {**DURATION.schema, "minimum": 1}),
         "How long a run's heartbeat must be silent before `recover` takes its lease over. Default: 30s.",
     ),
     "policy": Key(_commands(300), "Commands run on every plan before its review. A non-zero exit refuses the plan."),

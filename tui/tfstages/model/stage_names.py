@@ -32,4 +32,4 @@ def _word(address: str) -> str:
     kind, name = parts[-1]
     if kind in ("module", "terraform_data", "null_resource"):
         return f"{kind}.{name}"
-    return kind.partition("_")[2] or kind
+    return kind if kind.startswith("random_") else kind.partition("_")[2] or kind

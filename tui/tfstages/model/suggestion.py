@@ -56,12 +56,12 @@ def scalar(text: str) -> str:
     return json.dumps(text)
 
 
-def comment(text: str, indent: str = "") -> Iterable[str]:
+def comment(text: str, indent: str = "", width: int = 110) -> Iterable[str]:
     """Returns text as the lines of a YAML comment."""
     start = f"{indent}# "
     return textwrap.wrap(
         one_line(text),
-        110,
+        width,
         initial_indent=start,
         subsequent_indent=start + "  ",
         break_long_words=False,

@@ -32,6 +32,15 @@ def run(job: Job, roots: Roots, command: Retry) -> str:
     return run_stages(job, roots, [job.stages.stage(latest.run.failed_stage)])
 
 
+def _with_any_key(follower: str, named: tuple[str, ...]) -> str:
+    """Returns the whole keyed module around a dependent, since a replacement outside it can change its keys."""
+    for module in addresses.enclosing(follower)[:-1]:
+        whole = addresses.resource_of(module)
+        if whole != module and not any(addresses.covers(whole, name) for name in named):
+            return whole
+    return follower
+
+
 class _Retry:
     """Applies the named resources again, stage by stage. With a taint, it applies their dependents too."""
 
@@ -202,7 +211,8 @@ class _Retry:
         """Applies targets in an automatic stage, which is the last of its root, and notes which rounds are done."""
         assert task.stage and task.stage.auto
         job, auto = self._job, task.stage.auto
-        last = rounds.apply(task, request, scope, self._title)
+        targets = dict.fromkeys(_with_any_key(name, self._named) for name in request.targets or ())
+        last = rounds.apply(task, request._replace(targets=tuple(targets)), scope, self._title)
         self._require_known(last, request)
         try:
             left = next_round.find(task.in_stage(job.stages.stage(auto)), EVERYTHING)
@@ -213,7 +223,8 @@ class _Retry:
         for stage in job.stages.rounds_of(auto):
             if stage.name not in unfinished:
                 finish_stage(task.in_stage(stage), stage)
-                job.set_stage(stage.name, "done")
+                if job.run.stages.get(stage.name) != "done":
+                    job.set_stage(stage.name, "done")
             elif job.run.stages.get(stage.name) not in (None, *BROKEN) or stage == last.task.stage:
                 job.set_stage(stage.name, "pending")
         return ()

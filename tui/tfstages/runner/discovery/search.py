@@ -42,6 +42,7 @@ class Search:
         self._state = state
         self._wiring = wiring
         self._seen = {item.address for item in state.objects}
+        self._gone = {addresses.block_of(item.address) for item in state.objects if not item.is_data} - graph.resources
 
     def find(self, request: PlanRequest) -> Found:
         """Returns the part of a request that can be planned. Raises EngineError for errors that no apply can mend."""
@@ -64,11 +65,14 @@ class Search:
 
     def _held(self, needs: Iterable[Need]) -> set[str]:
         """Returns what uses these providers, even if it is only in the state, and whatever depends on that."""
-        gone = {addresses.block_of(item.address) for item in self._state.objects} - self._graph.resources
         users: set[str] = set()
         for need in needs:
-            own = (block for block in gone if addresses.parse(block).parts[-1].name.startswith(need.type_prefix))
+            own = (name for name in self._gone if addresses.parse(name).parts[-1].name.startswith(need.type_prefix))
             users |= need.users | set(own if need.type_prefix else ())
+        if self._gone:  # A provider's local name need not be the start of its types' names.
+            blocks = [(addresses.block_of(item.address), item.metadata.get("provider")) for item in self._state.objects]
+            providers = {provider for block, provider in blocks if block in users}
+            users |= {block for block, provider in blocks if block in self._gone and provider in providers}
         return users | self._graph.dependents(users)
 
     def _unready(self, needs: list[Need], request: PlanRequest) -> dict[Need, Wait | None]:
@@ -106,7 +110,7 @@ class Search:
         """Plans a request without the `held` blocks."""
         reach = self._reach(request)
         if request.targets is None or reach is None:
-            return self._only(self._graph.resources - held, request, held)
+            return self._only((self._graph.resources | self._gone) - held, request, held)
         free = tuple(name for name in request.targets if held.isdisjoint(self._reach(PlanRequest((name,))) or ()))
         rest = reach - held - (self._reach(PlanRequest(free)) or set())
         return self._only(rest & self._graph.resources, request, held, free)

@@ -28,7 +28,7 @@ class Wait:
     def __str__(self) -> str:
         causes = f" for {listing(self.causes, 3)}" if self.causes else ""
         others = self.blocks - {self.subject}
-        along = f". {listing(others, 2)} {'waits' if len(others) == 1 else 'wait'} with it" if others else ""
+        along = f". {listing(sorted(others), 2)} {'waits' if len(others) == 1 else 'wait'} with it" if others else ""
         return f"{self.subject} waits{causes} ({self.value}){along}"
 
 
