@@ -1,5 +1,6 @@
 """Commands that start a job."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from tfstages.cli.options import Settings
 
 if TYPE_CHECKING:
     from tfstages.cli.watch import Watch
+    from tfstages.model.approved import ApprovedFile
     from tfstages.model.commands import Command
     from tfstages.model.inputs import Sources
 
@@ -29,6 +31,23 @@ def _only_one_of(**given: object) -> None:
         raise click.UsageError(f"{' and '.join(named)} cannot be used together.")
 
 
+def _file_name(flag: str, typed: str) -> str:
+    if typed in ("", "-") or typed.encode(errors="replace").decode() != typed:
+        raise click.UsageError(f"{flag} needs the name of a file, in UTF-8.")
+    return typed
+
+
+def _read_approved(name: str) -> "ApprovedFile":
+    from tfstages.model import approved
+    from tfstages.model.errors import BadInput
+
+    try:
+        with open(name, "rb") as file:
+            return approved.decode(file.read(), name)
+    except OSError as error:
+        raise BadInput(f"{name} cannot be read: {error.strerror}.") from None
+
+
 def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **asked: Any) -> int:
     """Starts a command with the `asked` fields, follows it to its end unless `detach`, and returns its exit code."""
     from tfstages import client
@@ -40,7 +59,7 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
         if asked.get(name) == "":  # as an unset shell variable gives
             raise click.UsageError("An option was given an empty value.")
     _only_one_of(**{"--stage": asked.get("stage"), "--from or --until": asked.get("start") or asked.get("until")})
-    detailed = asked.pop("detailed_exitcode", False)
+    detailed, markdown = asked.pop("detailed_exitcode", False), asked.pop("markdown", False)
     if "addresses" in asked:
         asked["addresses"] = _addresses(asked["addresses"])
     if asked.get("root") == ".":
@@ -50,25 +69,27 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
         if asked.get(name) and not stages.has_auto:  # Only the runner knows the names of rounds.
             stages.position(asked[name])
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
-    command = kind(approval="yes" if settings.yes else "ask" if at_terminal or detach else "nobody", **asked)
+    is_approved = settings.yes or asked.get("approved")
+    command = kind(approval="yes" if is_approved else "ask" if at_terminal or detach else "nobody", **asked)
     interrupts = Interrupts()
     job = client.start(stages, command)
     if detach:
         if settings.json:
             output.json(job.started)
         else:
-            review = "" if settings.yes else " Its reviews wait for you there."
+            review = "" if is_approved else " Its reviews wait for you there."
             output.result(f"Started. Watch it with `tfstages` or `tfstages logs --follow`.{review}")
         return Exit.DONE
     is_plan = command.name == "plan"
-    watch = Watch(job, stream=settings.json and not is_plan, results=not settings.json, verbose=settings.verbose)
+    results = not (settings.json or markdown)
+    watch = Watch(job, stream=settings.json and not is_plan, results=results, verbose=settings.verbose)
     code = watch.run(interrupts, answers=at_terminal)
     if at_terminal and sys.stderr.isatty() and not interrupts.count and (answers := _ask_for_missing(settings, watch)):
         settings.given = (*settings.given, *answers)
-        return start(settings, kind, detailed_exitcode=detailed, **asked)
+        return start(settings, kind, detailed_exitcode=detailed, markdown=markdown, **asked)
     if stages.is_implied and command.name == "apply" and code == Exit.DONE and not settings.json:
         _offer_to_save(settings, watch, asks=command.approval == "ask")
-    return _end_plan(settings, watch, code, detailed=detailed) if is_plan else code
+    return _end_plan(settings, watch, code, detailed=detailed, markdown=markdown) if is_plan else code
 
 
 def _offer_to_save(settings: Settings, watch: "Watch", *, asks: bool) -> None:
@@ -116,7 +137,7 @@ def _ask_for_missing(settings: Settings, watch: "Watch") -> "Sources":
     return ask_for(wanted)
 
 
-def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool) -> int:
+def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool, markdown: bool) -> int:
     from tfstages.cli.output import output
     from tfstages.model.errors import Exit
 
@@ -129,12 +150,18 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool) 
             {"exit_code": code, "message": message, "pending": pending, "steps": board.previews, "errors": errors},
             indent=2,
         )
+    elif markdown:
+        from tfstages.render.comment import comment
+
+        output.result(comment(watch.board))
     return Exit.CHANGES_PENDING if detailed and pending and code == Exit.DONE else code
 
 
 @click.command()
 @options.selection
 @click.option("--drift", is_flag=True, help="Show what changed outside Terraform, and nothing else.")
+@click.option("--out", type=click.Path(readable=False), metavar="FILE", help="Save the review, for apply --approved.")
+@click.option("--markdown", is_flag=True, help="Print a pull-request comment.")
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 4 when changes are pending.")
 @click.option("--allow-wider", is_flag=True, help="Show a stage that pulls in a later one, instead of refusing.")
 @click.option("--no-destroy", is_flag=True, help="Exit 3 if a stage would delete or replace.")
@@ -144,16 +171,29 @@ def plan(settings: Settings, **asked: Any) -> int:
     """Show what each stage would do."""
     from tfstages.model.commands import Plan
 
+    _only_one_of(**{"--markdown": asked["markdown"], "--json": settings.json})
+    _only_one_of(**{"--out": asked["out"], "--drift": asked["drift"]})
+    if asked["out"] is not None:
+        asked["out"] = _file_name("--out", os.path.realpath(_file_name("--out", asked["out"])))
     return start(settings, Plan, **asked)
 
 
 @click.command()
 @options.selection
+@click.option(
+    "--approved", type=click.Path(readable=False), metavar="FILE", help="Apply only what `plan --out` saved, unasked."
+)
 @options.changing
-def apply(settings: Settings, **asked: Any) -> int:
+def apply(settings: Settings, approved: str | None, **asked: Any) -> int:
     """Run the stages in order. Run again, it resumes."""
     from tfstages.model.commands import Apply
+    from tfstages.model.text import clean
 
+    if approved is not None:
+        file = _read_approved(_file_name("--approved", approved))
+        if all(asked[name] is None for name in ("stage", "start", "until")):
+            asked.update(file.selection.items())
+        asked |= {"approved": file, "approved_name": clean(approved)}
     return start(settings, Apply, **asked)
 
 

@@ -9,7 +9,6 @@ from tfstages.model.errors import BadInput
 
 _ENGINES_OWN = "Run it with terraform or tofu itself; tfstages uses the same state."
 _NEVER_MOVES = "tfstages never moves a state. Run the engine's own init, then `tfstages init --reconfigure`."
-_NO_PLAN_FILE = "`tfstages apply` saves each plan itself, shows it, and applies exactly that file."
 _BY_BACKEND = "The state is always the backend's. Choose one with `backend_config` or `workspace` in the stages file."
 _DRIFT = "`tfstages plan --drift` shows what changed outside Terraform."
 _BY_INIT = "tfstages runs init itself when that is needed."
@@ -34,7 +33,7 @@ FLAGS = {
     "json": "Use --json.",
     "raw": "Use `tfstages output --raw NAME`.",
     "detailed-exitcode": "Use `tfstages plan --detailed-exitcode`, which exits 4 when changes are pending.",
-    "out": f"{_NO_PLAN_FILE} `tfstages plan --json` prints a plan.",
+    "out": "Use `tfstages plan --out FILE`, and then `tfstages apply --approved FILE`.",
     "generate-config-out": f"{_ENGINES_OWN} `tfstages import` needs the resource block.",
     "upgrade": "Use `tfstages init --upgrade`.",
     "reconfigure": "Use `tfstages init --reconfigure`.",

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from msgspec import Struct
 
+from tfstages.model.approved import ApprovedFile
 from tfstages.model.stages import StagesFile
 
 # `--json` prints a job's request with all of these, whichever the command.
@@ -58,10 +59,19 @@ class Plan(OnStages, frozen=True):
     needs_recovery = False
 
     drift: bool = False
+    out: str | None = None  # an absolute path, to write the approved file to
 
 
 class Apply(OnStages, frozen=True):
-    """Runs the stages in order, or resumes an unfinished run."""
+    """Runs the stages in order, or resumes an unfinished run. With `approved`, it applies only what that holds."""
+
+    approved: ApprovedFile | None = None
+    approved_name: str = ""  # as the operator typed it
+
+    def as_request(self) -> dict[str, Any]:
+        """Returns the command with only the seal of the approved file."""
+        bare = msgspec.structs.replace(self, approved=None)
+        return Command.as_request(bare) | {"approved": self.approved and self.approved.seal}
 
 
 class Retry(OnResources, frozen=True):

@@ -66,6 +66,15 @@ class Change(Struct):
         return self.action in DESTRUCTIVE and not self.forgets_old
 
 
+class PolicyResult(Struct, frozen=True):
+    """What one `policy` command said of one plan."""
+
+    command: str
+    output: str = ""
+    failure: str = ""  # how it failed, such as `exited with code 1`, if it did
+    root: Identifier = ""
+
+
 class Review(Struct):
     """A plan, as it is put to the operator."""
 
@@ -85,6 +94,8 @@ class Review(Struct):
     metadata: list[str] = []  # what a plan with no resource changes would still write to the state
     waiting: list[str] = []  # in a round: what cannot be planned until it is applied, and why
     is_drift: bool = False  # its changes were made outside Terraform, and are not a plan
+    policy: list[PolicyResult] = []
+    unapproved: list[str] = []  # under --approved: how the plan differs from the file
 
     @property
     def is_pending(self) -> bool:

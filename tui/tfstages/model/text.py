@@ -41,6 +41,12 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(ordered[:most]) + more
 
 
+def headed(text: str) -> str:
+    """Returns the first line of some text, with an ellipsis if more follows."""
+    first, _, rest = text.strip().partition("\n")
+    return f"{first} …" if rest else first
+
+
 def duration(seconds: float) -> str:
     """Returns a time span such as `45s`, `2m05s` or `1h30m`."""
     minutes, rest = divmod(max(0, int(seconds)), 60)

@@ -8,7 +8,7 @@ from tfstages.model import events
 from tfstages.model.events import BUSY, Event, StageStatus
 from tfstages.model.ledger import Ledger, status_after
 from tfstages.model.resources import Action
-from tfstages.model.review import Change, Review
+from tfstages.model.review import Change, PolicyResult, Review
 from tfstages.model.rounds import round_of
 from tfstages.model.run import ROLLBACK_STEPS, Key
 
@@ -52,6 +52,7 @@ class Board(Ledger):
         self.rows: dict[Key, Row] = {}
         self.review: Review | None = None  # waiting for an answer
         self.previews: list[Review] = []
+        self.policy: list[tuple[str, list[PolicyResult]]] = []  # of each review in the run, with its title
         self.problems: list[events.Problem] = []
         self.results: list[events.Result] = []
         self.faults: list[events.StateFault] = []
@@ -171,7 +172,7 @@ class Board(Ledger):
             self.rows = {}
 
     def _forget_run(self) -> None:
-        self.problems = []
+        self.problems, self.policy = [], []
         for auto in list(self.rounds):
             self._set_rounds(auto, [])
         self.stages = {name: StageRow(name, stage.description) for name, stage in self.stages.items()}
@@ -223,6 +224,8 @@ class Board(Ledger):
 
     def _open_review(self, event: events.ReviewOpened) -> None:
         self.review, self._waiting_since = (event.review, event.at) if event.waits else (None, None)
+        if event.review.policy:
+            self.policy.append((event.review.title, event.review.policy))
         keys = ((change.root, change.address) for change in event.review.changes)
         self._before_review = {key: structs.replace(self.rows[key]) for key in keys if key in self.rows}
         self._show_planned(event.review)

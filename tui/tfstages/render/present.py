@@ -7,8 +7,8 @@ from functools import partial
 
 from tfstages.model.address import sort_key
 from tfstages.model.events import Problem, Result
-from tfstages.model.review import Attribute, Change, Review
-from tfstages.model.text import count, labelled
+from tfstages.model.review import Attribute, Change, PolicyResult, Review
+from tfstages.model.text import count, headed, labelled
 from tfstages.render import diff
 from tfstages.render.lines import Heading
 from tfstages.render.lines import Line as Line
@@ -50,14 +50,18 @@ def _joined(parts: Parts) -> Line:
 
 
 def change_markdown(change: Change) -> list[str]:
-    """Returns a change as the lines of a fenced Markdown block, which no text inside it can close."""
-    lines = [text for parts in change_parts(change) for text in _joined(parts).text.splitlines()]
+    """Returns a change as the lines of a fenced Markdown block."""
+    return fenced([text for parts in change_parts(change) for text in _joined(parts).text.splitlines()])
+
+
+def fenced(lines: list[str], language: str = "text") -> list[str]:
+    """Returns lines as a fenced Markdown block, which no text inside it can close."""
     fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
-    return [f"{fence}text", *lines, fence]
+    return [f"{fence}{language}", *lines, fence]
 
 
-def review_parts(review: Review) -> Iterator[Parts]:
-    """Yields a review's lines: its warnings, its changes with the destructive ones first, and its notes."""
+def review_parts(review: Review, *, policy: bool = True) -> Iterator[Parts]:
+    """Yields a review's lines: its warnings, its changes with the destructive ones first, its notes and its policy."""
     for warning in review.warnings:
         yield from ([Line(f"! {text}", "warning")] for text in warning.splitlines())
     if wider := review.out_of_scope:
@@ -85,6 +89,22 @@ def review_parts(review: Review) -> Iterator[Parts]:
         yield [Line("")]
     for note in review.notes:
         yield from ([Line(text)] for text in note.splitlines())
+    if review.policy and policy:
+        yield [Line("")]
+        yield from ([line] for line in policy_lines(review.policy))
+    if review.unapproved:
+        yield [Line("")]
+        yield [Line("not in the approved file", "error")]
+        yield from ([Line(f"    {line}", "error")] for text in review.unapproved for line in text.splitlines())
+
+
+def policy_lines(results: Iterable[PolicyResult]) -> Iterator[Line]:
+    """Yields each policy command's verdict and output. One that said the same of several plans is shown once."""
+    for result in dict.fromkeys(results):
+        verdict = f"refuses this plan ({result.failure})" if result.failure else "passed"
+        command = labelled(result.root, headed(result.command))
+        yield Line(f"policy {verdict}: {command}", "error" if result.failure else "heading")
+        yield from (Line(f"    {text}".rstrip()) for text in result.output.splitlines())
 
 
 def _output_name(output: Attribute) -> str:

@@ -11,7 +11,7 @@ from tfstages.model.address import sort_key
 from tfstages.model.errors import Exit
 from tfstages.model.text import count, duration, labelled, listing
 from tfstages.render.board import Board, Row, StageRow
-from tfstages.render.present import Line, change_markdown, headline, problem_lines, result_lines
+from tfstages.render.present import Line, change_markdown, fenced, headline, policy_lines, problem_lines, result_lines
 
 _ENDINGS: dict[int, str] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
 INTERRUPTED = "The runner is gone without having finished. Run `tfstages recover`."
@@ -110,6 +110,9 @@ def document(board: Board, live: bool) -> dict[str, Any]:
                 for row in _sorted_rows(board)
             ],
             "review": board.review if live else None,
+            "policy": [
+                {"review": title} | msgspec.structs.asdict(result) for title, found in board.policy for result in found
+            ],
             "errors": board.problems,
             "troubles": board.faults,
         }
@@ -198,6 +201,10 @@ def markdown(journal: list[events.Event], live: bool) -> str:
         for row in rows:
             if row.change and (row.change.attributes or row.change.diff):
                 lines += ["", *change_markdown(row.change)]
+    if board.policy:
+        lines += ["", "## Policy"]
+        for title, found in board.policy:
+            lines += ["", *fenced([title, *(line.text for line in policy_lines(found))])]
     if problems := [event for event in journal if isinstance(event, events.Problem)]:
         lines += ["", "## Errors", *_block(line for problem in problems for line in problem_lines(problem))]
     if results := [result for event in journal if isinstance(event, events.Undone) for result in event.results]:

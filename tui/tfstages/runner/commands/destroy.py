@@ -11,7 +11,7 @@ from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.review import Review
 from tfstages.model.text import count, listing
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.pipeline import moved_blocks, policy
 from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal, described
@@ -50,7 +50,7 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     if (review := _review(tasks, command.stage, {stage.name for stage in named}, approval)).changes:
         for task in roots.tasks():
             own = [change for change in review.changes if change.root == task.root.label]
-            only_forgotten = _try_whole_plan(task, {change.address for change in own})
+            only_forgotten = _try_whole_plan(task, {change.address for change in own}, review)
             for change in own:
                 if change.address in only_forgotten:
                     change.action, change.reason = "forget", "it has `destroy = false`, and will go on existing"
@@ -78,22 +78,24 @@ def _destroy(task: Task, approval: Approval) -> list[ResourceChange]:
     return changes
 
 
-def _try_whole_plan(task: Task, going: set[str]) -> set[str]:
+def _try_whole_plan(task: Task, going: set[str], review: Review) -> set[str]:
     """Returns what the engine would forget and not destroy. Raises Refused for `prevent_destroy`.
 
-    A plain destroy refuses as a whole. Stage by stage, the refusal would come only with the later stages gone.
+    A plain destroy refuses as a whole. Stage by stage, the refusal would come only with the later stages gone. So the
+    policy judges this plan too.
     """
     if not going:
         return set()
     request = PlanRequest(task.root.state.targets_for(going), destroy=True, refresh=False)
     try:
-        changes = planning.plan(task, request, trial=True).plan.changes
+        plan = planning.plan(task, request, trial=True).plan
     except EngineError as error:
         if diagnostics.prevents_destroy(error.errors):
             task.report.errors(error.errors)
             raise Refused("The configuration's prevent_destroy forbids this. Nothing was destroyed.") from None
         return set()
-    return {change.address for change in changes if change.action == "forget"}
+    policy.judge(task, plan, review)
+    return {change.address for change in plan.changes if change.action == "forget"}
 
 
 def _objects(task: Task) -> list[StateObject]:

@@ -9,6 +9,7 @@ from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import policy
 from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal
@@ -156,6 +157,7 @@ class _Retry:
         elif later := [name for _, targets in groups[len(plannable) :] for name in targets]:
             proposal.review.notes.append(f"These cannot be planned until that is done, and follow: {listing(later)}.")
         if not proposal.is_empty:
+            policy.judge(self._task, proposal.saved.plan, proposal.review)
             require_approval(self._task, proposal.review)
             approval.add(self._root.label, proposal.changes)
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from tfstages.model import events, values
-from tfstages.model.commands import Command
+from tfstages.model.commands import Apply, Command
 from tfstages.model.errors import Refused
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.review import Review
-from tfstages.model.text import listing
+from tfstages.model.text import headed, listing
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.questions import await_approval
 from tfstages.runner.pipeline import checks
@@ -42,11 +42,28 @@ def require_approval(scope: Task | Job, review: Review, covered_by: str | None =
     if asks and not refusal and isinstance(scope, Task):
         scope.advance("review", only_from=("planning",))
     report.emit(events.ReviewOpened(review, waits=asks and not refusal, covered=bool(covered_by) and not refusal))
+    if refusal or covered_by:
+        _tell_of_policy(scope, review)
     if refusal:
         report.emit(events.ReviewClosed(review.id, "refused"))
         raise Refused(refusal)
-    by = await_approval(job, report, review.id) if asks else covered_by or "--yes"
+    by = await_approval(job, report, review.id) if asks else covered_by or _flag(job.command)
     report.emit(events.ReviewClosed(review.id, "approved", by))
+
+
+def _flag(command: Command) -> str:
+    return f"--approved {command.approved_name}" if isinstance(command, Apply) and command.approved else "--yes"
+
+
+def _tell_of_policy(scope: Task | Job, review: Review) -> None:
+    """Reports what the policy said of a review that is put to nobody, since not every front end shows such a one."""
+    is_refused = any(result.failure for result in review.policy)
+    for result in review.policy:
+        if result.failure:
+            summary = f"The policy `{headed(result.command)}` {result.failure}"
+            scope.report.emit(events.Problem(summary, result.output, result.root, review.stage))
+        elif not is_refused and isinstance(scope, Task) and scope.root.first_time(f"policy said {result.output}"):
+            scope.report.say(result.output)
 
 
 class Approval:

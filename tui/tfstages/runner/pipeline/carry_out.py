@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tfstages.model.errors import Refused
 from tfstages.model.text import duration, listing
 from tfstages.runner.baselines import search
-from tfstages.runner.pipeline import state_metadata
+from tfstages.runner.pipeline import approved_match, policy, state_metadata
 from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.pipeline.step import StalePlan, take_step
@@ -34,6 +34,9 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
             covered_by = "the same plan, made again" if approved_late.changes == proposal.changes else None
         else:
             covered_by = _earlier_approval(proposal, approval)
+        policy.judge(task, proposal.saved.plan, proposal.review, "rollback" if approval.unattended else None)
+        if not approval.unattended:  # The file approves `on_failure: rollback` with its stage.
+            approved_match.check(proposal)
         require_approval(task, proposal.review, covered_by)
         approval.add(task.root.label, proposal.changes)
         if not covered_by and proposal.saved.is_old(job):

@@ -7,6 +7,7 @@ from typing import Any
 from tfstages.model.events import Result
 from tfstages.model.resources import ResourceChange
 from tfstages.runner.rollback.run_changes import Undo
+from tfstages.terraform.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class RollbackPlan:
     invocations: tuple[ResourceChange, ...]  # actions that the rollback's own changes trigger
     concerns: tuple[str, ...]
     todays_blocks: Mapping[str, Mapping[str, Any]]  # the configuration under which creations are removed
+    engine_plans: tuple[Plan, ...] = ()  # those that can be made before anything is undone, for the policy
 
     @property
     def active(self) -> list[PlannedUndo]:

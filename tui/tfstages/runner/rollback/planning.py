@@ -57,6 +57,7 @@ class _Draft:
         self._extra: list[ResourceChange] = []
         self._invocations: list[ResourceChange] = []
         self._concerns: list[str] = []
+        self._plans: list[Plan] = []
         self._todays_blocks: dict[str, dict[str, Any]] = {}
         for undo, reason in asked.items():
             self._admit(undo, reason)
@@ -64,7 +65,7 @@ class _Draft:
     def refine(self) -> bool:
         """Goes through one round of planning, and returns whether that changed anything."""
         before = self._summary()
-        self._concerns, self._extra, self._invocations = [], [], []
+        self._concerns, self._extra, self._invocations, self._plans = [], [], [], []
         self._follow_dependents()
         self._plan_reverts()
         self._follow_dependents()
@@ -88,7 +89,7 @@ class _Draft:
             for undo in self._scope
         )
         concerns, blocks = tuple(dict.fromkeys(self._concerns)), MappingProxyType(self._todays_blocks)
-        return RollbackPlan(items, tuple(self._extra), tuple(self._invocations), concerns, blocks)
+        return RollbackPlan(items, tuple(self._extra), tuple(self._invocations), concerns, blocks, tuple(self._plans))
 
     @property
     def _active(self) -> list[Undo]:
@@ -191,6 +192,7 @@ class _Draft:
             self._previews |= trial.matching
             self._stays |= trial.stays
             if trial.saved:
+                self._plans.append(trial.saved.plan)
                 drift = trial.saved.plan.drift
                 self._drifted |= {
                     undo for undo in trial.matching if compare.overwrites_drift(undo, drift.get(undo.then))
@@ -283,6 +285,8 @@ class _Draft:
                 self._give_up(undo, "it has `destroy = false`, so the engine would only drop it from the state")
         self._note_invocations(plan, {undo.address: undo for undo in going})
         self._todays_blocks = plan.blocks
+        # The dependents that `-destroy` pulls in are not removed.
+        self._plans.append(plan.without(by_address.keys() - {undo.address for undo in going}))
         for undo in self._active:
             taken = self._along.get(undo)
             if taken and not keeps_provisioners(self._reverts.trial([undo], self._along), taken, plan.blocks):

@@ -14,6 +14,7 @@ from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import labelled
 from tfstages.runner.baselines import from_git
 from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import policy
 from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.review import describe, describe_invocation
 from tfstages.runner.rollback import verdicts
@@ -87,6 +88,9 @@ def roll_back(
         parts.append(_InRoot(plan_rollback(changes, reverts, own, unattended=unattended), changes, reverts))
     approval = Approval(binding=True, by_action=True, unattended=unattended)
     if (review := _review(job, title, parts, approval)).changes:
+        for part in parts:
+            for plan in (plan for plan in part.plan.engine_plans if plan.changes):
+                policy.judge(part.changes.task, plan, review, "rollback")
         require_approval(job, review, "on_failure: rollback" if unattended else None)
 
     record = events.RollbackStarted(f"{job.stored.id}.{len(job.run.rollbacks) + 1}", job.run.id, title)

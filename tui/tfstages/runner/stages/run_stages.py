@@ -15,7 +15,7 @@ from tfstages.runner.roots import runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.state_health import NeedsRecovery
 from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import closing, hooks, rounds, skip_unchanged, stage_plan, target_checks
+from tfstages.runner.stages import approved_run, closing, hooks, rounds, skip_unchanged, stage_plan, target_checks
 from tfstages.runner.stages.attempts import with_retries
 from tfstages.runner.stages.stage_plan import Scope
 from tfstages.terraform.engine import EVERYTHING
@@ -45,12 +45,14 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
     """Runs these stages as a new run, or as more of the open one. Returns the job's closing message."""
     if job.command.approval == "nobody" and any(stage.before or stage.after or stage.wait for stage in asked):
         raise Refused("These stages run commands, and there is no terminal to ask on. Pass --yes to approve.")
+    approved_run.check_setting(job, roots)
     if asked[0] == job.stages.stages[0]:  # Otherwise a gate may stand before the first plan.
         first = Task(job, roots.open(asked[0].root), asked[0])
         first.set_status("planning")
         skip_unchanged.plan_ahead(first, asked)
     for task in roots.tasks():
         target_checks.check(task)
+    approved_run.look_ahead(job, roots, asked)
     names = [stage.name for stage in asked]
     runs.join(job, roots.opened, names)
     pass_earlier_gates(job, roots, asked[0])
@@ -58,6 +60,7 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
     for stage in asked:
         job.set_stage(stage.name, "planning")
         task = Task(job, roots.open(stage.root), stage)
+        approved_run.admit(task)
         target_checks.check(task)
         skip_unchanged.plan_ahead(task, asked)
         applied = run_stage(task, roots, Scope(frozenset(names)))
@@ -67,7 +70,7 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
         one for stage in asked for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
     ]
     summary = f"{count(len(done), 'stage')} done" if job.steps_applied else "No changes"
-    return closing.conclude(job, roots, summary, closed)
+    return closing.conclude(job, roots, summary, closed) + approved_run.remark(job, asked)
 
 
 def pass_earlier_gates(job: Job, roots: Roots, first: Stage) -> None:
