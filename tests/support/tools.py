@@ -33,6 +33,10 @@ def engine_path(name):
     return prefix(spec) / "bin" / program
 
 
+def conftest_path():
+    return prefix("conftest=0.68") / "bin" / "conftest"
+
+
 def provider_mirror(folder, *providers):
     """Writes a CLI configuration that installs these providers from disk, for both engines, and returns its path."""
     for provider in providers:

@@ -3,7 +3,7 @@ from textual import events as terminal
 
 from tfstages.model import events
 from tfstages.model.resources import ResourceChange
-from tfstages.model.review import Attribute, Change
+from tfstages.model.review import Attribute, Change, PolicyResult, Review
 from tfstages.model.secrets import Secrets
 from tfstages.runner.pipeline.review import describe
 from tfstages.ui.screens.review import QUIET_SECONDS, key_clock
@@ -170,3 +170,11 @@ async def test_forcing_is_a_separate_explained_step(run, screen):
         await ui.shows("Forcing kills the engine", "y force")
         await ui.press("y")
         assert run.job.control.force_requested
+
+
+async def test_what_the_policy_says_is_in_the_review(run, screen):
+    review = Review("Stage apps", 1, "apps", CHANGES[:1], policy=[PolicyResult("infracost diff", "Monthly cost: +$41")])
+    run.add(events.ReviewOpened(review, waits=True))
+    async with screen() as ui:
+        text = await ui.shows("policy passed: infracost diff", "Monthly cost: +$41")
+        assert text.index("create a.new") < text.index("Monthly cost")

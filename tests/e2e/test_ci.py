@@ -1,0 +1,185 @@
+"""The recipe in docs/ci.md, approved files and policies, on real engines."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support.stack import PATIENCE, TFSTAGES, data, fails_while
+from support.tools import conftest_path
+
+PAGE = Path(__file__).parents[2] / "docs" / "ci.md"
+KEY = {"TFSTAGES_RECORDS_KEY": "a long random passphrase"}
+GH = """#!/bin/sh
+case "$1 $2" in
+  "pr comment") cp "$5" "$SIGNALS/comment" ;;
+  "run list") echo 17 ;;
+  "run download") test "$3" = 17 && cp "$SIGNALS/artifacts/$5"/* . ;;
+  *) exit 1 ;;
+esac
+"""
+
+
+class Recipe:
+    """The page's files in a repository, and its workflow with a stand-in for GitHub."""
+
+    def __init__(self, stack):
+        section = PAGE.read_text().partition("## The recipe")[2].partition("\n## ")[0]
+        stages, rego, workflow, self.on_laptop = re.findall(r"```\w+\n(.*?)```", section, re.S)
+        self.stack, self.jobs = stack, yaml.safe_load(workflow)["jobs"]
+        stack.write("stages.yaml", re.sub(r"s3://\S+", str(stack.folder / "records"), stages))
+        stack.write("policy/main.rego", rego)
+        (tools := stack.folder / "bin").mkdir()
+        (tools / "gh").write_text(GH)
+        (tools / "gh").chmod(0o755)
+        path = os.pathsep.join(map(str, (tools, Path(TFSTAGES).parent, conftest_path().parent, stack.env["PATH"])))
+        self.env = stack.env | KEY | {"PATH": path, "PR": "1", "HEAD_SHA": "abc"}
+
+    def clone(self, name):
+        self.stack.git("clone", "-q", ".", str(self.stack.folder / name))
+        return self.stack.folder / name / "infra"
+
+    def shell(self, script, folder, **options):
+        options = {"stdin": subprocess.DEVNULL, "timeout": PATIENCE} | options
+        return subprocess.run(["bash", "-ec", script], cwd=folder, env=self.env, capture_output=True, **options)
+
+    def job(self, name, folder):
+        """Runs a job's steps in a clone, as far as the first that fails, and returns the last command's result."""
+        for step in self.jobs[name]["steps"]:
+            if "run" in step and (result := self.shell(step["run"], folder)).returncode:
+                break
+            if "upload-artifact" in step.get("uses", ""):
+                (artifact := self.stack.signals / "artifacts" / step["with"]["name"]).mkdir(parents=True)
+                shutil.copy(folder / step["with"]["path"], artifact)
+        return result
+
+
+def test_the_recipe_plans_on_a_pull_request_applies_on_merge_and_rolls_back(stack, http_backend):
+    def propose(size, zone):
+        network = data("vpc", input=size, triggers_replace=zone), 'output "size" { value = terraform_data.vpc.output }'
+        stack.write("network/main.tf", *network)
+        stack.commit()
+
+    recipe = Recipe(stack)
+    stack.configure(
+        http_backend.block(), 'module "network" { source = "./network" }', data("app", input="module.network.size")
+    )
+    propose(size=1, zone=1)
+    stack.engine("init")
+    stack.engine("apply", "-auto-approve")
+
+    propose(size=1, zone=2)
+    assert recipe.job("plan", recipe.clone("refused")).returncode == 3
+    assert "module.network.terraform_data.vpc may not be destroyed" in (stack.signals / "comment").read_text()
+    assert not (stack.signals / "artifacts").exists()
+
+    propose(size=2, zone=1)
+    assert (result := recipe.job("plan", recipe.clone("pull-request"))).returncode == 0, result.stderr
+    comment = (stack.signals / "comment").read_text()
+    assert comment.startswith("### tfstages plan: 2 to update") and "1 test, 1 passed" in comment
+    merged = recipe.clone("merged")
+    assert (result := recipe.job("apply", merged)).returncode == 0, result.stderr
+    assert stack.inputs() == {"module.network.vpc": 2, "app": 2}
+
+    laptop = merged  # With shared records: recipe.clone("laptop")
+    keyboard, terminal = os.openpty()
+    with subprocess.Popen(
+        ["bash", "-ec", recipe.on_laptop], cwd=laptop, env=recipe.env, stdin=terminal, stderr=subprocess.PIPE
+    ) as rollback:
+        said = b""
+        while b"Go ahead?" not in said:
+            more = rollback.stderr.read1()
+            assert more, said
+            said += more
+        os.write(keyboard, b"y\n")
+        assert rollback.communicate(timeout=PATIENCE) and rollback.returncode == 0
+    os.close(keyboard)
+    os.close(terminal)
+    assert stack.inputs() == {"module.network.vpc": 1, "app": 1}
+
+
+def test_a_file_pins_secrets_without_showing_them_or_their_hashes(one_stack, providers):
+    stack = one_stack
+    stack.env |= providers | KEY
+    stack.configure(
+        'variable "word" { sensitive = true }',
+        'resource "local_sensitive_file" "key" {\n  filename = "key.txt"\n  content = var.word\n}',
+        data("user", input="local_sensitive_file.key.content_sha256"),
+        'variable "release" { default = 1 }\noutput "release" { value = var.release }',
+    )
+    stack.stages(one="local_sensitive_file.key", two="user")
+    stack.engine("init")
+    stack.engine("apply", "-auto-approve", "-var", "word=hunter1", "-var", "release=0")
+    assert "1 output to update" in stack.run("plan", "--out", "approved.json", "--var", "word=hunter2").stdout
+    text = (stack.root / "approved.json").read_text()
+    hashes = [hashlib.new(name, b"hunter1").hexdigest() for name in ("md5", "sha1", "sha256", "sha512")]
+    assert not any(secret in text for secret in ("hunter", *hashes))
+    assert [change["action"] for change in json.loads(text)["changes"]] == ["replace", "update"]
+    refusal = stack.apply("--approved", "approved.json", "--var", "word=hunter3", code=3).text
+    assert "the new value of content is not the one reviewed" in refusal and "hunter" not in refusal
+    assert (stack.root / "key.txt").read_text() == "hunter1"
+    stack.run("apply", "--approved", "approved.json", "--var", "word=hunter2")
+    assert (stack.root / "key.txt").read_text() == "hunter2"
+    stack.assert_converged("-var", "word=hunter2")
+
+
+def test_a_file_resumes_after_a_failure_and_stops_at_what_could_not_be_planned(stack):
+    stack.configure(
+        data("a", fails_while("broken"), input=1),
+        data("b", count="terraform_data.a.output"),
+    )
+    stack.stages(one="a", two="b")
+    stack.run("plan", "--out", "approved.json")
+    stack.signal("broken")
+    stack.run("apply", "--approved", "approved.json", code=1)
+    stack.clear("broken")
+    assert (
+        "stage two could not be planned at review" in stack.run("apply", "--approved", "approved.json", code=3).stderr
+    )
+    assert {name: item["tainted"] for name, item in stack.state().items()} == {"a": False}
+
+
+def test_a_file_holds_for_one_deployment_and_its_own_stages(one_stack, make_stack):
+    stack = one_stack
+    stack.configure(data("a"), data("b"))
+    stack.stages(one="a", two="b")
+    stack.engine("workspace", "new", "staging")
+    stack.engine("workspace", "select", "default")
+    stack.run("plan", "--until", "one", "--out", "approved.json")
+    elsewhere = stack.run("apply", "--approved", "approved.json", env={"TF_WORKSPACE": "staging"}, code=3)
+    assert "in the workspace default, and this is staging" in elsewhere.stderr
+    stack.run("apply", "--approved", "approved.json")
+    assert stack.state().keys() == {"a"}
+    other = make_stack("tofu", "other")
+    shutil.copytree(stack.root, other.root, ignore=shutil.ignore_patterns(".*", "terraform.*"), dirs_exist_ok=True)
+    other.write("backend.tf", 'terraform {\n  backend "local" { path = "other.tfstate" }\n}')
+    assert "this is local other.tfstate" in other.run("apply", "--approved", "approved.json", code=3).stderr
+    assert not (other.root / "other.tfstate").exists()
+
+
+def test_a_policy_refuses_an_import(one_stack):
+    stack = one_stack
+    stack.configure(data("a"))
+    stack.stages({"policy": 'grep -o importing "$TFSTAGES_PLAN_JSON"; echo "in $TFSTAGES_COMMAND"; exit 1'}, one="a")
+    assert "    importing\n    in import\n" in stack.run("import", "--yes", "terraform_data.a", "x", code=3).stdout
+    assert not stack.state()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["plan", "--markdown", "--json"], "cannot be used together"),
+        (["plan", "--drift", "--out", "f"], "cannot be used together"),
+        (["plan", "--out", ""], "needs the name of a file"),
+        (["apply", "--yes", "--approved", ""], "needs the name of a file"),
+        (["apply", "--approved", "missing"], "cannot be read"),
+    ],
+)
+def test_bad_usage(one_stack, arguments, message):
+    assert message in one_stack.run(*arguments, code=2).stderr
