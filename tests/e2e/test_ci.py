@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from support.stack import PATIENCE, TFSTAGES, data, fails_while
+from support.terminal import Terminal
 from support.tools import conftest_path
 
 PAGE = Path(__file__).parents[2] / "docs" / "ci.md"
@@ -45,8 +46,8 @@ class Recipe:
         self.stack.git("clone", "-q", ".", str(self.stack.folder / name))
         return self.stack.folder / name / "infra"
 
-    def shell(self, script, folder, **options):
-        options = {"stdin": subprocess.DEVNULL, "timeout": PATIENCE} | options
+    def shell(self, script, folder):
+        options = {"stdin": subprocess.DEVNULL, "timeout": PATIENCE}
         return subprocess.run(["bash", "-ec", script], cwd=folder, env=self.env, capture_output=True, **options)
 
     def job(self, name, folder):
@@ -88,19 +89,10 @@ def test_the_recipe_plans_on_a_pull_request_applies_on_merge_and_rolls_back(stac
     assert stack.inputs() == {"module.network.vpc": 2, "app": 2}
 
     laptop = merged  # With shared records: recipe.clone("laptop")
-    keyboard, terminal = os.openpty()
-    with subprocess.Popen(
-        ["bash", "-ec", recipe.on_laptop], cwd=laptop, env=recipe.env, stdin=terminal, stderr=subprocess.PIPE
-    ) as rollback:
-        said = b""
-        while b"Go ahead?" not in said:
-            more = rollback.stderr.read1()
-            assert more, said
-            said += more
-        os.write(keyboard, b"y\n")
-        assert rollback.communicate(timeout=PATIENCE) and rollback.returncode == 0
-    os.close(keyboard)
-    os.close(terminal)
+    with Terminal(["bash", "-ec", recipe.on_laptop], laptop, recipe.env) as terminal:
+        terminal.wait_for("1 test, 1 passed", "Go ahead?")
+        terminal.type("y\n")
+        assert terminal.wait_for_exit() == 0, terminal.text()
     assert stack.inputs() == {"module.network.vpc": 1, "app": 1}
 
 
@@ -168,6 +160,17 @@ def test_a_policy_refuses_an_import(one_stack):
     stack.configure(data("a"))
     stack.stages({"policy": 'grep -o importing "$TFSTAGES_PLAN_JSON"; echo "in $TFSTAGES_COMMAND"; exit 1'}, one="a")
     assert "    importing\n    in import\n" in stack.run("import", "--yes", "terraform_data.a", "x", code=3).stdout
+    assert not stack.state()
+
+
+def test_the_screen_shows_why_the_policy_refused(one_stack):
+    stack = one_stack
+    stack.configure(data("a"))
+    stack.write("check.sh", "echo never on a Friday; exit 1")
+    stack.stages({"policy": "sh check.sh"}, one="a")
+    with Terminal.of(stack) as terminal:
+        terminal.wait_for("Nothing has been changed")
+        terminal.press("a", "The policy", "never on a Friday", "refuses")
     assert not stack.state()
 
 
