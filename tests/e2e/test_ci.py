@@ -88,7 +88,7 @@ def test_the_recipe_plans_on_a_pull_request_applies_on_merge_and_rolls_back(stac
     assert (result := recipe.job("apply", merged)).returncode == 0, result.stderr
     assert stack.inputs() == {"module.network.vpc": 2, "app": 2}
 
-    laptop = merged  # With shared records: recipe.clone("laptop")
+    laptop = recipe.clone("laptop")
     with Terminal(["bash", "-ec", recipe.on_laptop], laptop, recipe.env) as terminal:
         terminal.wait_for("1 test, 1 passed", "Go ahead?")
         terminal.type("y\n")

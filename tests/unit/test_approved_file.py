@@ -9,16 +9,17 @@ from support.approving import apply, output, refused, review, secret
 from support.stack import data
 from tfstages.model import approved, commands, events
 from tfstages.model.errors import BadInput
+from tfstages.model.secrets import RECORDS_KEY
 
 
 @pytest.fixture(autouse=True)
 def quick_keys(monkeypatch):
-    monkeypatch.delenv(approved.KEY_VARIABLE, raising=False)
+    monkeypatch.delenv(RECORDS_KEY, raising=False)
     monkeypatch.setattr(approved, "key_from", lambda word, salt: hashlib.sha256(f"{word} {salt}".encode()).digest())
 
 
 def test_with_a_key_a_secret_is_pinned_and_two_files_share_no_digest(fake, monkeypatch):
-    monkeypatch.setenv(approved.KEY_VARIABLE, "passphrase")
+    monkeypatch.setenv(RECORDS_KEY, "passphrase")
     fake.stages(one="a")
     fake.configure(secret("hunter2"), data("a", input="var.word"))
     first, second = review(fake), review(fake)
@@ -57,15 +58,15 @@ def test_an_output_may_not_stop_being_sensitive(fake):
 def test_both_ends_need_the_same_key(fake, monkeypatch, written, read, cause):
     fake.stages(one="a")
     fake.configure(data("a"))
-    monkeypatch.setenv(approved.KEY_VARIABLE, written)
+    monkeypatch.setenv(RECORDS_KEY, written)
     review(fake)
-    monkeypatch.setenv(approved.KEY_VARIABLE, read)
+    monkeypatch.setenv(RECORDS_KEY, read)
     assert cause in refused(fake)
 
 
 @pytest.mark.parametrize("key", ["", "passphrase"])
 def test_an_edited_file_approves_nothing(fake, monkeypatch, key):
-    monkeypatch.setenv(approved.KEY_VARIABLE, key)
+    monkeypatch.setenv(RECORDS_KEY, key)
     fake.stages(one="a")
     fake.configure(data("a", input=1))
     file = review(fake)

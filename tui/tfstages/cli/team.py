@@ -88,11 +88,11 @@ def rekey(settings: Settings) -> None:
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("record", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.common
-def decrypt(settings: Settings, file: Path) -> None:
+def decrypt(settings: Settings, record: Path) -> None:
     """Print an encrypted record, such as a copy of the state. It is not masked."""
-    sys.stdout.buffer.write(settings.store().blobs.decrypt(file))
+    sys.stdout.buffer.write(settings.store().blobs.decrypt(record))
 
 
 COMMANDS = (rekey, decrypt)

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.resources import Action
+from tfstages.model.secrets import RECORDS_KEY
 
-KEY_VARIABLE = "TFSTAGES_RECORDS_KEY"
 _FORMAT = 1
 
 
@@ -80,12 +80,12 @@ class ApprovedFile(_Part, frozen=True):
 
 
 @cache
-def key_from(passphrase: str, salt: str) -> bytes:
+def key_from(passphrase: bytes, salt: str) -> bytes:
     """Returns the key of one file. It is slow on purpose, since the file lets anyone try out passphrases."""
     from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
     derivation = Scrypt(f"tfstages approved file {salt}".encode(), length=32, n=2**17, r=8, p=1)
-    return derivation.derive(passphrase.encode(errors="surrogateescape"))
+    return derivation.derive(passphrase)
 
 
 def digest(key: bytes | None, *parts: Any) -> str:
@@ -126,13 +126,13 @@ def _no_constant(word: str) -> None:
     raise ValueError(f"{word} is not JSON")
 
 
-def verify(file: ApprovedFile, name: str, passphrase: str | None) -> None:
+def verify(file: ApprovedFile, name: str, passphrase: bytes | None) -> None:
     """Raises Refused unless the file is as `plan --out` wrote it."""
     if file.salt and not passphrase:
-        raise Refused(f"{name} was written with {KEY_VARIABLE}, which is not set here. Nothing was changed.")
+        raise Refused(f"{name} was written with {RECORDS_KEY}, which is not set here. Nothing was changed.")
     if passphrase and not file.salt:  # Anyone can make such a file out of one that had a key.
-        raise Refused(f"{name} was written without {KEY_VARIABLE}, which is set here. Plan again with it.")
+        raise Refused(f"{name} was written without {RECORDS_KEY}, which is set here. Plan again with it.")
     key = key_from(passphrase, file.salt) if passphrase else None
     if not hmac.compare_digest(file.seal.encode(), _seal(file, key).encode()):
-        cause = f", or was written with another {KEY_VARIABLE}" if key else ""
+        cause = f", or was written with another {RECORDS_KEY}" if key else ""
         raise Refused(f"{name} has been edited{cause}, so it approves nothing.")

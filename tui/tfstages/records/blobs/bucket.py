@@ -60,7 +60,8 @@ class BucketBlobs(BlobStore):
     def compare_and_swap(self, name: str, expected: bytes, content: bytes) -> bool:
         if (found := self._fetch(name)) is None or found[0] != expected:
             return False
-        return self._put(name, content, {"e_tag": found[1]["e_tag"], "version": found[1]["version"]})
+        seen: Any = {key: value for key, value in found[1].items() if key in ("e_tag", "version") and value}
+        return self._put(name, content, seen)
 
     def _put(self, name: str, content: bytes, mode: "obstore.PutMode") -> bool:
         with self._reaching():

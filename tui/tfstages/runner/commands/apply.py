@@ -2,8 +2,8 @@
 
 from tfstages.model import approved
 from tfstages.model.commands import Apply
+from tfstages.records.blobs import keyring
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import approved_changes
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.stages.run_stages import open_and_select, run_stages
 
@@ -11,5 +11,5 @@ from tfstages.runner.stages.run_stages import open_and_select, run_stages
 def run(job: Job, roots: Roots, command: Apply) -> str:
     """Runs the stages that the command asks for, resuming the open run if there is one."""
     if command.approved:
-        approved.verify(command.approved, command.approved_name, approved_changes.passphrase())
+        approved.verify(command.approved, command.approved_name, keyring.passphrase())
     return run_stages(job, roots, open_and_select(job, roots, command))

@@ -94,6 +94,8 @@ class Approval:
             return current is not None and current.action in DESTRUCTIVE
         if approved is None:
             return False
+        if self._by_action and change.action == "move":  # of what a rollback has made again at its old address
+            return True
         half_made = approved.action == "create" and change.reason == "replace_because_tainted"
         if not (change.action == approved.action or change.action in _LESSER.get(approved.action, ()) or half_made):
             return False

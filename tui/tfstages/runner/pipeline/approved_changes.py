@@ -1,6 +1,5 @@
 """Writes a plan's changes as the approved file holds them."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,14 +10,10 @@ from tfstages.model.commands import Apply
 from tfstages.model.pinning import Pinner
 from tfstages.model.resources import ResourceChange
 from tfstages.model.text import labelled
+from tfstages.records.blobs.keyring import passphrase
 from tfstages.runner.job.job import Job
 from tfstages.runner.roots.task import Task
 from tfstages.terraform.plan import Plan
-
-
-def passphrase() -> str | None:
-    """Returns the passphrase that approved files are keyed with, if there is one."""
-    return os.environ.get(approved.KEY_VARIABLE) or None
 
 
 def file_of(job: Job) -> ApprovedFile | None:
@@ -28,7 +23,7 @@ def file_of(job: Job) -> ApprovedFile | None:
 
 def key_of(file: ApprovedFile) -> bytes | None:
     """Returns the key of a file that has been verified, if it has one."""
-    return approved.key_from(passphrase() or "", file.salt) if file.salt else None
+    return approved.key_from(passphrase() or b"", file.salt) if file.salt else None
 
 
 def secret_hashes(plan: Plan) -> set[str]:

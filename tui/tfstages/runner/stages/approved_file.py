@@ -11,8 +11,10 @@ from tfstages.model.approved import ApprovedChange, ApprovedFile, ApprovedRoot, 
 from tfstages.model.commands import Plan
 from tfstages.model.errors import BadInput, Failed
 from tfstages.model.pinning import Pinner
+from tfstages.model.secrets import RECORDS_KEY
 from tfstages.model.stages import ShellCommand
 from tfstages.model.text import labelled, listing
+from tfstages.records.blobs import keyring
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import approved_changes
 from tfstages.runner.roots.registry import Roots
@@ -37,7 +39,7 @@ def check_destination(path: Path) -> None:
 
 def write(job: Job, roots: Roots, command: Plan, previews: list[Preview], path: Path) -> None:
     """Writes the file, whole or not at all, and warns of what it does not approve or pin."""
-    passphrase = approved_changes.passphrase()
+    passphrase = keyring.passphrase()
     salt = os.urandom(16).hex() if passphrase else ""
     key = approved.key_from(passphrase, salt) if passphrase else None
     file = msgspec.structs.replace(_made_of(job, roots, command, previews, key), salt=salt)
@@ -60,7 +62,7 @@ def write(job: Job, roots: Roots, command: Plan, previews: list[Preview], path: 
 def warn_of_unpinned(job: Job, file: ApprovedFile) -> None:
     """Says which sensitive values could change after the review without being noticed."""
     if file.not_pinned:
-        advice = "" if file.salt else f" Set {approved.KEY_VARIABLE} to pin them."
+        advice = "" if file.salt else f" Set {RECORDS_KEY} to pin them."
         text = f"These sensitive values are not pinned, so any value passes: {listing(file.not_pinned, 5)}.{advice}"
         job.report.say(text, "warning")
 

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from tfstages.model.errors import Refused
 from tfstages.model.text import clean
-from tfstages.records.blobs.store import BlobStore, Document
+from tfstages.records.blobs.store import BlobStore, Document, Unreachable
 from tfstages.store.shared.mirror import Place
 
 
@@ -58,7 +58,11 @@ class Lease:
             stored = store.get(name) or b""
             is_written = _holder_in(stored) == seen and store.compare_and_swap(name, stored, content)
         # A write whose answer was lost is sent again, and then finds itself in the way.
-        return is_written or self.holder() == new
+        if is_written or (now := self.holder()) == new:
+            return True
+        if now == seen:
+            raise Unreachable("it turned down a conditional write that nothing was in the way of")
+        return False
 
     def renew(self, job: str, *, release: bool = False) -> None:
         """Counts the heartbeat up. Raises LeaseLost unless this job still holds the lease."""

@@ -52,7 +52,10 @@ class SharedStore:
     def _create(self, data: BlobStore, passphrase: bytes | None) -> bytes:
         if not data.list(""):
             keyring = Keyring.new().locked_with(passphrase) if passphrase else None
-            self._top.put_if_absent("format", msgspec.json.encode(_Format(FORMAT, os.urandom(8).hex(), keyring)))
+            content = msgspec.json.encode(_Format(FORMAT, os.urandom(8).hex(), keyring))
+            if self._top.put_if_absent("format", content) and self._top.put_if_absent("format", content):
+                self._top.delete("format")
+                raise Refused(f"{self.location} ignores conditional writes, so it cannot keep two runs apart.")
         if (stored := self._top.get("format")) is None:
             raise Refused(f"{self._top.locate('format')} is gone, and the records beside it cannot be read without it.")
         return stored
