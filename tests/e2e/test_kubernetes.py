@@ -6,6 +6,18 @@ import pytest
 
 from support.kubernetes import kubernetes_lab
 
+# Nothing ties it to its CRD but its kind.
+LONE_WIDGET = """
+resource "kubernetes_manifest" "lone" {
+  manifest = {
+    apiVersion = "example.com/v1"
+    kind       = "Widget"
+    metadata   = { name = "lone", namespace = "default" }
+    spec       = { size = 1 }
+  }
+}
+"""
+
 
 @pytest.fixture
 def lab(engine_name, tmp_path):
@@ -58,13 +70,15 @@ def test_suggested_stages_go_up_where_one_apply_fails_are_rolled_back_and_return
 def test_with_no_stages_file_providers_wait_for_their_kubeconfig_and_a_resource_for_its_crd(lab, engine_name):
     (lab.root / "stages.yaml").unlink()
     lab.use_literal_kubeconfig()
+    (lab.root / "lone.tf").write_text(LONE_WIDGET)
     # On one engine the custom resource is refused, so that a half-built stack is destroyed too.
     fails = engine_name == "tofu"
     applied = lab.tfstages("--auto-stages", "apply", "--yes", *["--var=widget_size=99"] * fails, check=False)
     assert applied.returncode == fails, applied.stderr
     shown = applied.stdout
     assert "provider kubernetes waits for local_sensitive_file.kubeconfig" in shown
-    assert "kubernetes_manifest.widget waits for kubernetes_manifest.widget_crd" in shown, shown
+    assert "kubernetes_manifest.lone waits for kubernetes_manifest.widget_crd" in shown
+    assert "lone" in lab.objects("widgets", "default")
     assert "localhost" not in lab.tfstages("logs").stdout
     if fails:
         assert "worker-0" in lab.objects("configmaps") and not lab.objects("widgets")
