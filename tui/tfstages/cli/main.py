@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import threading
 
 import click
 
@@ -88,5 +89,8 @@ def main() -> None:
         sys.stdout.flush()
     except OSError:  # The terminal or the pipe has gone. A run goes on without us.
         os._exit(Exit.FAILED)
+    if threading.active_count() > 1:  # Leaving never waits for a request to a bucket.
+        sys.stderr.flush()
+        os._exit(code)
     gc.freeze()  # Collecting every module on the way out would be a tenth of a quick command.
     sys.exit(code)

@@ -41,8 +41,10 @@ class Place(NamedTuple):
 
 def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Makes requests side by side, since each one mostly waits."""
+    if len(listed := list(items)) < 2:
+        return list(map(work, listed))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(work, items))
+        return list(pool.map(work, listed))
 
 
 class Mirror:
