@@ -21,6 +21,7 @@ class Colleagues:
         """A fresh checkout. Its stages are `a`, and then the rest."""
         stack = FakeStack(self._first.folder.parent / name)
         stack.state_file, stack.signals = self._state_file, self._first.signals
+        stack.settings = self._first.settings
         stack.write("backend.tf", f'terraform {{\n  backend "local" {{\n    path = "{self._state_file}"\n  }}\n}}\n')
         stack.configure(*blocks or version(1))
         stack.stages({key: value for key, value in (self.settings | settings).items() if value}, one="a", two="rest")

@@ -33,6 +33,7 @@ class FakeStack(Stack):
     def __init__(self, folder):
         super().__init__(folder, "fake")
         self.engines = FakeEngines()
+        self.settings["env"] = {"SIGNALS": str(self.signals)}
         self.inputs_given = ()  # as by --var
         self.state_file = self.root / "terraform.tfstate"
 

@@ -1,11 +1,10 @@
 """What it takes to open a root. A job has all of it, and so has a read-only query from the screen."""
 
 import itertools
-import os
 from pathlib import Path
 
 from tfstages.model.errors import Cancelled
-from tfstages.model.secrets import RECORDS_KEY, Secrets
+from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.sharing import Sharing
@@ -26,7 +25,6 @@ class Context:
         self.secrets = secrets
         self.report = report
         self.sharing = Sharing(stages, store)
-        secrets.learn(os.environ.get(RECORDS_KEY, ""))
         self._scratch_numbers = itertools.count(1)
 
     def scratch_path(self, prefix: str, suffix: str = "") -> Path:
