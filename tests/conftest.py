@@ -15,6 +15,8 @@ hypothesis.settings.load_profile("seeded")
 # A random test would also pass if every case were refused. So of its cases, this share must end well.
 MUST_SUCCEED = {
     "rollback": ("case: all back", 0.8),
+    "return to a run": ("case: all back", 0.7),
+    "return to a run, on the fake": ("case: all back", 0.7),
     "staged beside plain": ("case: the same", 0.9),
     "rounds beside plain": ("case: the same", 0.9),
 }

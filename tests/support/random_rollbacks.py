@@ -53,7 +53,7 @@ def reaches(blocks, name, other):
     return name == other or any(reaches(blocks, read, other) for read in blocks[name].reads)
 
 
-def edited(rng, old):
+def edited(rng, old, suffix="", failing=0.7):
     blocks = copy.deepcopy(old)
     for number in range(rng.randint(1, 4)):
         kind = rng.choice(["update", "update", "replace", "delete", "create", "create", "key"])
@@ -69,12 +69,12 @@ def edited(rng, old):
             for other in blocks.values():
                 other.reads.pop(block.name, None)
         elif kind == "create":
-            made = blocks[f"new{number}"] = new_block(rng, f"new{number}", rng.randrange(3), blocks)
+            made = blocks[f"new{number}{suffix}"] = new_block(rng, f"new{number}{suffix}", rng.randrange(3), blocks)
             if block.stage >= made.stage and not reaches(blocks, made.name, block.name) and rng.random() < 0.6:
                 block.reads[made.name] = rng.choice(["id", "value", "order"])
-    if rng.random() < 0.7:
-        blocks["bad"] = new_block(rng, "bad", rng.randrange(3), blocks)
-        blocks["bad"].fails = True
+    if rng.random() < failing:
+        bad = blocks[f"bad{suffix}"] = new_block(rng, f"bad{suffix}", rng.randrange(3), blocks)
+        bad.fails = True
     return blocks
 
 

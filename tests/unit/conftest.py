@@ -11,3 +11,9 @@ def fake(tmp_path, monkeypatch):
     stack = FakeStack(tmp_path / "stack")
     monkeypatch.setenv("SIGNALS", str(stack.signals))
     return stack
+
+
+@pytest.fixture
+def unpruned(monkeypatch):
+    """Keeps every run's records, however many runs a test makes."""
+    monkeypatch.setattr("tfstages.runner.perform.prune", lambda *arguments, **options: None)

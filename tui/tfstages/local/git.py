@@ -73,6 +73,12 @@ def unignored(top: Path) -> tuple[set[str], set[str]]:
     return tracked, others
 
 
+def ignored(top: Path, paths: list[str]) -> set[str]:
+    """Returns the untracked files and whole folders that git ignores, at or below these paths."""
+    listed = _text(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--", *paths)
+    return {name.rstrip("/") for name in listed.split("\0") if name}
+
+
 def contents(top: Path, blobs: list[str]) -> list[bytes]:
     """Returns the content of each of these git objects."""
     output = _git(top, "cat-file", "--batch", given="".join(f"{blob}\n" for blob in blobs).encode()) or b""

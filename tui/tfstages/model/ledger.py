@@ -40,6 +40,11 @@ class Ledger:
         """The run, if the latest job is part of it."""
         return self.run if self.joined else None
 
+    @property
+    def lacks_essentials(self) -> bool:
+        """Whether an event that a rollback needs could not be read."""
+        return any(event.kind in _ESSENTIAL for event in self.unknown)
+
     def fold(self, event: Event) -> None:
         """Takes in the next event."""
         run = self.joined_run

@@ -110,13 +110,15 @@ class RollbackRecord:
 
 
 class Run:
-    """An apply or a destroy, with the jobs that resumed it, retried it or rolled it back."""
+    """An apply, a destroy or a return to another run, with the jobs that resumed it, retried it or rolled it back."""
 
     def __init__(self, joined: events.RunJoined, job: events.JobStarted) -> None:
         self.id = joined.id
         self.number = joined.run
         self.commit = joined.commit
         self.first_job = job
+        to_run = job.request.get("to_run")
+        self.returns_to = to_run if job.command == "rollback" and isinstance(to_run, int) else None
         self.commands: set[str] = set()  # of its jobs
         self.has_unreadable_steps = False  # a later release recorded some in a way that this one does not know
         self.deployments: dict[str, str] = {}  # each root's deployment key
@@ -144,7 +146,7 @@ class Run:
     @property
     def is_open(self) -> bool:
         """Whether the next apply or retry belongs to this run."""
-        if self.completed or self.is_undone or self.first_job.command == "destroy":
+        if self.completed or self.is_undone or self.first_job.command == "destroy" or self.returns_to:
             return False
         return self.changed_something or self.failed_stage is not None
 
@@ -183,15 +185,24 @@ class Run:
             lasts = (rounds[-1].name for rounds in self.rounds.values() if started.stage in (r.name for r in rounds))
             self.owes_after.add(next(lasts, started.stage))
         undoing = started.kind in ROLLBACK_STEPS
-        _add_effects(self.changes, job, started, effects, undoing=undoing)
+        if not self._is_the_return(job):
+            _add_effects(self.changes, job, started, effects, undoing=undoing)
+        elif undoing or not self.rollbacks:  # The moves after a revert only lead back to the addresses it recorded.
+            _add_effects(self.changes, job, started, effects, undoing=False)
         if undoing and self.rollbacks:
             _add_effects(self.rollbacks[-1].changes, job, started, effects, undoing=False)
+
+    def _is_the_return(self, job: str) -> bool:
+        """Whether a job is the one that returns to another run. Its reverts and removals are this run's changes."""
+        return self.returns_to is not None and job == self.first_job.id
 
     def record_verdicts(self, undone: events.Undone) -> None:
         """Notes how a rollback ended."""
         for rollback in self.rollbacks:
             if rollback.started.id == undone.rollback:
                 rollback.results = undone.results
+                if self._is_the_return(rollback.job):
+                    return
         for result in undone.results:
             if change := self.changes.get((result.root, result.address)):
                 change.outcome = result.outcome
@@ -201,7 +212,9 @@ class Run:
         self.busy_seconds += end.at - job.at
         self.last_end = end
         is_repair = job.command in ("rollback", "untaint") or (job.command == "import" and job.id != self.first_job.id)
-        if end.code == 0 and not is_repair:
+        if self._is_the_return(job.id):
+            self.completed = end.code == 0 and self.changed_something
+        elif end.code == 0 and not is_repair:
             known = {stage.name for stage in job.stages}
             known |= {one.name for auto in known & self.rounds.keys() for one in self.rounds[auto]}
             finished = all(self.stages.get(name) in ("done", "destroyed") for name in self.asked & known)

@@ -32,3 +32,10 @@ class Fingerprint(Struct, frozen=True):
 
     digest: str
     id: str | None
+
+
+class Ending(Struct, frozen=True):
+    """How a job left one root. A copy of the state is saved beside this."""
+
+    baselines: dict[str, str] = {}  # the snapshot that each resource matched
+    has_state: bool = True  # False if the state could not be read or saved after the last step

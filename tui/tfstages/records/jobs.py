@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tfstages.model.events import Event, JobEnded, JobStarted, RunJoined, Unknown
+from tfstages.model.events import Event, JobEnded, JobStarted, RunJoined, StepEnded, StepStarted, Unknown
 from tfstages.model.inputs import Sources
 from tfstages.records import journal
 from tfstages.records.blobs.store import Blob, BlobStore, Document
-from tfstages.records.checkpoints import Checkpoint, Fingerprint
+from tfstages.records.checkpoints import Checkpoint, Ending, Fingerprint
 
 
 def new_id(number: int, unique: str | None = None) -> str:
@@ -53,6 +53,12 @@ class JobRecord:
             for event in self.events()
         )
 
+    def steps(self) -> list[tuple[StepStarted, StepEnded]]:
+        """Returns the start and the end of each step that has ended, in order."""
+        found = [event for event in self.events() if isinstance(event, StepStarted | StepEnded)]
+        started = {event.step: event for event in found if isinstance(event, StepStarted)}
+        return [(started[end.step], end) for end in found if isinstance(end, StepEnded) and end.step in started]
+
     def checkpoint(self, step: int) -> Document[Checkpoint]:
         """Returns a step's planned changes."""
         return Document(self._blobs, f"{self._checkpoints}/{step}.json", Checkpoint)
@@ -74,6 +80,19 @@ class JobRecord:
         """Returns how the run that this job started has left each resource that it changed."""
         return Document(self._blobs, f"{self._checkpoints}/left-{deployment}.json", dict[str, Fingerprint])
 
+    def ending(self, deployment: str) -> Document[Ending]:
+        """Returns a deployment's baselines as they stood when the job ended."""
+        return Document(self._blobs, f"{self._checkpoints}/ended-{deployment}.json", Ending)
+
+    def state_at_end(self, deployment: str) -> Blob:
+        """Returns a deployment's state as it stood when the job ended."""
+        return self.state_copy(f"ended-{deployment}")
+
+    def snapshots_kept(self, deployment: str) -> set[str]:
+        """Returns the snapshots that a return to the end of this job needs."""
+        ending = self.ending(deployment).load()
+        return set(ending.baselines.values()) if ending else set()
+
     def variables(self) -> Document[Sources]:
         """Returns the values that the job had for variables, which the later jobs of its run take over."""
         return Document(self._blobs, f"{self._checkpoints}/variables.json", Sources)
@@ -83,7 +102,7 @@ class JobRecord:
         return self._blobs.size(self.variables().name) is not None
 
     def has_checkpoints(self) -> bool:
-        """Whether the job took a step whose checkpoint is still kept."""
+        """Whether anything besides the job's journal is still kept."""
         return bool(self._blobs.list(self._checkpoints))
 
     def delete_checkpoints(self) -> None:

@@ -28,7 +28,7 @@ class Snapshot(Struct):
 
     files: dict[str, File]
     folders: list[str]  # kept whole; of any other, only single files are
-    borrowed: list[str]  # excluded from the snapshot; a checkout links to today's
+    borrowed: list[str]  # left out of the snapshot; a checkout links to today's
     variables: dict[str, Any] = {}
     credentials: dict[str, Any] = {}  # sensitive variables that both a provider and a resource read
     arguments: dict[str, list[str]] = {}  # the names of those that each resource block sets
@@ -39,6 +39,14 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is_settled(status: os.stat_result) -> bool:
+    return time.time_ns() - status.st_ctime_ns > _TRUST_TIMESTAMPS_AFTER_NS
+
+
 class Snapshots:
     """One deployment's snapshots. A file that several of them hold is stored once."""
 
@@ -47,18 +55,30 @@ class Snapshots:
         self._contents = f"{home}/contents"
         self._manifests = f"{home}/snapshots"
         self._seen: dict[str, tuple[tuple[int, ...], File]] = {}
+        self._hashed: dict[str, tuple[tuple[int, ...], str]] = {}
         self._loaded: dict[str, Snapshot] = {}
 
     def add_file(self, path: str, status: os.stat_result) -> File:
         """Stores a file's content. One that has not changed since the last call is not read again."""
-        signature = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        signature = _signature(status)
         if (seen := self._seen.get(path)) and seen[0] == signature:
             return seen[1]
         with open(path, "rb") as source:
             file = self.add_content(source.read(), status.st_mode & 0o777)
-        if time.time_ns() - status.st_ctime_ns > _TRUST_TIMESTAMPS_AFTER_NS:
+        if _is_settled(status):
             self._seen[path] = (signature, file)
         return file
+
+    def digest_of_file(self, path: str) -> str:
+        """Returns a file's digest without storing the file."""
+        status = os.stat(path)
+        if (known := self._hashed.get(path)) and known[0] == _signature(status):
+            return known[1]
+        with open(path, "rb") as source:
+            digest = hashlib.file_digest(source, "sha256").hexdigest()
+        if _is_settled(status):
+            self._hashed[path] = (_signature(status), digest)
+        return digest
 
     def add_content(self, content: bytes, mode: int) -> File:
         """Stores content. Syncing each file would be slow, so one that a power cut has shortened is written again."""

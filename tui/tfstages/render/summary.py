@@ -42,6 +42,8 @@ def outcome(board: Board, live: bool) -> str:
         return "completed" if run.changed_something else "no changes"
     if end.code != Exit.DONE:
         return _ENDINGS.get(end.code, "refused")
+    if run and run.returns_to and not run.changed_something:
+        return "no changes"
     return "incomplete" if run else "not applied"
 
 
@@ -76,6 +78,7 @@ def heading(board: Board, live: bool) -> dict[str, Any]:
         "run": run.number if run else None,
         "outcome": outcome(board, live),
         "command": first.command if first else None,
+        "to_run": run.returns_to if run else None,
         "user": first.user if first else None,
         "host": first.host if first else None,
         "started": first.at if first else None,
@@ -117,13 +120,20 @@ def document(board: Board, live: bool) -> dict[str, Any]:
     return plain
 
 
+def _worded(facts: dict[str, Any]) -> str:
+    """Returns a run's outcome for a person. A return to another run says which, where a narrow screen shows it."""
+    is_back = facts["to_run"] and facts["outcome"] == "completed"
+    return f"back at run {facts['to_run']}" if is_back else str(facts["outcome"])
+
+
 def history_line(board: Board, live: bool) -> str:
     """Returns a run's line in `history`."""
     facts = heading(board, live)
+    command = f"rollback --to-run {facts['to_run']}" if facts["to_run"] else facts["command"]
     return (
         f"{facts['run']:>3}  {clock(facts['started'])[:-3]}  {facts['user']:<10.10} {(facts['commit'] or '-')[:7]:<7}  "
-        f"{facts['outcome']:<18} {duration(facts['seconds']):>6} {facts['changed']:>4} changed"
-        + (f"  ({facts['command']})" if facts["command"] not in ("apply", "retry") else "")
+        f"{_worded(facts):<18} {duration(facts['seconds']):>6} {facts['changed']:>4} changed"
+        + (f"  ({command})" if facts["command"] not in ("apply", "retry") else "")
         + (f"  (unknown to this release: {listing(facts['unknown'])})" if facts["unknown"] else "")
     )
 
@@ -136,7 +146,7 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     yield from (Line(where(connection), "quiet") for connection in board.connections.values())
     name = f"Run {facts['run']}" if facts["run"] else "Status"
     by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
-    yield Line(f"{name}: {facts['outcome']}{by}", "heading")
+    yield Line(f"{name}: {_worded(facts)}{by}", "heading")
     width = max(map(len, board.stages), default=0)
     for stage in board.stages.values():
         seconds = elapsed(stage, now)
@@ -173,7 +183,7 @@ def markdown(journal: list[events.Event], live: bool) -> str:
     """Returns a run's report. Errors and rollbacks come from the whole journal, mended ones included."""
     board = Board(journal)
     facts, now, changes = heading(board, live), _now(board, live), board.run.changes if board.run else {}
-    lines = [f"# tfstages run {facts['run']}: {facts['outcome']}", ""]
+    lines = [f"# tfstages run {facts['run']}: {_worded(facts)}", ""]
     lines += [f"- Where: {_code(where(connection))}" for connection in board.connections.values()]
     lines += [
         f"- Started: {clock(facts['started'])} {time.strftime('%Z')}, by {_code(facts['user'] + '@' + facts['host'])}",
@@ -217,6 +227,7 @@ def _command_lines(journal: list[events.Event]) -> Iterator[Line]:
             words = [
                 event.command,
                 *["--taint"] * bool(event.request.get("taint")),
+                *[f"--to-run {event.request.get('to_run')}"] * bool(event.request.get("to_run")),
                 *event.request.get("addresses", ()),
             ]
             yield Line(f"{clock(event.at)} {event.user}: {' '.join(words)}")

@@ -17,6 +17,7 @@ from tfstages.model.errors import Exit, MissingVariables, Stop
 from tfstages.runner import commands
 from tfstages.runner.job import logout
 from tfstages.runner.job.job import Job
+from tfstages.runner.roots import endings
 from tfstages.runner.roots.registry import Roots
 from tfstages.store.layout import Store
 from tfstages.store.retention import prune
@@ -48,6 +49,7 @@ def perform(job: Job) -> None:
             # What the engine did is not recorded yet. Left unended, the job is taken up by `recover`.
             job.report.say(end.message, "error")
             return
+        endings.save(job, roots)
         with contextlib.suppress(OSError, Stop):
             if not job.ledger.joined and job.stored.has_variables():
                 job.stored.variables().delete()

@@ -10,6 +10,7 @@ from tfstages.model.resources import State, StateObject
 from tfstages.model.values import child
 
 _METADATA = ("create_before_destroy", "schema_version", "skip_destroy")
+_PRIMITIVES = ("string", "number", "bool", "dynamic")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
@@ -41,9 +42,8 @@ def parse_state(raw: bytes) -> State:
     secrets = [output["value"] for output in outputs.values() if output.get("sensitive")]
     for resource in document.get("resources") or ():
         is_data = resource["mode"] == "data"
-        name = ".".join(filter(None, (resource.get("module"), "data" * is_data, resource["type"], resource["name"])))
         for instance in resource["instances"]:
-            objects.append(_object(name, is_data, instance, resource.get("provider")))
+            objects.append(_object(_address(resource, instance), is_data, instance, resource.get("provider")))
             secrets += [
                 _value_at(instance.get("attributes"), path) for path in instance.get("sensitive_attributes") or ()
             ]
@@ -58,12 +58,42 @@ def parse_state(raw: bytes) -> State:
     )
 
 
-def _object(name: str, is_data: bool, instance: dict[str, Any], provider: str | None) -> StateObject:
-    key = instance.get("index_key")
+def attributes_in(state: State) -> dict[str, tuple[dict[str, Any], dict[str, bool]]]:
+    """Returns each current object's attributes as `show -json` gives them, and which hold something sensitive.
+
+    The engine cannot show a stored state once a provider has been upgraded, or under state encryption.
+    """
+    return {
+        _address(resource, instance): (
+            {name: _untyped(value) for name, value in (instance.get("attributes") or {}).items()},
+            {str(path[0]["value"]): True for path in instance.get("sensitive_attributes") or () if path},
+        )
+        for resource in json.loads(state.raw or b"{}").get("resources") or ()
+        for instance in resource["instances"]
+        if resource["mode"] == "managed" and not instance.get("deposed")
+    }
+
+
+def _untyped(value: Any) -> Any:
+    """Returns a value without the type that is stored beside a dynamically typed one, which is never in a list."""
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"value", "type"} and (isinstance(value["type"], list) or value["type"] in _PRIMITIVES):
+        return value["value"]
+    return {name: _untyped(item) for name, item in value.items()}
+
+
+def _address(resource: dict[str, Any], instance: dict[str, Any]) -> str:
+    parts = (resource.get("module"), "data" * (resource["mode"] == "data"), resource["type"], resource["name"])
+    name, key = ".".join(filter(None, parts)), instance.get("index_key")
+    return name if key is None else f"{name}[{quoted(key) if isinstance(key, str) else key}]"
+
+
+def _object(address: str, is_data: bool, instance: dict[str, Any], provider: str | None) -> StateObject:
     attributes = instance.get("attributes") or instance.get("attributes_flat") or {}
     identity = attributes.get("id")
     return StateObject(
-        address=name if key is None else f"{name}[{quoted(key) if isinstance(key, str) else key}]",
+        address=address,
         digest=hashlib.sha256(msgspec.json.encode(attributes, order="sorted")).hexdigest()[:24],
         id=None if identity is None else str(identity),
         tainted=instance.get("status") == "tainted",

@@ -35,7 +35,7 @@ ACTING = (
 LIVE = (
     Key("v", "review", "view the waiting review, or the last plan"),
     Key("o", "outputs", "outputs"),
-    Key("h", "history", "history of runs"),
+    Key("h", "history", "history of runs; z there rolls back to a run"),
     Key("ctrl+r", "reread", "read the stages file and the state again"),
 )
 LOOKING = (

@@ -80,7 +80,8 @@ class Checkout:
             shutil.copyfile(self._real / LOCK_FILE, self._path(LOCK_FILE))
         self.take_written_files()
         for name in self.snapshot.borrowed:
-            self._link(self._path(name))
+            self._path(name).parent.mkdir(parents=True, exist_ok=True)
+            self._borrow(self._path(name))
         self._link_surroundings()
 
     def _write(self, name: str, file: File) -> None:
@@ -89,8 +90,19 @@ class Checkout:
         path.write_bytes(self._config.snapshots.content(file))
         path.chmod(file.mode | 0o400)
 
+    def _real_path(self, path: Path) -> Path:
+        return Path(self._real.anchor) / path.relative_to(self.home / "tree")
+
+    def _borrow(self, path: Path) -> None:
+        """Links to today's file or folder. A folder that is here for a resource's file gets a link for each other."""
+        if path.is_dir() and not path.is_symlink() and os.access(real := self._real_path(path), os.R_OK):
+            for name in os.listdir(real) if real.is_dir() else ():
+                self._borrow(path / name)
+        else:
+            self._link(path)
+
     def _link(self, path: Path) -> None:
-        real = Path(self._real.anchor) / path.relative_to(self.home / "tree")
+        real = self._real_path(path)
         if not os.path.lexists(path) and os.path.exists(real) and path.parent.is_dir():
             path.symlink_to(real)
 
@@ -100,7 +112,7 @@ class Checkout:
         whole = {self.root, *map(self._path, self.snapshot.folders)}
         for folder in {parent for path in (*whole, *map(self._path, self.snapshot.files)) for parent in path.parents}:
             if folder.is_relative_to(tree) and whole.isdisjoint((folder, *folder.parents)):
-                real = Path(self._real.anchor) / folder.relative_to(tree)
+                real = self._real_path(folder)
                 for name in os.listdir(real) if os.access(real, os.R_OK) else ():
                     self._link(folder / name)
 

@@ -105,7 +105,7 @@ class _Commit:
             entries = {
                 name: entry
                 for below, entry in self._resolve(self._in_repository(place)).items()
-                if not config.is_left_out(name := os.path.relpath(self._root / place / below, self._root))
+                if not config.is_left_out(name := os.path.relpath(self._root / place / below, self._root), today)
                 and name.isprintable()
             }
             folders |= {os.path.dirname(name) or "." for name in entries if name != place}

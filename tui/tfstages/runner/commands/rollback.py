@@ -1,5 +1,7 @@
 """`rollback`: chooses which run to undo, and which part of it."""
 
+from msgspec import structs
+
 from tfstages.local import git
 from tfstages.model import address as addresses
 from tfstages.model import events
@@ -10,24 +12,30 @@ from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.rollback.roll_back import Revision, position, roll_back
+from tfstages.runner.rollback.to_run import return_to
 from tfstages.runner.roots import known_rounds, runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
 
 
 def run(job: Job, roots: Roots, command: Rollback) -> str:
-    """Undoes what the command names in the last run that changed something."""
+    """Undoes what the command names in the last run that changed something, or returns to an earlier run."""
     if command.stage is not None and not job.stages.has_auto:  # Only the records know the names of rounds.
         job.stages.position(command.stage)
     roots.open_all()
+    if command.to_run is not None:
+        return return_to(job, roots, command.to_run)
     revision = _revision(job, command.to) if command.to else None
     found = next((found for found in runs.earlier(job, roots.opened, warn=True) if found.run.changed_something), None)
     if found is None:
         return "Nothing to roll back: no run has changed anything here."
     if found.run.first_job.command == "destroy":
         raise Refused(
-            f"Run {found.run.number} was a destroy, which cannot be rolled back. Apply again to make things anew."
+            f"Run {found.run.number} was a destroy, which cannot be rolled back. Apply again to make things anew, "
+            "or return to an earlier run's configuration with --to-run."
         )
+    if found.run.returns_to and not (command.addresses or command.stage):
+        command = structs.replace(command, whole_run=True)  # It was one act, and half of it is no run's state.
     known_rounds.take_from(job, found.run)
     if command.stage is not None:
         job.stages.position(command.stage)

@@ -81,7 +81,7 @@ def compare(
         # Providers write "" or false where a plan has null. That counts only if the run's update made just that change.
         was_meant = by_run and original.action == "update" and not _at(original.after, found.path)
         is_still_empty = not (found.before or found.after or was_meant)
-        if is_still_empty or _equivalent(found.before, found.after, identities):
+        if is_still_empty or equivalent(found.before, found.after, identities):
             continue
         configured = _is_configured(block.get("expressions", {}), found.path)
         by_plan = any(values.overlaps(found.path, path) for path in set_by_plan)
@@ -105,7 +105,7 @@ def _at(tree: Any, path: ValuePath) -> Any:
 def _same_inside(found: values.Difference, unknown: Any, identities: dict[str, str]) -> bool:
     """Compares a sensitive collection leaf by leaf, although it is reported as a whole."""
     inner = values.differences(found.before, found.after, unknown)
-    return all(leaf.unknown or _equivalent(leaf.before, leaf.after, identities) for leaf in inner)
+    return all(leaf.unknown or equivalent(leaf.before, leaf.after, identities) for leaf in inner)
 
 
 def _known_paths(change: ResourceChange) -> list[ValuePath]:
@@ -123,7 +123,8 @@ def _is_configured(block: dict[str, Any], path: ValuePath) -> bool:
     return inner.keys() <= {"constant_value", "references"} or _is_configured(inner, path[1:])
 
 
-def _equivalent(wanted: Any, actual: Any, identities: dict[str, str]) -> bool:
+def equivalent(wanted: Any, actual: Any, identities: dict[str, str]) -> bool:
+    """Whether two different texts mean the same: one JSON document, or the same but for new identities."""
     if not (isinstance(wanted, str) and isinstance(actual, str)):
         return False
     text = identities.get(wanted, wanted)

@@ -6,19 +6,22 @@ from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.review import Review
 from tfstages.model.stages import Stage
 from tfstages.model.text import listing
+from tfstages.runner.baselines.checkout import Checkout, todays_files
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.pipeline.approval import Approval
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal
+from tfstages.runner.pipeline.proposal import Proposal, described
 from tfstages.runner.pipeline.review import describe
 from tfstages.runner.pipeline.step import ApplyFailed
 from tfstages.runner.rollback import removals, verdicts
 from tfstages.runner.rollback.plan import RollbackPlan
 from tfstages.runner.rollback.reverts import Reverts, Trial, keeps_provisioners
 from tfstages.runner.rollback.run_changes import RunChanges, Undo, recreates
+from tfstages.runner.roots import planning
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.task import Task
 from tfstages.terraform.diagnostics import Diagnostic, explain
+from tfstages.terraform.engine import EngineError, PlanRequest
 
 
 class Execution:
@@ -98,6 +101,29 @@ class Execution:
         # The old configuration knew moved resources by their old addresses.
         if any(change.previous for change in proposal.saved.plan.changes):
             moved_blocks.settle(task, self._approval)
+            self._move_forward(task.in_stage(None), proposal.saved)
+
+    def _move_forward(self, task: Task, reverted: SavedPlan) -> None:
+        """Repeats the moves whose `moved` blocks are gone from today's files, or the next apply would destroy them."""
+        present = task.root.state.managed
+        moves = {c.address: c.previous for c in reverted.plan.changes if c.previous and c.address in present}
+        if not (moves := {then: now for then, now in moves.items() if now not in present}):
+            return
+
+        def propose() -> Proposal:
+            request = PlanRequest((*moves, *moves.values()), refresh_only=True)
+            saved = planning.plan(task, request, engine=checkout.engine, trial=True)
+            return Proposal(task, saved, "moves", Review("Moves", changes=described(task, saved)), checkout=checkout)
+
+        try:
+            checkout = Checkout(task, todays_files(task))
+            checkout.initialise()
+            checkout.set_moves(moves)
+            propose()
+        except (EngineError, Refused):  # as when today's files have the old addresses again
+            task.report.say(f"Left at its old address: {listing(moves)}. Check that your files match.", "warning")
+            return
+        carry_out(propose, self._approval)
 
     def _take_creations_along(self, undo: Undo) -> bool:
         """Tries removing new instances in a revert's own plan: what reads them all gets its old values only so."""

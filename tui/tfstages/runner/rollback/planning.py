@@ -115,7 +115,7 @@ class _Draft:
 
     def _out_of_scope(self, undo: Undo) -> str:
         has_changed = self._changes.changed_since(undo) or undo in self._drifted
-        return "; ".join(filter(None, (self._scope[undo], "someone else has changed it since the run" * has_changed)))
+        return "; ".join(filter(None, (self._scope[undo], self._changes.outside_note * has_changed)))
 
     def _admit(self, undo: Undo, reason: str) -> None:
         self._scope[undo] = reason

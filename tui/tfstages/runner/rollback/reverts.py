@@ -13,6 +13,7 @@ from tfstages.model.errors import Refused
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.text import listing
 from tfstages.records.snapshots import Snapshot
+from tfstages.runner.baselines import left_out
 from tfstages.runner.baselines.checkout import IGNORE_CHANGES, Checkout
 from tfstages.runner.pipeline.pins import pin
 from tfstages.runner.rollback import compare
@@ -66,13 +67,15 @@ class Reverts:
     def checkout(self, baseline: str) -> Checkout:
         """Returns a baseline's checkout. Raises Refused with the cause."""
         if baseline not in self._checkouts:
+            snapshot = None
             try:
-                checkout = Checkout(self._task, self._snapshot(baseline))
+                checkout = Checkout(self._task, snapshot := self._snapshot(baseline))
                 checkout.initialise()
                 checkout.graph  # noqa: B018 - fails here if the configuration does not load
                 self._checkouts[baseline] = checkout
             except (Refused, EngineError) as error:
-                self._checkouts[baseline] = f"the last good configuration cannot be used: {error}"
+                lacking = left_out.behind_error(self._task.root.config, snapshot, str(error)) if snapshot else ""
+                self._checkouts[baseline] = f"the last good configuration cannot be used: {error}{lacking}"
         if isinstance(found := self._checkouts[baseline], str):
             raise Refused(found)
         return found
@@ -174,6 +177,8 @@ class Reverts:
         cause = f"the last good configuration cannot be planned: {first.summary}"
         if not diagnostics.is_about_instances(first):
             cause += f" ({' '.join(first.detail.split())})"
+        if trial.checkout:
+            cause += left_out.behind_error(self._task.root.config, trial.checkout.snapshot, first.detail)
         trial.failing |= dict.fromkeys(named or undos, cause)
         return [undo for undo in undos if undo not in trial.failing]
 
@@ -191,12 +196,16 @@ class Reverts:
         for undo in undos:
             change = by_address.get(undo.then)
             if change is None or change.action in ("delete", "forget"):
-                failing[undo] = "the last good configuration does not have it"
+                lacking = left_out.behind_values(self._task.root.config, checkout.snapshot)
+                failing[undo] = f"the last good configuration does not have it{lacking}"
+            elif change.destroys and not changes.may_replace(undo):
+                failing[undo] = "it would have to be replaced, and the object there now was made outside tfstages"
             elif checkout.mentions_itself(change.after):
                 failing[undo] = "its configuration uses the folder's absolute path (abspath), which a copy cannot give"
             elif (found := self._compare(undo, change, identities)).wrong:
                 failing[undo] = (
                     f"the last good configuration does not give its old values for {listing(found.wrong, 4)}"
+                    + left_out.behind_values(self._task.root.config, checkout.snapshot)
                 )
             else:
                 trial.stays[undo] = found.stays

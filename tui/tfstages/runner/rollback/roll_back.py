@@ -37,7 +37,9 @@ class Revision(NamedTuple):
     commit: str
 
 
-class _InRoot(NamedTuple):
+class InRoot(NamedTuple):
+    """One root's share of a rollback."""
+
     plan: RollbackPlan
     changes: RunChanges
     reverts: Reverts
@@ -84,19 +86,32 @@ def roll_back(
         changes = RunChanges(task, _snapshot_at(task, revision) if revision else None)
         reverts = Reverts(changes)
         own = {changes.standing[net.address]: reason for net, reason in asked if net.root == label}
-        parts.append(_InRoot(plan_rollback(changes, reverts, own, unattended=unattended), changes, reverts))
-    approval = Approval(binding=True, by_action=True, unattended=unattended)
-    if (review := _review(job, title, parts, approval)).changes:
-        require_approval(job, review, "on_failure: rollback" if unattended else None)
-
-    record = events.RollbackStarted(f"{job.stored.id}.{len(job.run.rollbacks) + 1}", job.run.id, title)
-    job.report.emit(record)
-    executions = [Execution(*part, approval) for part in parts]
+        parts.append(InRoot(plan_rollback(changes, reverts, own, unattended=unattended), changes, reverts))
     unreachable = [
         events.Result(net.address, "not restored", "its root is no longer in the stages file", net.root)
         for net, _ in asked
         if net.root not in job.stages.roots
     ]
+    return review_and_execute(job, title, parts, unreachable, unattended=unattended)
+
+
+def review_and_execute(
+    job: Job,
+    title: str,
+    parts: list[InRoot],
+    unreachable: list[events.Result],
+    *,
+    unattended: bool = False,
+    note: str = _NEXT_APPLY_NOTE,
+) -> str:
+    """Gets the roots' plans approved and carries them out. Returns the closing message, or raises it."""
+    approval = Approval(binding=True, by_action=True, unattended=unattended)
+    if (review := _review(job, Review(title, notes=[note]), parts, approval)).changes:
+        require_approval(job, review, "on_failure: rollback" if unattended else None)
+
+    record = events.RollbackStarted(f"{job.stored.id}.{len(job.run.rollbacks) + 1}", job.run.id, title)
+    job.report.emit(record)
+    executions = [Execution(*part, approval) for part in parts]
 
     def conclude(stopped: str = "") -> list[events.Result]:
         results = [result for execution in executions for result in execution.verdicts(stopped)] + unreachable
@@ -115,7 +130,7 @@ def roll_back(
     results, changed = conclude(), job.steps_applied > steps_before
     if any(result.outcome == "not restored" for result in results):
         raise Failed(_summary(results)) if changed else Refused(f"{_summary(results)} Nothing was changed.")
-    return f"{_summary(results)} {_NEXT_APPLY_NOTE}" if changed else _summary(results)
+    return f"{_summary(results)} {note}" if changed else _summary(results)
 
 
 def _snapshot_at(task: Task, revision: Revision) -> str:
@@ -125,9 +140,8 @@ def _snapshot_at(task: Task, revision: Revision) -> str:
         raise Refused(f"The configuration at {revision.typed} cannot be used: {error}") from None
 
 
-def _review(job: Job, title: str, parts: list[_InRoot], approval: Approval) -> Review:
-    """Returns the one review of the whole rollback, and adds its changes to `approval`."""
-    review = Review(title, notes=[_NEXT_APPLY_NOTE])
+def _review(job: Job, review: Review, parts: list[InRoot], approval: Approval) -> Review:
+    """Fills in and returns the one review of the whole rollback, and adds its changes to `approval`."""
     for plan, changes, _ in parts:
         label = changes.task.root.label
         approval.add(label, [ResourceChange(name, "move") for name in changes.moves])
@@ -143,7 +157,7 @@ def _review(job: Job, title: str, parts: list[_InRoot], approval: Approval) -> R
             elif not item.verdict and item.preview and item.preview.action != "none":
                 raw = msgspec.structs.replace(item.preview, reason=None, deposed=None)
                 change = describe(raw, label, item.undo.owner, job.secrets)
-                change.reason = f"the run {item.undo.kind} it"
+                change.reason = changes.reason_for(item.undo)
                 change.reach, change.wider = item.out_of_scope, bool(item.out_of_scope)
                 change.warning = verdicts.recreation_warning(item) if recreates(raw) else ""
                 review.changes.append(change)
@@ -158,6 +172,7 @@ def _review(job: Job, title: str, parts: list[_InRoot], approval: Approval) -> R
             review.changes.append(change)
         approval.add(label, (*plan.extra, *plan.invocations))
         review.concerns += plan.concerns
+        review.warnings += changes.warnings
     return review
 
 

@@ -52,27 +52,41 @@ def recreates(change: ResourceChange | None) -> bool:
 class RunChanges:
     """The job's run, as far as it concerns the task's root. Given a `baseline`, every resource goes back to that."""
 
+    subject = "the run"  # who made the changes, in verdicts
+    outside_note = "someone else has changed it since the run"
+
     def __init__(self, task: Task, baseline: str | None = None) -> None:
         self.task = task
         self._checkpoints: dict[StepRef, dict[str, ResourceChange]] = {}
         self._states: dict[StepRef, State] = {}
         self._indexed: State | None = None
         self._index: dict[str, list[StateObject]] = {}
-        run = task.job.run
-        changes = run.changes_in(task.root.label)
-        self.moves = {net.address: net.original for net in changes if net.address != net.original}
-        self.all = [self._undo(net, baseline or net.baseline) for net in changes]
+        self.warnings: list[str] = []  # for the review
+        self.all = self._collect(baseline)
+        self.moves = {undo.address: undo.then for undo in self.all if undo.address != undo.then}
         # Those that no earlier rollback has undone, by address.
-        self.standing = {undo.address: undo for undo in self.all if run.standing((undo.root, undo.address))}
-        self._left = task.job.store.job(run.first_job.id).fingerprints(task.root.key).load() or {}
+        self.standing = {undo.address: undo for undo in self.all if self._is_standing(undo)}
 
-    def _undo(self, net: NetChange, baseline: str | None) -> Undo:
-        if net.first not in self._checkpoints:
-            document = self.task.job.store.job(net.first.job).checkpoint(net.first.step)
+    def _collect(self, baseline: str | None) -> list[Undo]:
+        job, root = self.task.job, self.task.root
+        self._left = job.store.job(job.run.first_job.id).fingerprints(root.key).load() or {}
+        return [self._undo(net, baseline or net.baseline) for net in job.run.changes_in(root.label)]
+
+    def _is_standing(self, undo: Undo) -> bool:
+        return self.task.job.run.standing((undo.root, undo.address)) is not None
+
+    def _change_in(self, step: StepRef, address: str) -> ResourceChange:
+        """Returns what a step planned for a resource. Raises Refused if its checkpoint is gone."""
+        if step not in self._checkpoints:
+            document = self.task.job.store.job(step.job).checkpoint(step.step)
             if (checkpoint := document.load()) is None:
                 raise Refused(f"The run's checkpoint {document} is gone, so it cannot be rolled back.")
-            self._checkpoints[net.first] = {c.address: c for c in checkpoint.changes if not c.deposed}
-        first = self._checkpoints[net.first][net.first_address]
+            current = (change for change in checkpoint.changes if not change.deposed)
+            self._checkpoints[step] = {checkpoint.aliases.get(c.address, c.address): c for c in current}
+        return self._checkpoints[step][address]
+
+    def _undo(self, net: NetChange, baseline: str | None) -> Undo:
+        first = self._change_in(net.first, net.first_address)
         return Undo(
             net.root,
             net.address,
@@ -90,6 +104,18 @@ class RunChanges:
     def state(self) -> State:
         """The state as it is now."""
         return self.task.root.state
+
+    def obstacle(self, undo: Undo) -> Result | None:
+        """Returns the verdict on a resource that cannot go back for a reason that only these changes know."""
+        return None
+
+    def reason_for(self, undo: Undo) -> str:
+        """Returns why a resource is in the review."""
+        return f"the run {undo.kind} it"
+
+    def may_replace(self, undo: Undo) -> bool:
+        """Whether a revert may destroy the object that is there now, once that is approved."""
+        return True
 
     def has_new_identity(self, undo: Undo) -> bool:
         """Whether the object from before the run is gone, by the run's doing or by this rollback's so far."""

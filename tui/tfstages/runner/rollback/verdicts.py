@@ -20,20 +20,23 @@ from tfstages.terraform.engine import EngineError, PlanRequest
 
 def without_planning(undo: Undo, changes: RunChanges) -> Result | None:
     """Returns the verdict on a resource that needs no change or can take none, and None for any other."""
+    if verdict := changes.obstacle(undo):
+        return verdict
+    who = changes.subject
     if undo.kind == "lost" or (undo.kind == "nothing" and undo.effects[-1] == "lost"):
         return undo.verdict("may exist outside state", _how_to_check(undo))
     if undo.kind == "invoked":
-        return undo.verdict("cannot be undone", "the run invoked this action")
+        return undo.verdict("cannot be undone", f"{who} invoked this action")
     if undo.kind == "moved":
         return undo.verdict("kept", f"the same object, moved from {undo.then}")
     if undo.kind == "imported" and {"updated", "replaced", "deleted"}.isdisjoint(undo.effects):
-        return undo.verdict("kept", "the run imported it")
+        return undo.verdict("kept", f"{who} imported it")
     if undo.kind == "imported":
         return undo.verdict(
-            "not restored", "the run imported it, so it is kept; no configuration has its earlier values"
+            "not restored", f"{who} imported it, so it is kept; no configuration has its earlier values"
         )
     if undo.kind == "forgotten":
-        return undo.verdict("not restored", "the run dropped it from the state without destroying it; import it again")
+        return undo.verdict("not restored", f"{who} dropped it from the state without destroying it; import it again")
     if undo.kind == "nothing" or (undo.is_removal and not changes.is_in_state(undo)):
         return undo.verdict("removed", "it is no longer in the state")
     if changes.is_another_object(undo) and (undo.is_removal or undo.kind == "deleted"):

@@ -4,20 +4,26 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tfstages.local import git
 from tfstages.local.files import write_private
 from tfstages.model.stages import StagesFile
 from tfstages.records.snapshots import Snapshot, Snapshots
+from tfstages.runner.roots import limits
+from tfstages.runner.roots.limits import MAX_FILES
+from tfstages.runner.roots.named_paths import NamedPaths, folders_above
+from tfstages.terraform.syntax import text_of
+from tfstages.terraform.variables import automatic_files
 
-MAX_FILES = 50_000
 CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 OPERATORS_FILES = (*CONFIGURATION, ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tfbackend")
 LOCK_FILE = ".terraform.lock.hcl"
 _NEVER = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
-_BORROWED = (".git", "node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
+_TOOLS_FOLDERS = ("node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
 _OUTSIDE_REFERENCE = re.compile(r'"(?:\$\{path\.(?:module|root|cwd)\}/)?(\.\./[^"$%*\n\\]*)(.)')
 
 
@@ -26,7 +32,7 @@ class TooLarge(Exception):
 
 
 class Listing(NamedTuple):
-    """The files and folders of a configuration, relative to the root module. `borrowed` ones are excluded."""
+    """The files and folders of a configuration, relative to the root module. `borrowed` ones are left out."""
 
     files: dict[str, os.stat_result]
     folders: set[str]
@@ -77,29 +83,48 @@ class ConfigFiles:
         self.root = root
         self.modules = os.path.relpath(modules, root)
         self.snapshots = snapshots
-        self._limit = stages.checkpoint_limit
+        self._stages = stages
         self._excluded = _matcher(stages.checkpoint_exclude)
         self._record = record
+        self._watches_ignored: bool | None = None  # decided once, so that any two listings can be compared
         # For each file that an apply wrote, the digest that it left. Empty if it removed the file.
         self.generated: dict[str, str] = json.loads(record.read_bytes()) if record.exists() else {}
 
-    def is_left_out(self, path: str) -> bool:
-        """Whether no snapshot holds this path."""
-        return any(_NEVER.fullmatch(name) or name in _BORROWED for name in path.split("/")) or self._excluded(path)
+    def is_left_out(self, path: str, today: Snapshot) -> bool:
+        """Whether a snapshot of a commit leaves this path out."""
+        unused = (name for name in (path, *folders_above(path)) if os.path.basename(name) in _TOOLS_FOLDERS)
+        is_never = any(_NEVER.fullmatch(name) or name == ".git" for name in path.split("/"))
+        return is_never or self._excluded(path) or any(name not in today.folders for name in unused)
 
-    def scan(self, root: Path | None = None, starts: set[str] | None = None) -> Listing:
-        """Lists the real folder, raising TooLarge over the limit. Given a checkout's `root`, it follows no link."""
-        base = root or self.root
-        listing = Listing({}, set(), set())
-        size = 0
-        pending: list[tuple[str, tuple[int, ...]]] = [(start, ()) for start in sorted(starts or self._starts(base))]
-        while pending:
+    def scan(self, root: Path, starts: set[str]) -> Listing:
+        """Lists what is in a checkout at these places, following no link."""
+        return self._walk(root, starts, _Choice(NamedPaths(str(root), (), set())))
+
+    def scan_if_small(self) -> Listing | None:
+        """Lists the real folder, to tell what changes in it, or returns None if it has too many files.
+
+        What git ignores is listed too if there is room, since files that resources write are often among that.
+        """
+        if self._watches_ignored is not False:
+            listing = self._walk(self.root, *self._survey(asks_git=False))
+            if self._watches_ignored is None:
+                self._watches_ignored = len(listing.files) <= MAX_FILES
+        if not self._watches_ignored:
+            listing = self._walk(self.root, *self._survey(asks_git=True))
+        return listing if len(listing.files) <= MAX_FILES else None
+
+    def _walk(self, base: Path, starts: set[str], choice: "_Choice") -> Listing:
+        """Lists the chosen files. In the real folder, it follows links and stops once there are too many."""
+        listing, is_real = Listing({}, set(), set()), base == self.root
+        pending: list[tuple[str, tuple[int, ...]]] = [(start, ()) for start in sorted(starts)]
+        while pending and not (is_real and len(listing.files) > MAX_FILES):
             name, above = pending.pop()
             try:
-                status = os.stat(f"{base}/{name}", follow_symlinks=root is None)
-                if stat.S_ISREG(status.st_mode) and name not in listing.files:
+                status = os.stat(f"{base}/{name}", follow_symlinks=is_real)
+                if not choice.takes(name, is_folder=stat.S_ISDIR(status.st_mode)):
+                    listing.borrowed.add(name)
+                elif stat.S_ISREG(status.st_mode):
                     listing.files[name] = status
-                    size += status.st_size
                 elif stat.S_ISDIR(status.st_mode) and name not in listing.folders and status.st_ino not in above:
                     children = self._children(base, name, listing)
                     pending += [(child, (*above, status.st_ino)) for child in children]
@@ -108,12 +133,6 @@ class ConfigFiles:
                 listing.borrowed.add(name)
             except OSError:
                 continue  # gone, or a link to nothing
-            if root is None and (size > self._limit or len(listing.files) > MAX_FILES):
-                raise TooLarge(
-                    f"The configuration is over the checkpoint limit of {self._limit / 2**20:g} MB "
-                    f"or {MAX_FILES:,} files, so no snapshot is kept, and a later run's updates cannot be rolled back. "
-                    "Set checkpoint_exclude or checkpoint_limit."
-                )
         return listing
 
     def _children(self, base: Path, folder: str, listing: Listing) -> list[str]:
@@ -124,51 +143,80 @@ class ConfigFiles:
                 path = os.path.relpath(f"{base}/{path}", base)
             if _NEVER.fullmatch(name) or not name.isprintable():
                 continue
-            if name in _BORROWED or self._excluded(path):
+            if name == ".git" or self._excluded(path):
                 listing.borrowed.add(path)
             else:
                 children.append(path)
         return children
 
-    def _starts(self, base: Path) -> set[str]:
-        starts = {".", self.modules}
-        for folder in set(module_folders(base / self.modules).values()):
-            if not os.path.isabs(folder) and (base / folder).is_dir():
-                starts.add(os.path.normpath(folder))
-                for file in (base / folder).iterdir():
-                    if file.name.endswith(CONFIGURATION) and file.is_file():
-                        starts.update(outside_references(file.read_text(errors="replace"), folder))
-        return {os.path.relpath(base / start, base) for start in starts}
+    def _survey(self, *, asks_git: bool) -> tuple[set[str], "_Choice"]:
+        """Reads the configuration. Returns the places that a snapshot starts from, and what it takes there."""
+        root, texts, used = self.root, [], {LOCK_FILE, self.modules}
+        listed = module_folders(root / self.modules).values()
+        folders = {os.path.relpath(root / name, root) for name in listed if not os.path.isabs(name)}
+        starts = {".", self.modules, *(folders := {name for name in folders if (root / name).is_dir()})}
+        for folder in folders:
+            for file in (root / folder).iterdir():
+                if file.name.endswith(CONFIGURATION) and file.is_file():
+                    used.add(os.path.relpath(file, root))
+                    texts.append((folder, text := file.read_text(errors="replace")))
+                    starts.update(os.path.relpath(root / path, root) for path in outside_references(text, folder))
+        settings = [one for one in self._stages.roots.values() if Path(one.dir) == root]
+        for file in (*automatic_files(root), *(Path(name) for one in settings for name in one.var_files)):
+            used.add(os.path.relpath(file, root))
+            texts.append((".", text_of(file)))
+        given = (source.values for source in self._stages.inputs)
+        texts += [(".", json.dumps(values)) for values in (*(one.vars for one in settings), *given)]
+        ignored = self._ignored(starts) if asks_git else set()
+        # Git can tell nothing of a module that it ignores whole, as it does those that are installed.
+        ignored -= {name for folder in (*folders, self.modules) for name in (folder, *folders_above(folder))}
+        return starts, _Choice(NamedPaths(str(root), texts, folders), used, ignored)
 
-    def scan_if_small(self) -> Listing | None:
-        """Lists the real folder, or returns None if it is over the limit."""
-        try:
-            return self.scan()
-        except TooLarge:
-            return None
+    @cached_property
+    def _repository(self) -> Path | None:
+        return git.top_level(self.root)
+
+    def _ignored(self, starts: set[str]) -> set[str]:
+        """Returns what git ignores at these places."""
+        if (top := self._repository) is None:
+            return set()
+        places = {start: os.path.relpath(os.path.realpath(self.root / start), top) for start in starts - {self.modules}}
+        places = {start: place for start, place in places.items() if not f"{place}/".startswith("../")}
+        found = git.ignored(top, sorted(set(places.values()))) if places else set()
+        return {
+            os.path.relpath(self.root / start / os.path.relpath(name, place), self.root)
+            for start, place in places.items()
+            for name in found
+            if place == "." or f"{name}/".startswith(f"{place}/")
+        }
 
     def capture(self) -> Snapshot:
         """Stores every file's content, and returns a snapshot that has yet to be saved. Raises TooLarge."""
-        listing = self.scan()
+        listing = self._walk(self.root, *self._survey(asks_git=True))
+        written = {name for name in self.generated if name in listing.files}
+        sizes = {name: status.st_size for name, status in listing.files.items()}
+        sizes = {name: size for name, size in sizes.items() if name not in written or self._is_edited(name)}
+        if excess := limits.excess(sizes, self._stages.checkpoint_limit, is_cut_short=len(listing.files) > MAX_FILES):
+            raise TooLarge(excess)
         files = {}
-        for name, status in listing.files.items():
+        for name in sizes:
             try:
-                file = self.snapshots.add_file(f"{self.root}/{name}", status)
+                files[name] = self.snapshots.add_file(f"{self.root}/{name}", listing.files[name])
             except PermissionError:
                 listing.borrowed.add(name)
             except FileNotFoundError:
                 continue
-            else:
-                if self.generated.get(name) != file.digest:
-                    files[name] = file
         written = {str(parent) for name in self.generated for parent in Path(name).parents}
         written -= {str(parent) for name in files for parent in Path(name).parents}
-        return Snapshot(files, sorted(listing.folders - written), sorted(listing.borrowed))
+        return Snapshot(files, sorted(listing.folders - written), sorted(listing.borrowed - self.generated.keys()))
+
+    def _is_edited(self, name: str) -> bool:
+        return self.digest(name) != self.generated[name]
 
     def digest(self, name: str) -> str:
         """Returns the digest of a file in the real folder, or an empty string if it cannot be read."""
         try:
-            return self.snapshots.add_file(f"{self.root}/{name}", os.stat(f"{self.root}/{name}")).digest
+            return self.snapshots.digest_of_file(f"{self.root}/{name}")
         except OSError:
             return ""
 
@@ -177,3 +225,20 @@ class ConfigFiles:
         if names:
             self.generated |= {name: self.digest(name) for name in names}
             write_private(self._record, json.dumps(self.generated).encode())
+
+
+class _Choice:
+    """Chooses among a folder's files: what git ignores, and tools' own folders, only if the configuration uses them."""
+
+    def __init__(self, named: NamedPaths, used: Set[str] = frozenset(), ignored: Set[str] = frozenset()) -> None:
+        self._named = named
+        self._used = {*used, *(folder for name in used for folder in folders_above(name))}
+        self._ignored = ignored
+
+    def takes(self, path: str, *, is_folder: bool) -> bool:
+        """Whether to take a file, or to look into a folder."""
+        line = (path, *folders_above(path))
+        if not any(name in self._ignored or name.rpartition("/")[2] in _TOOLS_FOLDERS for name in line):
+            return True
+        is_on_the_way = is_folder and self._named.lie_below(path)
+        return path in self._used or is_on_the_way or any(name in self._named for name in line)

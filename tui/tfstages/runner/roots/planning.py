@@ -159,7 +159,7 @@ def capture(task: Task) -> Snapshot | None:
     try:
         return task.root.config.capture()
     except TooLarge as error:
-        if str(error) not in task.root.warnings:
+        if task.root.first_time("warn of the checkpoint limit"):
             task.root.warnings.append(str(error))
             task.report.say(str(error), "warning")
         return None

@@ -258,7 +258,7 @@ class Console(ActionScreen):
                 self.app.push_screen(RunScreen(Feed(jobs), str(store.folder), f"run {line.split()[0]}"))
 
             if self.is_active:
-                self.app.push_screen(History([line for _, line in runs], open_run, self.header))
+                self.app.push_screen(History([line for _, line in runs], open_run, self.header, self.start))
 
         self.in_background(read, offer)
 

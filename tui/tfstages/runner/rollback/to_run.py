@@ -1,0 +1,91 @@
+"""Returns every root to how it stood after an earlier run. That is a new run, so it can be undone in turn."""
+
+from tfstages.model import events
+from tfstages.model.errors import Refused
+from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.rollback import timeline
+from tfstages.runner.rollback.changes_since import ChangesSince, Target
+from tfstages.runner.rollback.planning import plan_rollback
+from tfstages.runner.rollback.reverts import Reverts
+from tfstages.runner.rollback.roll_back import InRoot, review_and_execute
+from tfstages.runner.rollback.timeline import Point, Since
+from tfstages.runner.roots import endings, runs
+from tfstages.runner.roots.registry import Roots
+from tfstages.runner.roots.task import Task
+from tfstages.terraform.state import parse_state
+
+_NEXT_APPLY_NOTE = "Your files are unchanged, and the next apply goes by them."
+
+
+def return_to(job: Job, roots: Roots, number: int) -> str:
+    """Undoes all that has happened since a run. Returns the closing message, or raises it."""
+    keys = runs.keys_of(roots.opened)
+    point = timeline.point_after(job, number, keys)
+    for label in point.deployments.keys() & job.stages.roots.keys():
+        roots.open(label)  # Nothing can be said of a root that cannot be read, so this raises its error.
+    since = timeline.steps_since(job, point, keys)
+    targets = [(task, goal) for task in roots.tasks() if (goal := _target(task, point, since.get(task.root.key)))]
+    job.report.say(f"Comparing with how things stood after run {number}.")
+
+    def join() -> None:
+        if not job.ledger.joined:
+            runs.join(job, roots.opened, [], resume=False)
+
+    for task, _ in targets:
+        if moved_blocks.pending(task):  # They would fail every plan of today's files.
+            join()
+            moved_blocks.settle(task)
+            since = timeline.steps_since(job, point, keys)
+    found = [ChangesSince(task, target, since.get(task.root.key)) for task, target in targets]
+    unreachable = _unreachable(job, {key: steps for key, steps in since.items() if key not in keys.values()})
+    for warning in (warning for changes in found for warning in changes.warnings):
+        job.report.say(warning, "warning")
+    caveat = "" if all(changes.saw_drift for changes in found) else " Drift was not looked for."
+    if not unreachable and not any(changes.all for changes in found):
+        return f"Nothing to roll back: nothing that tfstages can put back has changed since run {number}.{caveat}"
+    join()
+    job.report.say("Planning the rollback.")
+    parts = []
+    for changes in found:
+        reverts = Reverts(changes)
+        parts.append(InRoot(plan_rollback(changes, reverts, dict.fromkeys(changes.all, "")), changes, reverts))
+    summary = review_and_execute(job, f"Return to run {number}", parts, unreachable, note=_NEXT_APPLY_NOTE)
+    return f"{'Back' if job.steps_applied else 'Already'} at run {number}. {summary}{caveat}"
+
+
+def _target(task: Task, point: Point, since: Since | None) -> Target | None:
+    """Returns how a root stood at the point, or None if it has had no part in any run since. Raises Refused."""
+    root, number = task.root, point.number
+    label = next((label for label, key in point.deployments.items() if key == root.key), None)
+    ending = point.job.ending(root.key).load()
+    if label is not None and (state := endings.state_left_by(point.job, label, root.key)):
+        if state.managed and state.lineage != root.state.lineage:
+            raise Refused(f"The state is of another lineage than after run {number}, so the two cannot be compared.")
+        return Target(number, state, ending.baselines if ending else {})
+    if ending is None and any(point.job.ending(key).load() for key in point.deployments.values()):
+        # The root was added later, or could not be read yet.
+        if since is None:
+            return None
+        first = since.first_step
+        task.report.say(f"Run {number} did not have {root.label}, which goes back to before its first run.", "warning")
+        return Target(number, parse_state(task.job.store.job(first.job).state_before(first.step).read()), {})
+    if point.job.steps() and not point.job.has_checkpoints():
+        raise Refused(f"The checkpoints of run {number} have been pruned, so nothing can return to it.")
+    raise Refused(
+        f"The state after run {number} is not on record: it was pruned or could not be saved, or an earlier release "
+        "recorded the run. Choose another run, or undo the last one with `tfstages rollback --run`."
+    )
+
+
+def _unreachable(job: Job, since: dict[str, Since]) -> list[events.Result]:
+    """Returns a verdict on each resource that a later step changed in a root that is not open now."""
+    return [
+        events.Result(trail.address, "not restored", f"its root {_why_not_open(job, steps.label)}", steps.label)
+        for steps in since.values()
+        for trail in steps.trails.values()
+    ]
+
+
+def _why_not_open(job: Job, label: str) -> str:
+    return "cannot be read" if label in job.stages.roots else "is no longer in the stages file"
