@@ -5,6 +5,8 @@ import random
 from collections import Counter
 from unittest.mock import ANY
 
+import pytest
+
 from support.random_rollbacks import edited, new_block, with_new_identities, write
 from support.stack import short
 from tfstages.model import commands, events
@@ -19,9 +21,11 @@ def command(stack, name, **fields):
     else:
         flags = [FLAGS[field] + f"={value}" * (value is not True) for field, value in fields.items() if value]
         stack.run(name, "--yes", *flags, code=None)
-    (end,) = stack.events(events.JobEnded)
-    assert "has a bug" not in end.message, "\n".join(line.text for line in stack.events(events.Log))
-    return end
+    log = "\n".join(line.text for line in stack.events(events.Log))
+    if name == "apply" and "The fake engine does not support" in log:
+        pytest.skip("the fake engine cannot make this history")
+    assert "tfstages has a bug" not in log and "Traceback" not in log, log
+    return stack.events(events.JobEnded)[0]
 
 
 class History:

@@ -153,6 +153,20 @@ async def test_history_opens_an_earlier_run_with_its_log_and_no_actions(failed_r
     assert desk.requests == []
 
 
+async def test_z_in_the_history_returns_to_that_run_unless_a_newer_has_its_number(failed_run, record, screen, desk):
+    record(run=2).end()
+    (twin := record(run=3)).end()
+    twin.job.journal.write_text(twin.job.journal.read_text().replace('"run":3', '"run":2'))
+    async with screen() as ui:
+        await ui.press("h")
+        await ui.shows("History", "z roll back to just after it")
+        await ui.press("j", "z")
+        await ui.shows("A newer run is numbered 2 too")
+        await ui.press("j", "z")
+        await ui.shows("noted 1", without=["History"])
+    assert desk.requests == [commands.Rollback(to_run=1)]
+
+
 async def test_a_lock_is_counted_down_and_recovery_is_offered(record, screen, desk):
     run = record()
     async with screen() as ui:

@@ -116,11 +116,11 @@ def test_what_was_deleted_outside_comes_back_and_what_was_made_outside_stays(fak
     versions(fake, 1)
     rewrite_resources(fake, lambda found: [found[0], found[1] | {"name": "theirs"}])
     assert fake.roll_back(to_run=1, allow_wider=True, code=3) == {"still": "not restored", "theirs": "not restored"}
-    assert fake.details["still"] == "it was moved outside tfstages, to terraform_data.theirs"
+    assert fake.details["still"] == "changed outside tfstages since run 1; it was moved to terraform_data.theirs"
     set_outside(fake, "theirs", id="theirs")
     assert fake.roll_back(to_run=1, allow_wider=True, code=1) == {"still": "recreated", "theirs": "not restored"}
     assert fake.reviewed()["still"].reason == "deleted outside tfstages"
-    assert fake.details["theirs"] == "it was made outside tfstages since run 1, so it is left alone"
+    assert fake.details["theirs"] == "changed outside tfstages since run 1; someone else made it, so it is left alone"
 
 
 def test_an_object_that_someone_else_made_is_kept_even_after_a_later_run_has_updated_it(fake):
@@ -154,6 +154,22 @@ def test_a_moved_resource_keeps_its_address_and_its_object_whether_or_not_the_bl
     for number in (1, 2, 1, 3):
         assert fake.roll_back(to_run=number) == {"b": "restored"}
         assert (fake.inputs(), fake.state()["b"]["id"]) == ({"b": number}, identity)
+
+
+def test_one_review_covers_a_user_of_a_recreated_object_that_has_another_baseline(fake):
+    fake.stages(one="base", two="user")
+
+    def configure(trigger, *more):
+        fake.configure(data("base", triggers_replace=trigger), data("user", input="terraform_data.base.id"), *more)
+
+    configure(1)
+    fake.apply()
+    configure(1, "# edited")
+    fake.apply(stage="one")
+    configure(2)
+    fake.apply()
+    assert fake.roll_back(to_run=2) == {"base": "recreated", "user": "restored"}
+    assert fake.inputs()["user"] == fake.state()["base"]["id"]
 
 
 def test_protect_and_no_destroy_hold(fake):

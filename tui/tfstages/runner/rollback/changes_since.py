@@ -40,7 +40,6 @@ class ChangesSince(RunChanges):
     def __init__(self, task: Task, target: Target, since: Since | None) -> None:
         self._target = target
         self._trails = self._with_untouched(task.root.state, since)
-        self._outside: set[Undo] = set()
         self._foreign: set[Undo] = set()  # whose object someone else has made
         self._obstacles: dict[Undo, str] = {}
         self._states_left: dict[str, State | None] = {}
@@ -117,28 +116,32 @@ class ChangesSince(RunChanges):
         if kind is None:
             return None
         expected = self._expected_object(trail, then, changes)
-        is_foreign = current is not None and (expected is None or expected.id != current.id)
+        held = self.state.managed.get(trail.address)
+        is_foreign = (expected is None or expected.id != held.id) if held else kind == "created" and not changes
         outside = sightings.changed_outside(old, steps, now)
         outside -= self._not_configured(trail, baseline, outside)
         first = next((change for change in reversed(changes) if change.after), None)
         if old and kind in ("updated", "replaced", "deleted"):
             action = _ACTIONS.get(kind, "update")
             first = sightings.as_one_change(trail.address, action, old, changes, now, (altered - unset) & outside)
-        undo = self._make(trail, kind, first, baseline)
+        is_outside = bool(outside or is_foreign or (expected and not current))
+        undo = self._make(trail, kind, first, baseline, self.outside_note * is_outside)
         if is_foreign:
             self._foreign.add(undo)
-        if outside or is_foreign or (expected and not current):
-            self._outside.add(undo)
         if obstacle := self._obstacle(undo, then):
             self._obstacles[undo] = obstacle
         return undo
 
-    def _make(self, trail: Trail, kind: NetKind, first: ResourceChange | None, baseline: str | None) -> Undo:
+    def _make(
+        self, trail: Trail, kind: NetKind, first: ResourceChange | None, baseline: str | None, remark: str = ""
+    ) -> Undo:
         owner = self._owners.owner(trail.address) if kind != "invoked" else trail.effects[0][1].owner
         step = trail.effects[0][0] if trail.effects else StepRef("", 0)
         first = first or ResourceChange(trail.address, "none")
         label = self.task.root.label
-        return Undo(label, trail.address, trail.original, owner, owner, kind, trail.kinds, step, first, baseline)
+        return Undo(
+            label, trail.address, trail.original, owner, owner, kind, trail.kinds, step, first, baseline, remark
+        )
 
     def _kind(
         self, trail: Trail, then: StateObject | None, current: StateObject | None, altered: set[str]
@@ -207,18 +210,17 @@ class ChangesSince(RunChanges):
 
     def _obstacle(self, undo: Undo, then: StateObject | None) -> str:
         if undo.is_removal and undo in self._foreign:
-            return f"it was made outside tfstages since run {self._target.run}, so it is left alone"
+            return "someone else made it, so it is left alone"
         if not (undo.is_revert and then):
             return ""
         if undo.then != undo.address and undo.then in self.state.managed:
             return f"another resource has its old address, {undo.then}"
-        for item in self.state.managed.values() if undo.kind == "deleted" and undo in self._outside else ():
+        for item in self.state.managed.values() if undo.kind == "deleted" and undo.remark else ():
             is_new = item.address not in self._target.state.managed
             if is_new and then.id and (item.id, _type_of(item.address)) == (then.id, _type_of(undo.address)):
-                return f"it was moved outside tfstages, to {item.address}"
+                return f"it was moved to {item.address}"
         if undo.baseline is None:
-            cause = f"{self.outside_note}, and " * (undo in self._outside)
-            return f"{cause}the configuration that it had after run {self._target.run} is not known"
+            return f"the configuration that it had after run {self._target.run} is not known"
         return ""
 
     def obstacle(self, undo: Undo) -> Result | None:
@@ -227,7 +229,7 @@ class ChangesSince(RunChanges):
 
     def reason_for(self, undo: Undo) -> str:
         """Returns why a resource is in the review."""
-        by_others = undo in self._outside and not undo.effects
+        by_others = undo.remark and not undo.effects
         return f"{undo.kind} {'outside tfstages' if by_others else f'since run {self._target.run}'}"
 
     def has_new_identity(self, undo: Undo) -> bool:
@@ -241,7 +243,7 @@ class ChangesSince(RunChanges):
 
     def changed_since(self, undo: Undo) -> bool:
         """Whether the resource has been changed outside tfstages since the run."""
-        return undo in self._outside
+        return bool(undo.remark)
 
     def is_another_object(self, undo: Undo) -> bool:
         """Whether someone else has made the object that is at this address now."""

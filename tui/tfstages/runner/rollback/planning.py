@@ -204,7 +204,14 @@ class _Draft:
                     self._give_up(first, f"that would reach {change.address} too, so {_NEEDS_PERSON}")
                 else:
                     self._extra.append(change)
+        waiting += [undo for undo in wanted if self._action(undo) == "none" and self._follows_recreation(undo, wanted)]
         self._previews |= {undo: self._expected_change(undo) for undo in waiting}
+
+    def _follows_recreation(self, undo: Undo, wanted: list[Undo]) -> bool:
+        """Whether a resource holds the ID of an object that another baseline's plan makes again."""
+        current, others = self._changes.current(undo), self._reverts.needs(undo, wanted)
+        remade = (other for other in others if other.baseline != undo.baseline and self._action(other) == "replace")
+        return current is not None and any(self._changes.holds_identity(current, other) for other in remade)
 
     def _note_invocations(self, plan: Plan, planned: dict[str, Undo]) -> None:
         if not self._unattended:
@@ -225,7 +232,7 @@ class _Draft:
 
     def _expected_change(self, undo: Undo) -> ResourceChange:
         first, now = undo.first_change, self._changes.values_of(undo.address)
-        action = "create" if now is None else _UNDOING[undo.kind]
+        action = "create" if now is None else _UNDOING[undo.kind] if self._changes.may_replace(undo) else "update"
         unknown = first.unknown if first.action == "replace" else {"id": True} if action != "update" else None
         return ResourceChange(
             undo.address, action, now, first.before, unknown, first.after_sensitive, first.before_sensitive

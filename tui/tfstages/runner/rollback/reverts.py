@@ -199,7 +199,7 @@ class Reverts:
                 lacking = left_out.behind_values(self._task.root.config, checkout.snapshot)
                 failing[undo] = f"the last good configuration does not have it{lacking}"
             elif change.destroys and not changes.may_replace(undo):
-                failing[undo] = "it would have to be replaced, and the object there now was made outside tfstages"
+                failing[undo] = "it would have to be replaced, and someone else made the object that is there now"
             elif checkout.mentions_itself(change.after):
                 failing[undo] = "its configuration uses the folder's absolute path (abspath), which a copy cannot give"
             elif (found := self._compare(undo, change, identities)).wrong:

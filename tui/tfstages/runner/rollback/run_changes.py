@@ -28,6 +28,7 @@ class Undo:
     step: StepRef  # the step that first changed it
     first_change: ResourceChange  # whose `before` holds the values to go back to
     baseline: str | None
+    remark: str = ""  # to add to the cause, if it is not restored
 
     @property
     def is_removal(self) -> bool:
@@ -41,6 +42,8 @@ class Undo:
 
     def verdict(self, outcome: Outcome, detail: str = "") -> Result:
         """Returns a verdict on this resource."""
+        if self.remark and outcome == "not restored":
+            detail = f"{self.remark}; {detail}"
         return Result(self.address, outcome, detail, self.root)
 
 
