@@ -177,6 +177,8 @@ def test_files_that_a_provisioner_writes_reach_the_real_folder_and_an_edit_is_no
         stack.configure(data("a", writes, triggers_replace=version))
 
     stack.stages(one="rest")
+    stack.write("../.gitignore", "*.log\n")
+    stack.git("init", "-q")
     for version in (1, 2):
         configure(version)
         stack.apply()

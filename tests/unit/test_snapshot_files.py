@@ -71,6 +71,12 @@ def test_a_modules_source_does_not_name_what_git_ignores_in_it(files_of, fake):
     assert held(config) == {"../m/main.tf", ".terraform/modules/modules.json"}
 
 
+def test_a_module_in_an_ignored_folder_is_held_without_its_neighbours(files_of, fake):
+    fake.write(".terraform/modules/modules.json", '{"Modules":[{"Key":"","Dir":"."},{"Key":"m","Dir":"vendor/m"}]}')
+    config = files_of('module "m" { source = "./vendor/m" }', "vendor/m/a.tftpl", "vendor/big", ignore="vendor")
+    assert held(config) == {"vendor/m/a.tftpl", ".terraform/modules/modules.json"}
+
+
 @pytest.mark.parametrize("ignore", [None, "infra"])
 def test_outside_git_or_in_an_ignored_folder_all_but_tools_folders_is_held(files_of, ignore):
     assert held(files_of("", ".env", "data/a", "node_modules/x", ignore=ignore)) == {".env", "data/a"}

@@ -1,5 +1,6 @@
 """Checks a configuration snapshot out into a private folder, bound to today's backend, providers and credentials."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -80,7 +81,9 @@ class Checkout:
             shutil.copyfile(self._real / LOCK_FILE, self._path(LOCK_FILE))
         self.take_written_files()
         for name in self.snapshot.borrowed:
-            self._path(name).parent.mkdir(parents=True, exist_ok=True)
+            if not name.startswith(".."):  # A folder with only resources' files in it is not in the snapshot.
+                with contextlib.suppress(OSError):
+                    self._path(name).parent.mkdir(parents=True, exist_ok=True)
             self._borrow(self._path(name))
         self._link_surroundings()
 

@@ -4,8 +4,9 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -98,7 +99,7 @@ class ConfigFiles:
 
     def scan(self, root: Path, starts: set[str]) -> Listing:
         """Lists what is in a checkout at these places, following no link."""
-        return self._walk(root, starts, _Choice(NamedPaths(str(root), (), set())))
+        return self._walk(root, starts, _Choice(NamedPaths(str(root), (), set()), set(), set(), set()))
 
     def scan_if_small(self) -> Listing | None:
         """Lists the real folder, to tell what changes in it, or returns None if it has too many files.
@@ -151,7 +152,7 @@ class ConfigFiles:
 
     def _survey(self, *, asks_git: bool) -> tuple[set[str], "_Choice"]:
         """Reads the configuration. Returns the places that a snapshot starts from, and what it takes there."""
-        root, texts, used = self.root, [], {LOCK_FILE, self.modules}
+        root, texts, used = self.root, [], {LOCK_FILE}
         listed = module_folders(root / self.modules).values()
         folders = {os.path.relpath(root / name, root) for name in listed if not os.path.isabs(name)}
         starts = {".", self.modules, *(folders := {name for name in folders if (root / name).is_dir()})}
@@ -168,9 +169,7 @@ class ConfigFiles:
         given = (source.values for source in self._stages.inputs)
         texts += [(".", json.dumps(values)) for values in (*(one.vars for one in settings), *given)]
         ignored = self._ignored(starts) if asks_git else set()
-        # Git can tell nothing of a module that it ignores whole, as it does those that are installed.
-        ignored -= {name for folder in (*folders, self.modules) for name in (folder, *folders_above(folder))}
-        return starts, _Choice(NamedPaths(str(root), texts, folders), used, ignored)
+        return starts, _Choice(NamedPaths(str(root), texts, folders), {*folders, self.modules}, used, ignored)
 
     @cached_property
     def _repository(self) -> Path | None:
@@ -230,15 +229,18 @@ class ConfigFiles:
 class _Choice:
     """Chooses among a folder's files: what git ignores, and tools' own folders, only if the configuration uses them."""
 
-    def __init__(self, named: NamedPaths, used: Set[str] = frozenset(), ignored: Set[str] = frozenset()) -> None:
+    def __init__(self, named: NamedPaths, modules: set[str], used: set[str], ignored: set[str]) -> None:
         self._named = named
-        self._used = {*used, *(folder for name in used for folder in folders_above(name))}
+        self._modules = modules
+        self._used = {*used, *(folder for name in (*used, *modules) for folder in folders_above(name))}
         self._ignored = ignored
 
     def takes(self, path: str, *, is_folder: bool) -> bool:
         """Whether to take a file, or to look into a folder."""
         line = (path, *folders_above(path))
-        if not any(name in self._ignored or name.rpartition("/")[2] in _TOOLS_FOLDERS for name in line):
+        # A module is used wherever it lies, so only what is below its folder counts.
+        inside = takewhile(lambda name: name not in self._modules, line)
+        if not any(name in self._ignored or name.rpartition("/")[2] in _TOOLS_FOLDERS for name in inside):
             return True
         is_on_the_way = is_folder and self._named.lie_below(path)
         return path in self._used or is_on_the_way or any(name in self._named for name in line)
