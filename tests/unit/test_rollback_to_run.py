@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.fake_stack import kill
-from support.stack import data, fails_while
+from support.stack import data, fails_while, traced
 from tfstages.model import commands, events
 from tfstages.model.resources import ResourceChange
 from tfstages.render import summary
@@ -119,7 +119,7 @@ def test_what_was_deleted_outside_comes_back_and_what_was_made_outside_stays(fak
     assert fake.details["still"] == "changed outside tfstages since run 1; it was moved to terraform_data.theirs"
     set_outside(fake, "theirs", id="theirs")
     assert fake.roll_back(to_run=1, allow_wider=True, code=1) == {"still": "recreated", "theirs": "not restored"}
-    assert fake.reviewed()["still"].reason == "deleted outside tfstages"
+    assert fake.reviewed()["still"].reach == "changed outside tfstages since run 1"
     assert fake.details["theirs"] == "changed outside tfstages since run 1; someone else made it, so it is left alone"
 
 
@@ -170,6 +170,19 @@ def test_one_review_covers_a_user_of_a_recreated_object_that_has_another_baselin
     fake.apply()
     assert fake.roll_back(to_run=2) == {"base": "recreated", "user": "restored"}
     assert fake.inputs()["user"] == fake.state()["base"]["id"]
+
+
+@pytest.mark.parametrize(("lines", "outcome"), [((), "removed"), ((traced("new"),), "not restored")])
+def test_a_dependency_that_is_only_left_in_the_state_does_not_keep_a_creation(fake, lines, outcome):
+    last = data("last", depends_on="[terraform_data.middle]")
+    later = [data("new", *lines, input=1), data("middle", input="terraform_data.new.output"), last]
+    apply_each(fake, [data("middle"), last], later)
+    # This closes the route through a copy of today's files, as a reference to `new` does on the real engines.
+    fake.write("big.bin", "x" * 4096)
+    fake.stages({"checkpoint_limit": "2KB"}, one="rest")
+    identity = fake.state()["last"]["id"]
+    assert fake.roll_back(to_run=1, code=len(lines)) == {"middle": "restored", "new": outcome}
+    assert fake.state()["last"]["id"] == identity
 
 
 def test_protect_and_no_destroy_hold(fake):

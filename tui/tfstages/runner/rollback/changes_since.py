@@ -229,8 +229,7 @@ class ChangesSince(RunChanges):
 
     def reason_for(self, undo: Undo) -> str:
         """Returns why a resource is in the review."""
-        by_others = undo.remark and not undo.effects
-        return f"{undo.kind} {'outside tfstages' if by_others else f'since run {self._target.run}'}"
+        return undo.kind if undo.remark else f"{undo.kind} since run {self._target.run}"  # The remark names the run.
 
     def has_new_identity(self, undo: Undo) -> bool:
         """Whether the object from the end of the run is gone, by now or by this rollback's doing so far."""
@@ -248,6 +247,10 @@ class ChangesSince(RunChanges):
     def is_another_object(self, undo: Undo) -> bool:
         """Whether someone else has made the object that is at this address now."""
         return undo in self._foreign
+
+    def baselines_of(self, names: list[str]) -> list[str]:
+        """Returns the snapshots that these resources matched at the end of the run."""
+        return sorted({found for name in names if (found := self._target.baselines.get(self.moves.get(name, name)))})
 
     def may_replace(self, undo: Undo) -> bool:
         """Whether a revert may destroy the object that is there now."""

@@ -1,6 +1,7 @@
 """Plans the removal of what a run created, under today's configuration and with nothing else in the plan."""
 
 import contextlib
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,11 +51,27 @@ def exact_plan(changes: RunChanges, undos: list[Undo]) -> Removal:
         saved = planning.plan(changes.task, saved.request._replace(refresh=False), trial=True)
         if {change.address for change in saved.plan.changes} <= going:
             return Removal(saved)
-    with contextlib.suppress(EngineError, Refused):
-        removal = _orphaning_plan(changes, going)
-        if {(c.address, c.action) for c in removal.saved.plan.changes} == {(name, "delete") for name in going}:
-            return removal
+    routes = [partial(_orphaning_plan, changes, going)]
+    # Today's `prevent_destroy` has let the first plan pass, but only today's files can run their provisioners.
+    if not any(saved.plan.blocks.get(addresses.block_of(name), {}).get("provisioners") for name in going):
+        routes += [partial(_plan_without, changes, going, name) for name in changes.baselines_of(others)]
+    for route in routes:
+        with contextlib.suppress(EngineError, Refused):
+            removal = route()
+            if {(c.address, c.action) for c in removal.saved.plan.changes} == {(name, "delete") for name in going}:
+                return removal
     raise Refused(f"the engine cannot destroy it without also destroying {listing(others)}")
+
+
+def _plan_without(changes: RunChanges, going: set[str], baseline: str) -> Removal:
+    """Plans the removal in an earlier configuration that lacks these resources.
+
+    That spares a resource which is as it was, but for which the state still records a dependency on them.
+    """
+    checkout = Checkout(changes.task, changes.task.root.records.snapshots.load(baseline))
+    checkout.initialise()
+    request = PlanRequest(tuple(sorted(going)))
+    return Removal(planning.plan(changes.task, request, engine=checkout.engine, trial=True), checkout)
 
 
 def _orphaning_plan(changes: RunChanges, going: set[str]) -> Removal:

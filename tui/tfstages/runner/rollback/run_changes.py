@@ -116,6 +116,10 @@ class RunChanges:
         """Returns why a resource is in the review."""
         return f"the run {undo.kind} it"
 
+    def baselines_of(self, names: list[str]) -> list[str]:
+        """Returns the baselines that these resources go back to, if all that came after those is being undone."""
+        return []
+
     def may_replace(self, undo: Undo) -> bool:
         """Whether a revert may destroy the object that is there now, once that is approved."""
         return True
