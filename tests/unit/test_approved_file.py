@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 
 import pytest
 
@@ -60,6 +61,7 @@ def test_both_ends_need_the_same_key(fake, monkeypatch, written, read, cause):
     fake.configure(data("a"))
     monkeypatch.setenv(RECORDS_KEY, written)
     review(fake)
+    shutil.rmtree(fake.store.base)  # as on another machine
     monkeypatch.setenv(RECORDS_KEY, read)
     assert cause in refused(fake)
 

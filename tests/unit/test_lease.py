@@ -83,7 +83,7 @@ def test_a_colleagues_creation_that_may_have_begun_is_named(team, impatient):
     alice.engines.before_apply = kill
     alice.apply(code=None)
     assert "1 resource may exist outside the state" in bob.do(RECOVER)
-    assert "terraform_data.a: was being created" in log(bob)
+    assert "terraform_data.a: was being created" in bob.store.latest_job().journal.read_text()
 
 
 def test_a_colleagues_run_is_not_closed_while_its_engine_holds_the_state_lock(team, impatient):

@@ -219,3 +219,20 @@ def test_keep_runs_prunes_journals_and_blobs_but_not_what_a_kept_run_needs(team,
     assert [number for number, _ in stack.history()] == [10, 9, 7]
     assert stack.roll_back(whole_run=True) == {"a": "restored", "b": "restored"}
     assert stack.inputs() == {"a": 6, "b": 6}
+
+
+def test_colleagues_return_to_any_kept_run_and_forwards_again(team):
+    deploy(team.clone("alice", keep_runs=3), 1, 2, 3, 4)
+    bob, carol = (team.clone(name, *version(4), keep_runs=3) for name in ("bob", "carol"))
+    assert "have been pruned" in bob.do(commands.Rollback(approval="yes", to_run=1), code=3)
+    assert bob.roll_back(to_run=2) == {"a": "restored", "b": "restored"}
+    assert bob.inputs() == {"a": 2, "b": 2}
+    carol.roll_back(to_run=3)
+    assert carol.inputs() == {"a": 3, "b": 3}
+
+
+def test_the_policy_judges_a_return_to_a_run(team):
+    deploy(team.clone("alice"), 1, 2, 3)
+    bob = team.clone("bob", *version(3), policy='test "$TFSTAGES_COMMAND" != rollback')
+    assert "policy" in bob.do(commands.Rollback(approval="yes", allow_wider=True, to_run=1), code=3)
+    assert bob.inputs() == {"a": 3, "b": 3}

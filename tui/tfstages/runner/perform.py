@@ -18,6 +18,7 @@ from tfstages.runner import commands
 from tfstages.runner.job import logout
 from tfstages.runner.job.job import Job
 from tfstages.runner.pruning import prune
+from tfstages.runner.roots import endings
 from tfstages.runner.roots.registry import Roots
 from tfstages.store.layout import Store
 from tfstages.terraform import inputs
@@ -49,6 +50,7 @@ def perform(job: Job) -> None:
             job.report.say(end.message, "error")
             job.sharing.finish()
             return
+        endings.save(job, roots)
         with contextlib.suppress(OSError, Stop):
             if not job.ledger.joined and job.stored.has_variables():
                 job.stored.variables().delete()

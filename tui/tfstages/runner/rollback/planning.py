@@ -116,7 +116,7 @@ class _Draft:
 
     def _out_of_scope(self, undo: Undo) -> str:
         has_changed = self._changes.changed_since(undo) or undo in self._drifted
-        return "; ".join(filter(None, (self._scope[undo], "someone else has changed it since the run" * has_changed)))
+        return "; ".join(filter(None, (self._scope[undo], self._changes.outside_note * has_changed)))
 
     def _admit(self, undo: Undo, reason: str) -> None:
         self._scope[undo] = reason
@@ -206,7 +206,14 @@ class _Draft:
                     self._give_up(first, f"that would reach {change.address} too, so {_NEEDS_PERSON}")
                 else:
                     self._extra.append(change)
+        waiting += [undo for undo in wanted if self._action(undo) == "none" and self._follows_recreation(undo, wanted)]
         self._previews |= {undo: self._expected_change(undo) for undo in waiting}
+
+    def _follows_recreation(self, undo: Undo, wanted: list[Undo]) -> bool:
+        """Whether a resource holds the ID of an object that another baseline's plan makes again."""
+        current, others = self._changes.current(undo), self._reverts.needs(undo, wanted)
+        remade = (other for other in others if other.baseline != undo.baseline and self._action(other) == "replace")
+        return current is not None and any(self._changes.holds_identity(current, other) for other in remade)
 
     def _note_invocations(self, plan: Plan, planned: dict[str, Undo]) -> None:
         if not self._unattended:
@@ -227,7 +234,7 @@ class _Draft:
 
     def _expected_change(self, undo: Undo) -> ResourceChange:
         first, now = undo.first_change, self._changes.values_of(undo.address)
-        action = "create" if now is None else _UNDOING[undo.kind]
+        action = "create" if now is None else _UNDOING[undo.kind] if self._changes.may_replace(undo) else "update"
         unknown = first.unknown if first.action == "replace" else {"id": True} if action != "update" else None
         return ResourceChange(
             undo.address, action, now, first.before, unknown, first.after_sensitive, first.before_sensitive
