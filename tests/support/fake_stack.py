@@ -42,7 +42,7 @@ class FakeStack(Stack):
 
         Each of `answers` is for one review: a bool, or a function that is called first and returns one.
         """
-        file = self.root / "stages.yaml"
+        file = self.root / self.file
         stages, script = (load if file.exists() else implied)(str(file)), list(answers)
 
         def answer_to(review):
@@ -84,11 +84,12 @@ class FakeStack(Stack):
 
     def history(self):
         """Each run's number and outcome, newest first, with the team's."""
-        stages = load(str(self.root / "stages.yaml"))
+        stages, store = load(str(self.root / self.file)), self.store
         if stages.records:
             (records := TeamRecords(stages, self.engines)).refresh()
+            store.hidden = set(records.team.unrelated)
             records.send_leftovers()
-        facts = (heading(Board(events_of(jobs)), jobs[-1].control.is_alive()) for jobs in self.store.runs())
+        facts = (heading(Board(events_of(jobs)), jobs[-1].control.is_alive()) for jobs in store.runs())
         return [(one["run"], one["outcome"]) for one in facts]
 
     def raw_state(self):

@@ -101,6 +101,7 @@ class Stack:
         self.engine_path = "/fake/terraform" if engine == "fake" else str(engine_path(engine))
         self.workspace = None
         self.settings = {}  # top-level keys of every stages file written
+        self.file = "stages.yaml"
         self.flags = ()  # global flags of every command
         for path in (self.root, self.signals, folder / "home"):
             path.mkdir(parents=True)
@@ -230,7 +231,7 @@ class Stack:
 
     @property
     def store(self):
-        return Store(self.root / "stages.yaml")
+        return Store(self.root / self.file)
 
     def board(self):
         return Board(events_of(self.store.current_jobs()))

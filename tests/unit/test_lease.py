@@ -1,5 +1,6 @@
 """One run at a time, and what a failing shared store or a killed runner does, on the fake engine."""
 
+import shutil
 import time
 
 import pytest
@@ -159,3 +160,42 @@ def test_an_outage_at_any_request_loses_nothing(team, outage, seed, record_prope
     assert bob.roll_back(whole_run=True) == {"a": "restored", "b": "restored", "c[0]": "removed"}
     assert bob.inputs() == {"a": 1, "b": 1}
     record_property("outage", {f"{kind}: {len(changed)} of 3 changes were applied": 1})
+
+
+def test_a_run_on_another_state_neither_blocks_nor_is_closed_nor_hides_an_interrupted_one(team, impatient):
+    alice, bob = team.clone("alice"), team.clone("bob")
+    shared = (bob.root / "backend.tf").read_text()
+    alice.engines.before_apply = kill
+    alice.apply(code=None)
+    bob.history()
+    next(bob.store.runs())[0].control.note_stopped()
+    (bob.root / "backend.tf").unlink()
+    bob.do(commands.Init(reconfigure=True))
+    assert bob.do(RECOVER) == "Nothing to recover."
+    bob.apply()
+    assert [outcome for _, outcome in bob.history()] == ["completed"]
+
+    bob.write("backend.tf", shared)
+    bob.do(commands.Init(reconfigure=True))
+    assert "interrupted run is closed" in bob.do(RECOVER)
+
+
+def test_unsent_records_are_sent_after_the_stages_file_is_renamed(team, outage):
+    alice = team.clone("alice")
+    alice.apply()
+    alice.configure(data("a", input=1), data("b", input=2))
+    alice.engines.before_apply = outage.begin
+    alice.apply()
+    outage.end()
+    (alice.root / "stages.yaml").rename(alice.root / "deploy.yaml")
+    alice.file = "deploy.yaml"
+    assert alice.history() == team.clone("bob").history() == [(2, "completed"), (1, "completed")]
+
+
+def test_a_runner_that_died_here_is_watched_like_any_other_once_the_folder_is_cleaned(team, impatient):
+    alice = team.clone("alice")
+    alice.engines.before_apply = kill
+    alice.apply(code=None)
+    shutil.rmtree(alice.store.base)
+    assert "interrupted run is closed" in alice.do(RECOVER)
+    assert alice.events(events.Waiting)

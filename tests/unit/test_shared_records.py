@@ -1,6 +1,7 @@
 """Colleagues who share a folder of records, on the fake engine."""
 
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from tfstages.model import commands, events
 from tfstages.model.errors import Refused
 from tfstages.model.inputs import Source
 from tfstages.runner.team_records import TeamRecords
+from tfstages.terraform.backend import Backend
 
 KEY = "TFSTAGES_RECORDS_KEY"
 SECRET = "hunter2-hunter2"
@@ -108,9 +110,12 @@ def test_two_local_histories_are_put_in_the_order_of_the_state(team, first_to_sh
     assert carol.inputs() == {"a": 3, "b": 3}
 
 
-def test_a_store_that_was_emptied_is_filled_again(team):
+def test_a_store_that_has_gone_is_made_afresh_only_when_asked(team):
     alice = deploy(team.clone("alice"), 1, 2)
     team.lose_records()
+    said = alice.apply(code=3)
+    assert "had records, and now has none" in said and not team.records.exists()
+    Path(said.rpartition("delete ")[2].removesuffix(").")).unlink()
     alice.history()
     assert team.clone("bob").history() == [(2, "completed"), (1, "completed")]
 
@@ -236,3 +241,33 @@ def test_the_policy_judges_a_return_to_a_run(team):
     bob = team.clone("bob", *version(3), policy='test "$TFSTAGES_COMMAND" != rollback')
     assert "policy" in bob.do(commands.Rollback(approval="yes", allow_wider=True, to_run=1), code=3)
     assert bob.inputs() == {"a": 3, "b": 3}
+
+
+def test_changing_one_stores_key_leaves_a_second_stages_file_its_own(team, monkeypatch):
+    alice = deploy(team.clone("alice"), 1)
+    alice.stages({"records": f"{team.records}-2"}, file="other.yaml", all="rest")
+    alice.file = "other.yaml"
+    alice.apply()
+    records = TeamRecords(load(str(alice.root / "stages.yaml")), alice.engines)
+    records.team.shared.change_key(b"new")
+    records.store.blobs.change_key(b"new")
+    alice.apply()
+    alice.file = "stages.yaml"
+    monkeypatch.setenv(KEY, "new")
+    alice.apply()
+
+
+@pytest.mark.parametrize(
+    ("kind", "one", "other", "environment"),
+    [
+        ("s3", {"bucket": "b", "key": "k"}, {"bucket": "b", "key": "k", "workspace_key_prefix": "x"}, {}),
+        ("s3", {"bucket": "b", "key": "k"}, {"bucket": "b", "key": "k", "endpoints": {"s3": "tunnel"}}, {}),
+        ("gcs", {"bucket": "b", "prefix": "p/"}, {"bucket": "b", "prefix": "p"}, {}),
+        ("pg", {"conn_str": "postgres://ana:x@db/shop?sslmode=require"}, {}, {"PG_CONN_STR": "postgres://ci@db/shop"}),
+        ("local", {}, {"path": "./terraform.tfstate", "workspace_dir": "x"}, {}),
+    ],
+)
+def test_one_state_has_one_identity_however_it_is_spelled(kind, one, other, environment):
+    identity = Backend(kind, one).state_identity({}, "default")
+    assert identity == Backend(kind, other).state_identity(environment, "default")
+    assert identity != Backend(kind, one | {"key": "elsewhere", "path": "elsewhere"}).state_identity({}, "default")

@@ -102,7 +102,7 @@ def start(stages: StagesFile, command: Command) -> StoredJob:
     return job
 
 
-def keep_refreshing(connect: "Callable[[], TeamRecords]", warn: Callable[[str], object]) -> None:
+def keep_refreshing(connect: "Callable[[], TeamRecords]", warn: Callable[[str], object], view: Store) -> None:
     """Downloads new journals every few seconds, for as long as the process lives. `warn` gets each new failure."""
 
     def run() -> None:
@@ -111,6 +111,7 @@ def keep_refreshing(connect: "Callable[[], TeamRecords]", warn: Callable[[str], 
             try:
                 records = records or connect()
                 records.refresh()
+                view.hidden = records.team.unrelated
                 last_failure = ""
             except (Stop, OSError) as error:
                 records = None  # The key, or a login, may have changed.
@@ -170,7 +171,7 @@ class Client:
         """Keeps the team's journals up to date in the background, if the stages file shares its records."""
         with contextlib.suppress(Stop):  # The screen reports a wrong stages file.
             if may_share(self._file) and (stages := self._load()).records:
-                keep_refreshing(lambda: team_records(stages), warn)
+                keep_refreshing(lambda: team_records(stages), warn, self.store)
 
     def finish(self) -> None:
         """Waits for what was begun in the background, and starts no job after that."""

@@ -22,6 +22,7 @@ class Settings:
 
     file: str = "stages.yaml"
     auto_stages: bool = False
+    hidden_jobs: frozenset[str] = frozenset()  # shared jobs on other deployments
     json: bool = False
     yes: bool = False
     ascii: bool = False
@@ -76,7 +77,9 @@ class Settings:
         """Opens the records. That needs no valid stages file, so a live run can be reached during an edit."""
         from tfstages.store.layout import Store
 
-        return Store(self.file)
+        store = Store(self.file)
+        store.hidden = self.hidden_jobs
+        return store
 
 
 def _setting(*names: str, **details: Any) -> Decorator:

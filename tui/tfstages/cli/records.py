@@ -1,6 +1,7 @@
 """Commands that read, or steer, what is in the journal. Only to find shared records do they start an engine."""
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -67,12 +68,12 @@ def logs(settings: Settings, run: int | None, follow: bool) -> int:
     from tfstages.cli.watch import Watch
     from tfstages.model.events import Log, Unknown
 
-    jobs = jobs_of(_store(settings, None if run else 1), run)
+    jobs = jobs_of(store := _store(settings, None if run else 1), run)
     if follow and jobs and jobs[-1].control.is_elsewhere and jobs[-1].control.is_alive():
         from tfstages import client
 
         stages = settings.stages_with_values()
-        client.keep_refreshing(lambda: client.team_records(stages), lambda text: output.note(text, "warning"))
+        client.keep_refreshing(lambda: client.team_records(stages), partial(output.note, tone="warning"), store)
     for job in jobs[:-1] if follow else jobs:
         for event in job.events(logs=True):
             if settings.json:

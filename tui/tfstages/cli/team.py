@@ -36,6 +36,7 @@ def refresh(settings: Settings, newest_runs: int | None = None) -> None:
     try:
         records = client.team_records(stages)
         is_leased = bool(records.refresh(newest_runs))
+        settings.hidden_jobs = frozenset(records.team.unrelated)
     except (Unreachable, NotInitialised) as error:
         output.note(f"{error} {_ONLY_LOCAL}", "warning")
         return

@@ -1,5 +1,7 @@
 """Where things are in `.tfstages/local/`."""
 
+import hashlib
+import os
 from pathlib import Path
 
 from tfstages.local.files import private_dir
@@ -28,17 +30,17 @@ class LocalFiles:
         """Returns a job's local folder."""
         return JobControl(self.home / "jobs" / job_id)
 
-    def is_another_files(self, job_id: str) -> bool:
-        """Whether another stages file in this folder started a job."""
-        return any(found.parents[2] != self.home for found in self._folder.glob(f"files/*/jobs/{job_id}/requests"))
-
     def deployment(self, key: str) -> LocalDeployment:
         """Returns a deployment's local files."""
         return LocalDeployment(self._folder / "deployments" / key)
 
     def shared(self, identity: str) -> Path:
         """Returns the folder that notes what has been exchanged with one store of shared records."""
-        return self.home / "shared" / identity
+        return self._folder / "shared" / identity
+
+    def seen_store(self, location: str) -> Path:
+        """Returns the file whose being there says that a store has been seen at a location."""
+        return self._folder / "shared" / f"seen-{hashlib.sha256(os.fsencode(location)).hexdigest()[:16]}"
 
     def data_dir(self, name: str) -> Path:
         """Returns the `TF_DATA_DIR` of one backend, making it if need be."""

@@ -12,7 +12,7 @@ from tfstages.store.shared.mirror import each
 def prune(job: Job, locked: list[str]) -> None:
     """Prunes the stages file's jobs, and the snapshots of the deployments whose locks the job holds."""
     store, team = job.store, job.sharing.team
-    if store.interrupted_jobs() or (job.stages.records and team is None):
+    if job.sharing.interrupted_jobs() or (job.stages.records and team is None):
         return
     retention.remove_scratch_files(store)
     has_say = job.command.needs_recovery and (team is None or bool(team.leased))

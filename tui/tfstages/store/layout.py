@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from tfstages.local.files import private_dir, write_private
@@ -53,6 +53,7 @@ class Store:
         self.blobs = Vault(self.base)
         self.local = LocalFiles(self.base / "local", path.name)
         self._index = f"files/{path.name}"
+        self.hidden: Container[str] = ()  # the IDs of shared jobs that are not about what is being looked at
         self._check()
 
     def _check(self) -> None:
@@ -110,7 +111,8 @@ class Store:
 
     def job_ids(self) -> list[str]:
         """Returns the IDs of this stages file's jobs, oldest first."""
-        return [name for name in self._plain.list(self._index) if name.partition("-")[0].isdigit()]
+        names = self._plain.list(self._index)
+        return [name for name in names if name.partition("-")[0].isdigit() and name not in self.hidden]
 
     def jobs(self) -> list[StoredJob]:
         """Returns this stages file's jobs, oldest first."""

@@ -5,6 +5,7 @@ plain so that they can be followed.
 """
 
 import builtins
+import hashlib
 import shutil
 import threading
 from pathlib import Path
@@ -45,7 +46,6 @@ class Vault(BlobStore):
         self._base = base
         self._folder = base / "encrypted"
         self._key_file = self._folder / "key"
-        self._spare_key_file = self._folder / "key-by-team"  # so that a colleague's change of key carries over
         self._opened: BlobStore | None = None
         self._current: set[str] = set()
         self._lock = threading.Lock()
@@ -76,20 +76,25 @@ class Vault(BlobStore):
         if (passphrase := keyrings.passphrase()) is None:
             raise Refused(f"The records in {self._base} are encrypted. Set {RECORDS_KEY}. Nothing was changed.")
         keyring = keyrings.unlock(self._key_file.read_bytes(), passphrase)
-        if keyring is None and self.team_secret and self._spare_key_file.exists():
-            if keyring := keyrings.unlock(self._spare_key_file.read_bytes(), self.team_secret):
-                self._lock_with(keyring := keyring.renewed(), passphrase)
-        elif keyring and self.team_secret and not self._spare_key_file.exists():
-            write_private(self._spare_key_file, keyring.locked_with(self.team_secret))
+        spare = self._spare_key_file
+        if keyring is None and spare and spare.exists():
+            if keyring := keyrings.unlock(spare.read_bytes(), self.team_secret or b""):
+                self._lock_with(keyring, passphrase)
+        elif keyring and spare and not spare.exists():
+            self._lock_with(keyring, passphrase)
         if keyring is None:
             raise Refused(f"{RECORDS_KEY} is the wrong key for the records in {self._base}. Nothing was changed.")
         return keyring
 
+    @property
+    def _spare_key_file(self) -> Path | None:
+        """A copy of the keyring that one shared store unlocks, so that a change of its passphrase carries over."""
+        return self._folder / f"key-{hashlib.sha256(self.team_secret).hexdigest()[:16]}" if self.team_secret else None
+
     def _lock_with(self, keyring: Keyring, passphrase: bytes) -> None:
-        self._spare_key_file.unlink(missing_ok=True)
         write_private(self._key_file, keyring.locked_with(passphrase))
-        if self.team_secret:
-            write_private(self._spare_key_file, keyring.locked_with(self.team_secret))
+        if (spare := self._spare_key_file) and not spare.exists():
+            write_private(spare, keyring.locked_with(self.team_secret or b""))
 
     def encrypt_if_asked(self, own_lock: Path) -> None:
         """Checks the passphrase, and encrypts what is plain if one is set. The caller holds the run lock `own_lock`."""
@@ -116,8 +121,7 @@ class Vault(BlobStore):
 
     def change_key(self, passphrase: bytes) -> None:
         """Makes this the passphrase."""
-        self._lock_with(self._keyring().renewed(), passphrase)
-        self._opened = None
+        self._lock_with(self._keyring(), passphrase)
 
     def decrypt(self, file: Path) -> bytes:
         """Returns the content of one of its encrypted files."""

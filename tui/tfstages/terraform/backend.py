@@ -1,6 +1,8 @@
 """Which state a data directory is bound to."""
 
 import json
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +23,10 @@ _LOCATING_VARIABLES = {
     "kubernetes": ("KUBE_NAMESPACE", "KUBE_HOST", "KUBE_CTX"),
     "cloud": ("TF_CLOUD_ORGANIZATION", "TF_CLOUD_HOSTNAME"),
 }
+# These say how a machine reaches the state, or as whom, and not which state it is.
+_ROUTES = ("endpoint", "endpoints", "config_context", "KUBE_CTX")
+_LOGIN = re.compile(r"(?<=://)[^/@]*@|\b(?:user|password|sslmode)=[^\s&]*[\s&]*|\?(?=user=|password=|sslmode=)")
+_DEFAULTS = {"", "env:", "terraform_remote_state", "app.terraform.io"}
 
 
 class Backend(NamedTuple):
@@ -39,6 +45,15 @@ class Backend(NamedTuple):
         found = {name: self.settings[name] for name in _LOCATING if name in self.settings}
         found |= {name: environment[name] for name in _LOCATING_VARIABLES.get(self.type, ()) if environment.get(name)}
         return {name: without_password(value) if isinstance(value, str) else value for name, value in found.items()}
+
+    def state_identity(self, environment: Mapping[str, str], workspace: str) -> list[str]:
+        """Returns what names a workspace's state, the same however a colleague spells it or reaches it."""
+        if file := self.state_file("", workspace):
+            return [os.path.realpath(file) if file.is_absolute() else os.path.normpath(file)]
+        ignored = {*_ROUTES, *["workspace_key_prefix"] * (workspace == "default")}
+        found = (value for name, value in self.location(environment).items() if name not in ignored)
+        texts = (value if isinstance(value, str) else json.dumps(value, sort_keys=True) for value in found)
+        return sorted({_LOGIN.sub("", text).strip("/ ") for text in texts} - _DEFAULTS)
 
     def describe(self, environment: Mapping[str, str]) -> str:
         """Returns the backend's type and location on one line."""

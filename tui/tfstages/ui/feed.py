@@ -99,6 +99,6 @@ class CurrentFeed(Feed):
         """Whether the job has made way for a colleague's, or is a colleague's that only seemed to have died."""
         if self.job is None or self.live:
             return False
-        if not self.job.journal.exists():
+        if self.job.id in self._store.hidden or not self.job.journal.exists():
             return self.job.id not in self._store.job_ids()
         return self.board.unfinished and self.job.control.is_elsewhere and self.job.control.is_alive()

@@ -15,11 +15,11 @@ from tfstages.terraform.engine import EngineError, StateNotForThisEngine
 
 def run(job: Job, roots: Roots, command: Recover) -> str:
     """Resolves what it can. Raises Refused, saying what to do, if anything is left."""
-    own = [stored for stored in job.store.interrupted_jobs() if not interrupted_job.ran_elsewhere(job, stored)]
+    own = [stored for stored in job.sharing.interrupted_jobs() if not interrupted_job.ran_elsewhere(job, stored)]
     interrupted = [(stored, interrupted_job.wait_for_engines(job, stored)) for stored in own]
     opened = _open_readable(job, roots)
     # Only with the lease taken over is a colleague's job known to be dead, or one of ours known to be still open.
-    unended = {stored.id: stored for stored in job.store.interrupted_jobs()}
+    unended = {stored.id: stored for stored in job.sharing.interrupted_jobs()}
     interrupted = [(stored, steps) for stored, steps in interrupted if unended.pop(stored.id, None)]
     interrupted += [(stored, interrupted_job.steps_by_journal(stored)) for stored in unended.values()]
     tasks = [Task(job, root) for root in opened.values()]

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tfstages.model.errors import Refused
@@ -38,7 +39,8 @@ class Sharing:
 
         if self.team is None:
             location = self._location or ""
-            self.team = Team(self._store, SharedStore(location, lambda: options_for(location, backend, environment)))
+            access = partial(options_for, location, backend, environment)
+            self.team = Team(self._store, SharedStore(location, access, self._store.local.seen_store(location)))
         return self.team
 
     def join(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
@@ -105,6 +107,25 @@ class JobSharing(Sharing):
         if now and now != holder and not now.is_released:
             raise Refused(f"{now}, and is alive. Nothing was changed.")
 
+    def interrupted_jobs(self) -> list[StoredJob]:
+        """Returns this machine's interrupted jobs, and colleagues' on the deployments that the job has opened."""
+        found = {job.id: job for job in self._store.interrupted_jobs()}
+        if not self._location:
+            return list(found.values())
+        if self.team is None:
+            return [job for job in found.values() if not job.control.is_elsewhere]
+        mirror = self.team.mirror
+        # Runs on another deployment can have come after one of these.
+        for job in map(self._store.job, mirror.jobs("unfinished") | mirror.jobs("unsent")):
+            if job.started and job.started.needs_recovery and not (job.control.is_alive() or job.has_ended()):
+                found[job.id] = job
+        # The copy here of another deployment's journal can be out of date.
+        return [
+            job
+            for _, job in sorted(found.items(), reverse=True)
+            if not (job.control.is_elsewhere and self._joined.isdisjoint(mirror.places_in(job.journal.read_bytes())))
+        ]
+
     def require_lease(self) -> None:
         """Raises Refused unless the job is sure to hold its leases."""
         if self.team and self.team.leased:
@@ -127,8 +148,8 @@ class JobSharing(Sharing):
         if self.team is None:
             return
         try:
-            if self._is_published:
-                self.team.finish(self._job, last_line)
+            if self._is_published and not self.team.finish(self._job, last_line):
+                self._report.say("This run had lost its lease. See `tfstages history` for what followed.", "warning")
         except (Refused, OSError) as error:
             self._report.say(f"{error} This run's records are kept here, and the next command sends them.", "warning")
         finally:

@@ -10,21 +10,18 @@ from tfstages.runner.roots.workdir import Workdir, short_digest
 if TYPE_CHECKING:
     from tfstages.store.shared.mirror import Place
 
-# These say how a machine reaches the state, which can differ between colleagues, and not which state it is.
-_ROUTES = ("endpoint", "endpoints", "config_context", "KUBE_CTX")
-
 
 def place_of(label: str, workdir: Workdir) -> "Place":
     """Returns an initialised root's place."""
     from tfstages.store.shared.mirror import Place
 
     backend, workspace = workdir.backend, workdir.engine.settings.workspace
-    location = {name: value for name, value in backend.location(workdir.variables).items() if name not in _ROUTES}
+    state = backend.state_identity(workdir.variables, workspace)
     root = ""  # A backend's location names one state, and so one root, unless it is relative to that root.
-    if not location or (backend.type == "local" and not os.path.isabs(location.get("path", ""))):
+    if not state or (backend.type == "local" and not os.path.isabs(state[0])):
         top = git.top_level(workdir.directory)
         root = os.path.relpath(workdir.directory, top) if top else workdir.shown_as
-    return Place(label, workdir.key, short_digest("shared", root, backend.type, location, workspace))
+    return Place(label, workdir.key, short_digest("shared", root, backend.type, state, workspace))
 
 
 def join(context: Context, label: str, workdir: Workdir) -> None:

@@ -37,7 +37,7 @@ def refuse_if_faulty(job: Job, root: RootSession) -> None:
 def _faults(job: Job, root: RootSession) -> Iterator[tuple[events.FaultKind, str]]:
     if unsaved := root.records.unsaved_states():
         yield "unsaved state", describe_unsaved(root)
-    for interrupted in job.store.interrupted_jobs():
+    for interrupted in job.sharing.interrupted_jobs():
         assert interrupted.started
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(interrupted.started.at))
         yield "interrupted", f"The {interrupted.started.command} of {when} was interrupted: its runner is gone."

@@ -30,13 +30,19 @@ def journals(mirror: Mirror, shared: set[str], holders: Iterable[Holder], newest
     store, ours = mirror.store, mirror.jobs("unsent")
     live = {holder.job: holder for holder in holders if not holder.is_released}
     have = mirror.jobs("same") & set(store.job_ids())
+    for job in (one for one in map(store.job, shared & ours) if one.control.is_elsewhere and one.journal.exists()):
+        store.add_job(job)  # Another stages file in this folder started it, and has the newest journal.
+        if job.id in live and not job.has_ended():
+            job.control.note_beat(live[job.id].beat, live[job.id].timeout)
+        else:
+            job.control.note_stopped()
     wanted = sorted((job for job in shared - have if job not in ours or _was_killed(mirror, job)), reverse=True)
     while batch := wanted[:_BATCH]:
         wanted = wanted[_BATCH:]
-        for job, blob in reversed(list(zip(batch, each(mirror.remote.get, map(journal_name, batch)), strict=True))):
+        for name, blob in reversed(list(zip(batch, each(mirror.remote.get, map(journal_name, batch)), strict=True))):
             # Of our own interrupted job, only the version that a colleague's `recover` has ended is news.
-            if blob is not None and (_END in blob or job not in mirror.jobs("unsent")):
-                _keep(mirror, job, blob, live.get(job))
+            if blob is not None and (_END in blob or name not in mirror.jobs("unsent")):
+                _keep(mirror, name, blob, live.get(name))
         runs = list(islice(store.runs(), newest_runs)) if newest_runs and wanted else []
         if len(runs) == newest_runs and runs[-1][0].id > wanted[0]:
             break
@@ -54,9 +60,7 @@ def _keep(mirror: Mirror, job_id: str, blob: bytes, holder: Holder | None) -> No
     is_running = holder is not None and _END not in journal
     if holder and is_running:
         job.control.note_beat(holder.beat, holder.timeout)
-    # Another stages file's runner in this folder writes its journal itself.
-    if not (mirror.store.local.is_another_files(job_id) and _END not in journal):
-        write_private(job.journal, mirror.as_local(journal), durable=False)
+    write_private(job.journal, mirror.as_local(journal), durable=False)
     mirror.mark(job_id, "same" if _END in journal else "unfinished", checkpoints.decode().split())
     mirror.store.add_job(job)
     if not is_running:

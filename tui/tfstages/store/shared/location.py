@@ -9,11 +9,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tfstages.local.files import write_private
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.secrets import RECORDS_KEY
 from tfstages.records.blobs import keyring as keyrings
 from tfstages.records.blobs.keyring import Keyring
-from tfstages.records.blobs.store import BlobStore
+from tfstages.records.blobs.store import BlobStore, Unreachable
 from tfstages.records.blobs.team_folder import TeamFolderBlobs
 
 FORMAT = 1
@@ -26,19 +27,26 @@ class _Format(Struct):
 
 
 class SharedStore:
-    """The team's records, made if there are none. `access` gives the options for a bucket."""
+    """The team's records, made if there are none and the file `seen` is missing. `access` has a bucket's options."""
 
-    def __init__(self, location: str, access: Callable[[], dict[str, Any]]) -> None:
+    def __init__(self, location: str, access: Callable[[], dict[str, Any]], seen: Path) -> None:
         self.location = location
         passphrase = keyrings.passphrase()
         if "://" in location and passphrase is None:
             raise BadInput(f"Records in a bucket are encrypted. Set {RECORDS_KEY} to the team's passphrase.")
+        if "://" not in location and not (seen.exists() or os.path.lexists(location)):
+            with contextlib.suppress(OSError):  # Reading it says why it is not there.
+                os.mkdir(location, 0o700)
         self._top, data = _connect(location, access)
-        self._stored = self._top.get("format") or self._create(data, passphrase)
+        if (stored := self._stored_format(seen)) is None:
+            stored = self._create(data, passphrase)
+        self._stored = stored
         self._format = self._read_format()
         self.identity = "".join(filter(str.isalnum, self._format.id))
         self._keyring = self._unlock(passphrase)
         self.blobs: BlobStore = data
+        if not seen.exists():
+            write_private(seen, b"", durable=False)
         if self._keyring:
             from tfstages.records.blobs.encrypted import EncryptedBlobs  # slow to import
 
@@ -48,6 +56,13 @@ class SharedStore:
     def secret(self) -> bytes | None:
         """Something that only those who can open the store know, and that a change of key leaves as it is."""
         return self._keyring.names if self._keyring else None
+
+    def _stored_format(self, seen: Path) -> bytes | None:
+        """Raises Unreachable if a store was here and is gone, since a new one would not have a live run's lease."""
+        is_there = "://" in self.location or os.path.lexists(self.location) or not seen.exists()
+        if (stored := self._top.get("format") if is_there else None) is None and seen.exists():
+            raise Unreachable(f"{self.location} had records, and now has none. To start it afresh, delete {seen}")
+        return stored
 
     def _create(self, data: BlobStore, passphrase: bytes | None) -> bytes:
         if not data.list(""):
@@ -92,8 +107,6 @@ class SharedStore:
 
 def _connect(location: str, access: Callable[[], dict[str, Any]]) -> tuple[BlobStore, BlobStore]:
     if "://" not in location:
-        with contextlib.suppress(OSError):  # Reading it says why it is not there.
-            Path(location).mkdir(mode=0o700)
         return TeamFolderBlobs(Path(location)), TeamFolderBlobs(Path(location), "data")
     try:
         from tfstages.records.blobs.bucket import BucketBlobs

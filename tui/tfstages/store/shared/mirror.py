@@ -54,7 +54,7 @@ class Mirror:
         self.store = store
         self.remote = shared.blobs
         self.notes = FolderBlobs(store.local.shared(shared.identity))
-        self._known = Document(self.notes, "places.json", dict[str, Place])
+        self._known = Document(self.notes, f"places/{store.local.home.name}", dict[str, Place])
         self._places = self._known.load() or {}
 
     def learn(self, place: Place) -> None:

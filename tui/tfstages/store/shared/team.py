@@ -34,6 +34,7 @@ class Team:
         self.shared = shared
         self.mirror = Mirror(store, shared)
         self.origin = hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{store.local.home}")).hexdigest()[:16]
+        self.unrelated: set[str] = set()  # jobs here that the last reading did not list, such as another workspace's
         self._store = store
         self._uploader = Uploader(self.mirror)
         self._leases: dict[Place, Lease] = {}
@@ -52,7 +53,9 @@ class Team:
         for place in places:
             self.mirror.learn(place)
         holders = [one for one in each(lambda place: Lease(self.mirror.remote, place).holder(), places) if one]
-        download.journals(self.mirror, download.job_ids(self.mirror, places), holders, newest_runs)
+        shared = download.job_ids(self.mirror, places)
+        download.journals(self.mirror, shared, holders, newest_runs)
+        self.unrelated = (self.mirror.jobs("same") | self.mirror.jobs("unfinished")) - shared
         return [holder for holder in holders if not self._is_free(holder)]
 
     def read_facts(self, place: Place) -> None:
@@ -84,9 +87,11 @@ class Team:
             if (seen := lease.holder()) and not seen.is_released:
                 self.read_journals([place])
                 if not self._is_free(seen):
-                    if watch is None or self._is_running_here(seen):
+                    control = self._store.job(seen.job).control
+                    is_ours = seen.origin == self.origin and not control.is_elsewhere
+                    if watch is None or (is_ours and control.is_alive()):
                         raise LeaseHeld(seen)
-                    if seen.origin != self.origin:
+                    if not is_ours:
                         watch(seen, lease)
             if lease.take(seen, own):
                 break
@@ -94,9 +99,6 @@ class Team:
         if self._holder is None:
             self._holder = own
             self._repeat(self.renew, min(own.timeout / _BEATS_PER_TIMEOUT, _LONGEST_BEAT_SECONDS))
-
-    def _is_running_here(self, holder: Holder) -> bool:
-        return holder.origin == self.origin and self._store.job(holder.job).control.is_alive()
 
     def _repeat(self, work: Callable[[], object], seconds: float) -> None:
         def run() -> None:
@@ -184,8 +186,8 @@ class Team:
         self._uploader.send_journal(job, self.leased)
         self.renew()
 
-    def finish(self, job: StoredJob, last_line: bytes) -> None:
-        """Uploads the rest of a job, with the line that will end its journal."""
+    def finish(self, job: StoredJob, last_line: bytes) -> bool:
+        """Uploads the rest of a job, with the line that will end its journal. Returns whether it had its leases."""
         try:
             self.renew()
             is_held = True
@@ -203,6 +205,7 @@ class Team:
         self._uploader.send_journal(job, self.leased, last_line)
         if last_line:
             self._uploader.mark_sent(job)
+        return is_held
 
     def stop_threads(self) -> None:
         """Stops the heartbeat and the journal's uploads."""
