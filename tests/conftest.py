@@ -6,6 +6,7 @@ import pytest
 
 from support import backends
 from support.engines import ENGINES, engine_for
+from support.fake_stack import FakeStack
 from support.stack import Stack
 from support.tools import provider_mirror
 
@@ -34,6 +35,14 @@ def make_stack(tmp_path):
     yield make
     for stack in made:
         stack.close()
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # Syncing would be most of a test's time.
+    stack = FakeStack(tmp_path / "stack")
+    monkeypatch.setenv("SIGNALS", str(stack.signals))
+    return stack
 
 
 @pytest.fixture

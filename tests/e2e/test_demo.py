@@ -81,7 +81,9 @@ def test_the_tour_does_what_it_says_whatever_else_is_pressed(make_stack):
                 assert deployed() == expected.pop(claim)
             if step.says.startswith("A destroy"):
                 terminal.press("cluster\r", "Confirmed")
-            terminal.press(WRONG_KEYS.replace(step.key * (len(step.key) == 1), "").replace("n", "Z"), step.says)
+            wrong = WRONG_KEYS.replace(step.key * (len(step.key) == 1), "").replace("n", "Z")
+            # A question that opens at once would take the next y for a stray one that is held down.
+            terminal.press(wrong.replace("y", "") if step.then == "question" else wrong, step.says)
             if step.key == "y":
                 terminal.press("n", "Not in the tour just now")
                 terminal.press(f"j{ESCAPE}", "Not in the tour just now")

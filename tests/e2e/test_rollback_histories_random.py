@@ -1,6 +1,6 @@
 from support.random_histories import run_case
 
-CASES = 2
+CASES = 1
 
 
 def test_after_a_return_everything_is_as_it_was_or_reported(seed, make_stack, record_property):

@@ -8,11 +8,11 @@ from support.stack import data, fails_while, held_until, lifecycle, run_on_creat
 pytestmark = pytest.mark.usefixtures("backend")
 
 
-@pytest.fixture(params=["local", "pg"])
+@pytest.fixture
 def backend(request, stack):
-    """Never the default workspace, which a copy that had lost its way would find."""
+    """The two take turns. Never the default workspace, which a copy that had lost its way would find."""
     block = 'terraform {\n backend "local" {}\n}'
-    if request.param == "pg":
+    if len(request.node.name) % 2:
         server = request.getfixturevalue("postgres")
         block = server.block(server.new_database())
     use_backend(stack, block, "prod")

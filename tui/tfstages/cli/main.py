@@ -82,6 +82,7 @@ def _crash_report(error: Exception) -> str:
 
 def main() -> None:
     """Runs the command line, and exits with its code."""
+    gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -1,18 +1,20 @@
 """The runner's process: it reads its order, detaches, and does one job."""
 
+import gc
 import os
 import signal
 import sys
 
-import msgspec
-
-from tfstages.model.commands import Order
-from tfstages.runner.perform import job_for, perform
-from tfstages.terraform.cli_engine import CliEngines
-
 
 def main() -> None:
     """Does the job whose order is on standard input, in a process that no front end is a parent of."""
+    gc.set_threshold(100_000)  # Importing makes many objects and no garbage. Collecting would be a fifth of the start.
+    import msgspec
+
+    from tfstages.model.commands import Order
+    from tfstages.runner.perform import job_for, perform
+    from tfstages.terraform.cli_engine import CliEngines
+
     job = job_for(msgspec.json.decode(sys.stdin.buffer.read(), type=Order), CliEngines())
     # Handlers, not SIG_IGN, which the engine and the user's provisioners would inherit.
     signal.signal(signal.SIGHUP, lambda *_: None)

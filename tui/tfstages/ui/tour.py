@@ -88,7 +88,7 @@ class TourApp(StagesApp):
     def _outcome(self) -> Outcome | None:
         console, board = self._console, self._console.board
         if self._step.then == "question":
-            return "question" if isinstance(self.screen, Question) else None
+            return "question" if isinstance(self.screen, Question) and self.screen.is_shown else None
         if self._step.then == "saved":
             return "saved" if self._example.stages_file.exists() else None
         if console.starting or self._job_status() == self._before:

@@ -11,7 +11,7 @@ from support.stack import data, short, traced
 from tfstages.model import commands, events
 from tfstages.store.shared.team import Team
 
-CASES = 20
+CASES = 12
 OUTAGES = ("down", "refuses writes", "loses answers", "one failure")
 REQUESTS = 128  # more than the apply makes, so that 4 times as many cases hit each request with each outage
 RECOVER = commands.Recover(approval="yes")

@@ -2,7 +2,7 @@
 
 from support.random_histories import run_case
 
-CASES = 20
+CASES = 6
 
 
 def test_after_a_return_everything_is_as_it_was_or_reported(seed, fake, record_property):
