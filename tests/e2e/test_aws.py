@@ -171,6 +171,7 @@ def test_the_whole_stack_goes_up_with_no_stages_file(lab):
     assert "waits for" in lab.apply("--auto-stages").stdout
     assert routed_subnets(lab) == public_subnets(lab) != set()
     assert worker(lab)["Environment"]["Variables"]["QUEUE_URL"] in lab.aws("sqs", "list_queues")["QueueUrls"]
+    lab.engine("init")
     lab.assert_converged()
 
 

@@ -52,12 +52,11 @@ def comparable(state, before, updated, idle):
         }
     found = {f"{address} {'deposed' * ('deposed' in item)}": item for address, item in instances(state)}
     # One plain apply can leave an updated resource's metadata for its next apply to correct: an inherited
-    # create_before_destroy (so too for a size, which can be new under an unchanged resource) and, if the update
-    # turned out to change nothing, its former dependencies.
+    # create_before_destroy (so too for a new one) and, if the update changed nothing, its former dependencies.
     former = {block for _, item in instances(before) for block in item.get("dependencies", ())}
     for name, item in found.items():
         item["dependencies"] = sorted(set(item.get("dependencies", ())) - (former if name.strip() in idle else set()))
-        if name.strip() in updated or ".size_" in name:
+        if name.strip() in updated:
             item.pop("create_before_destroy", None)
     text = json.dumps(found | {"outputs": state.get("outputs")})
     return json.loads(re.sub(TIME, "a time", re.sub(UUID, lambda match: names.get(match[0], "random"), text)))
@@ -168,7 +167,12 @@ def run_case(seed, make_stack, automatic=False):
         if first in done and later in done and not any(reason.startswith(f"{later[1]} ") for reason in stranded):
             assert done.index(first) < done.index(later), f"{later} came before {first}"
     updated = planned_updates(oracle.stdout)
-    known = before, updated, updated - {address for _, address in wanted}
+    unflagged = {name for name, item in instances(after) if not item.get("create_before_destroy")}
+    known = (
+        before,
+        updated | (unflagged & {name for action, name in wanted if action == "create"}),
+        updated - {address for _, address in wanted},
+    )
     assert comparable(staged.raw_state(), *known) == comparable(after, *known)
     outcome = "case: the same, after a failure and a resume" if resumed else "case: the same"
     notes = ["several rounds"] * any(review.waiting for review in reviews) + ["a stranded dependent"] * bool(stranded)

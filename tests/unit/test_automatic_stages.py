@@ -201,3 +201,14 @@ def test_a_rollback_puts_back_a_deleted_instance_of_a_block_that_the_run_moved(f
     outcomes = fake.roll_back(whole_run=True)
     assert (outcomes['new["y"]'], outcomes['new["z"]']) == ("recreated", "removed")
     assert fake.state().keys() == {"keys", 'new["x"]', 'new["y"]'}
+
+
+def test_a_replacement_waits_for_a_new_dependent_that_would_have_it_made_first(fake):
+    fake.configure(data("base", triggers_replace=1))
+    fake.apply()
+    uses = {"count": "terraform_data.size.output", "input": "terraform_data.base.id"}
+    heir = data("heir", lifecycle("create_before_destroy = true"), **uses)
+    fake.configure(data("base", triggers_replace=2), data("size", input=1), heir)
+    fake.apply()
+    assert fake.steps()[0] == ("size", "size")
+    assert fake.reviewed()["base"].create_first

@@ -73,6 +73,12 @@ class Reading:
         commands = {name for name, block in blocks if block and any(b.type == "provisioner" for b in block.blocks)}
         return self._writers.of(path) or commands
 
+    def creates_first(self, address: str) -> bool:
+        """Whether a block has `create_before_destroy`."""
+        block = self._graph[address].block if address in self._graph else None
+        settings = (inner for inner in block.blocks if inner.type == "lifecycle") if block else ()
+        return any(inner.literal("create_before_destroy") for inner in settings)
+
     def instances_of(self, module: str) -> list[str] | None:
         """Returns the addresses of a module call's instances, or None if some key cannot be worked out."""
         found = self._world.addresses(self._graph[module]) if module in self._graph else [ANY_KEY]

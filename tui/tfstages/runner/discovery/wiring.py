@@ -70,6 +70,10 @@ class Wiring:
         """Returns the resources that are known to write a file, and those among `behind` that run a command."""
         return self._reading.writers(path, behind) if self._reading else set()
 
+    def creates_first(self, block: str) -> bool:
+        """Whether a block has `create_before_destroy`, or may have since the files cannot be parsed."""
+        return self._reading.creates_first(block) if self._reading else True
+
     def keys_of(self, module: str) -> list[str] | None:
         """Returns the addresses of a module call's instances, or None if the files alone do not tell."""
         return self._reading.instances_of(module) if self._reading else None

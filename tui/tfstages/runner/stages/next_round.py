@@ -88,14 +88,17 @@ def _plan(task: Task, request: PlanRequest) -> tuple[Plan | None, list[Diagnosti
 
 
 def _stranded_by(task: Task, change: ResourceChange) -> list[str]:
-    """Returns the existing resources that use an object which a change destroys, and that cannot be planned yet."""
+    """Returns what cannot be planned yet, and uses an object that a change destroys or would have it made first."""
     root = task.root
     if not (change.destroys and root.waiting):
         return []
     block = addresses.block_of(change.address)
     connected = {user for need in root.wiring.needs if block in need.sources for user in need.users}
+    is_destroyed_first = change.action == "replace" and not change.create_first
+    heirs = root.graph.dependents([block]) & root.waiting if is_destroyed_first else set()
     return sorted(
-        {
+        set(filter(root.wiring.creates_first, heirs))
+        | {
             addresses.resource_of(address)
             for address, item in root.state.managed.items()
             if (own := addresses.block_of(address)) in root.waiting
