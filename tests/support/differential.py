@@ -156,7 +156,8 @@ def run_case(seed, make_stack, automatic=False):
         return Counter({"case: a repeat could not be avoided, and the review said so": 1})
     assert all("skips the gate" in reason for reason in reasons), reasons
     # A stranded dependent cannot pass create_before_destroy on, and that decides whether a destroy provisioner runs.
-    assert stranded or Counter(staged.trace()) == Counter(plain.trace())
+    traces = [[word for word in stack.trace() if not (resumed and word == "-imported")] for stack in (staged, plain)]
+    assert stranded or Counter(traces[0]) == Counter(traces[1])
     wanted, done = operations(oracle.stdout), operations((staged.signals / "stream").read_text())
     pairs = list(ordered_pairs(wanted, before))
     if resumed:  # What failed was left tainted, and had to be destroyed before it could be made again.
@@ -180,4 +181,5 @@ def run_case(seed, make_stack, automatic=False):
 
 
 def _deletes(operation, block):
-    return operation[0] == "delete" and addresses.covers(block.address, operation[1])
+    """Also true of an import's replacement: if a failure cuts that in half, any next apply imports it again."""
+    return operation[0] == "delete" and (addresses.covers(block.address, operation[1]) or ".adopted" in operation[1])
