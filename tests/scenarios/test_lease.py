@@ -33,6 +33,16 @@ def log(stack):
     return "\n".join(event.text for event in stack.events(events.Log))
 
 
+def second_run_meets_an_outage(team, outage):
+    """Returns the clone that changed `b` while the store went down."""
+    alice = team.clone("alice")
+    alice.apply()
+    alice.configure(data("a", input=1), data("b", input=2))
+    alice.engines.before_apply = outage.begin
+    alice.apply()
+    return alice
+
+
 def test_a_second_run_is_refused_between_stages_and_told_who_has_the_lease(team):
     alice, bob = team.clone("alice"), team.clone("bob")
     seen = []
@@ -123,11 +133,7 @@ def test_a_runner_that_lost_its_lease_starts_no_further_step(team, monkeypatch, 
 
 
 def test_an_outage_during_an_apply_does_not_stop_it_and_the_next_command_sends_the_rest(team, outage):
-    alice = team.clone("alice")
-    alice.apply()
-    alice.configure(data("a", input=1), data("b", input=2))
-    alice.engines.before_apply = outage.begin
-    alice.apply()
+    alice = second_run_meets_an_outage(team, outage)
     assert alice.inputs() == {"a": 1, "b": 2}
     assert "the next command sends them" in log(alice)
     outage.end()
@@ -181,11 +187,7 @@ def test_a_run_on_another_state_neither_blocks_nor_is_closed_nor_hides_an_interr
 
 
 def test_unsent_records_are_sent_after_the_stages_file_is_renamed(team, outage):
-    alice = team.clone("alice")
-    alice.apply()
-    alice.configure(data("a", input=1), data("b", input=2))
-    alice.engines.before_apply = outage.begin
-    alice.apply()
+    alice = second_run_meets_an_outage(team, outage)
     outage.end()
     (alice.root / "stages.yaml").rename(alice.root / "deploy.yaml")
     alice.file = "deploy.yaml"

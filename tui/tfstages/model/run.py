@@ -150,6 +150,10 @@ class Run:
             return False
         return self.changed_something or self.failed_stage is not None
 
+    def is_understood(self, known_commands: frozenset[str]) -> bool:
+        """Whether a release with these commands can read all that the run did, and so may act on it."""
+        return self.commands <= known_commands and not self.has_unreadable_steps
+
     def changes_in(self, root: str) -> list[NetChange]:
         """Returns the net changes in one root, undone or not."""
         return [change for change in self.changes.values() if change.root == root]

@@ -20,7 +20,8 @@ def prune(job: Job, locked: list[str]) -> None:
     going: list[StoredJob] = [*runs, *retention.old_loose_jobs(store)]
     if team:
         shared = team.mirror.exchanged()
-        going = [one for one in going if one.id not in (team.mirror.jobs("unsent") if has_say else shared)]
+        spared = team.mirror.jobs("unsent") if has_say else shared
+        going = [one for one in going if one.id not in spared]
         team.delete(one for one in going if one.id in shared)
     for one in going:
         store.delete_job(one)
@@ -36,8 +37,7 @@ def _prune_snapshots(job: Job, key: str) -> None:
     needs_of = partial(retention.snapshots_needed_by, key=key)
     needed = needed.union(*(each(needs_of, jobs) if team else map(needs_of, jobs)))
     records.snapshots.keep_only(needed)
-    for place in team.leased if team else ():
-        if team and place.key == key:
-            shared = Snapshots(team.mirror.remote, place.home)
-            each(shared.load, needed.intersection(team.mirror.remote.list(f"{place.home}/snapshots")))
-            shared.keep_only(needed)
+    if team and (place := next((place for place in team.leased if place.key == key), None)):
+        shared = Snapshots(team.mirror.remote, place.home)
+        each(shared.load, needed.intersection(team.mirror.remote.list(f"{place.home}/snapshots")))
+        shared.keep_only(needed)

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections import defaultdict
 from itertools import takewhile
+from typing import NamedTuple
 
 from tfstages.model.events import Connected, RunJoined, StepEnded, StepStarted
 from tfstages.model.ledger import Ledger
@@ -53,23 +54,29 @@ def remove_scratch_files(store: Store) -> None:
 
 def snapshots_needed_by(job: StoredJob, key: str) -> set[str]:
     """Returns the snapshots that undoing a job, returning to it or recovering it would read in one deployment."""
-    needed: set[str | None] = set(job.snapshots_kept(key))
-    for step in _open_steps(job, needed):
+    open_steps, baselines = _steps_of(job)
+    needed = baselines | job.snapshots_kept(key)
+    for step in open_steps:
         if checkpoint := job.checkpoint(step).load():
             needed |= {checkpoint.snapshot, *checkpoint.baselines.values()}
     return {name for name in needed if name}
 
 
-def _open_steps(job: StoredJob, baselines: set[str | None]) -> set[int]:
-    """Returns the steps that have not ended, and adds to `baselines` those of the others' effects."""
-    steps = set()
+class _Steps(NamedTuple):
+    open: set[int]
+    baselines: set[str | None]  # of the ended steps' effects
+
+
+def _steps_of(job: StoredJob) -> _Steps:
+    """Decodes only a journal's steps, since every kept run is read at the end of each job."""
+    steps = _Steps(set(), set())
     for _, line in journal.Tail(job.journal).lines():
         event = journal.decode(line) if line.startswith(_STEP_LINE) else None
         if isinstance(event, StepStarted):
-            steps.add(event.step)
+            steps.open.add(event.step)
         elif isinstance(event, StepEnded):
-            steps.discard(event.step)
-            baselines |= {effect.baseline for effect in event.effects}
+            steps.open.discard(event.step)
+            steps.baselines.update(effect.baseline for effect in event.effects)
     return steps
 
 
@@ -80,7 +87,7 @@ def jobs_on(store: Store, key: str) -> list[StoredJob] | None:
         if not job.journal.exists():
             records.remove_job(job.id)
         elif job.has_checkpoints():
-            if _open_steps(job, set()):  # Interrupted, or recorded by a later release.
+            if _steps_of(job).open:  # Interrupted, or recorded by a later release.
                 return None
             jobs.append(job)
     return jobs

@@ -5,7 +5,6 @@ plain so that they can be followed.
 """
 
 import builtins
-import hashlib
 import shutil
 import threading
 from pathlib import Path
@@ -18,6 +17,7 @@ from tfstages.records.blobs import keyring as keyrings
 from tfstages.records.blobs.folder import FolderBlobs
 from tfstages.records.blobs.keyring import Keyring
 from tfstages.records.blobs.store import BlobStore
+from tfstages.records.snapshots import digest_of
 
 if TYPE_CHECKING:
     from tfstages.records.blobs.encrypted import EncryptedBlobs
@@ -89,7 +89,7 @@ class Vault(BlobStore):
     @property
     def _spare_key_file(self) -> Path | None:
         """A copy of the keyring that one shared store unlocks, so that a change of its passphrase carries over."""
-        return self._folder / f"key-{hashlib.sha256(self.team_secret).hexdigest()[:16]}" if self.team_secret else None
+        return self._folder / f"key-{digest_of(self.team_secret)[:16]}" if self.team_secret else None
 
     def _lock_with(self, keyring: Keyring, passphrase: bytes) -> None:
         write_private(self._key_file, keyring.locked_with(passphrase))

@@ -71,7 +71,7 @@ def point_after(job: Job, number: int, keys: Mapping[str, str]) -> Point:
             raise Refused(f"The records of run {number} have been pruned. The oldest run on record is {min(numbers)}.")
         raise BadInput(f"There is no run {number}. `tfstages history` lists the runs.")
     ledger = Ledger(events_of(jobs))
-    if (run := ledger.run) is None or run.has_unreadable_steps or not run.commands <= job.known_commands:
+    if (run := ledger.run) is None or not run.is_understood(job.known_commands):
         raise Refused(f"A later release of tfstages recorded run {number}. Upgrade tfstages to return to it.")
     moved = [label for label, key in run.deployments.items() if keys.get(label, key) != key]
     if moved or set(keys.values()).isdisjoint(run.deployments.values()):

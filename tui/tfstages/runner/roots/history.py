@@ -31,7 +31,7 @@ def earlier(job: Job, keys: Mapping[str, str], *, warn: bool = False) -> Iterato
     One that holds a command or a step which this release does not know is passed over, with a warning if asked.
     """
     for run, jobs in every_run(job.store, keys):
-        if run.commands <= job.known_commands and not run.has_unreadable_steps:
+        if run.is_understood(job.known_commands):
             yield StoredRun(run, jobs)
         elif warn:
             job.report.say(f"Passing over run {run.number}, which a later release of tfstages recorded.", "warning")

@@ -1,12 +1,12 @@
 """A command's dealings with the team's records: reading them, holding their leases, and keeping them up to date."""
 
 import contextlib
-import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable
 
 from tfstages.model.errors import Refused
+from tfstages.records.snapshots import digest_of
 from tfstages.store.layout import Store, StoredJob
 from tfstages.store.shared import carry_over, download, facts
 from tfstages.store.shared.lease import Holder, Lease, LeaseLost
@@ -33,7 +33,7 @@ class Team:
     def __init__(self, store: Store, shared: SharedStore) -> None:
         self.shared = shared
         self.mirror = Mirror(store, shared)
-        self.origin = hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{store.local.home}")).hexdigest()[:16]
+        self.origin = digest_of(os.fsencode(f"{os.uname().nodename}:{store.local.home}"))[:16]
         self.unrelated: set[str] = set()  # jobs here that the last reading did not list, such as another workspace's
         self._store = store
         self._uploader = Uploader(self.mirror)
@@ -151,15 +151,15 @@ class Team:
             self._uploader.send_files(job, overwrite=all(is_ahead.values()))
         for place in places if leftovers else ():
             self._uploader.send_facts(place, leftovers[-1].id)
-        for job in leftovers:
-            self._send_journal(job)
+        self._send_journals(leftovers)
+        return len(leftovers)
+
+    def _send_journals(self, earlier: list[StoredJob]) -> None:
+        for job in earlier:
+            self._uploader.send_journal(job, self.mirror.places_in(job.journal.read_bytes()))
             # An interrupted job stays ours, since only here can `recover` read what its engine reported.
             if job.has_ended():
                 self._uploader.mark_sent(job)
-        return len(leftovers)
-
-    def _send_journal(self, job: StoredJob) -> None:
-        self._uploader.send_journal(job, self.mirror.places_in(job.journal.read_bytes()))
 
     def publish(self, job: StoredJob) -> None:
         """Lists a job under the leased deployments, and from then on uploads its journal as it grows."""
@@ -193,14 +193,12 @@ class Team:
             is_held = True
         except LeaseLost:
             is_held = False
-        for one in (*self._unsent(self.leased), job):
+        earlier = self._unsent(self.leased)
+        for one in (*earlier, job):
             self._uploader.send_files(one, overwrite=is_held)
         for place in self.leased if is_held else ():
             self._uploader.send_facts(place, job.id)
-        for other in self._unsent(self.leased):
-            self._send_journal(other)
-            if other.has_ended():
-                self._uploader.mark_sent(other)
+        self._send_journals(earlier)
         self.stop_threads()
         self._uploader.send_journal(job, self.leased, last_line)
         if last_line:
