@@ -14,7 +14,7 @@ from tfstages.model.compare import UNKNOWN
 from tfstages.model.display import Masker
 from tfstages.model.documents import fingerprint
 from tfstages.model.secrets import MASK, Secrets
-from tfstages.model.values import ValuePath, child
+from tfstages.model.values import ValuePath, at, child
 
 _KEYED = f"{MASK} hmac:"
 _OPEN = "(sensitive, partly known after apply)"  # No digest can be made of it yet.
@@ -207,13 +207,6 @@ class Matcher:
             return False
 
         return all(place(one, set()) for one in range(len(bound)))
-
-
-def at(tree: Any, path: ValuePath) -> Any:
-    """Returns the part of a value at a path, or None."""
-    for key in path:
-        tree = child(tree, key)
-    return tree
 
 
 def visible(pinned: Any, path: ValuePath) -> ValuePath:

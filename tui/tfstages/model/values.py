@@ -84,3 +84,10 @@ def path_text(path: ValuePath) -> str:
         for step in path
     )
     return "".join(steps).removeprefix(".")
+
+
+def at(tree: Any, path: ValuePath) -> Any:
+    """Returns the part of a value at a path, or None."""
+    for step in path:
+        tree = child(tree, step)
+    return tree

@@ -117,10 +117,10 @@ class Comparison:
         for side, path in self._of_values(matcher, reviewed, change, is_leftover=is_leftover):
             was, now = getattr(reviewed, side), self._in_full(change, side)
             if reviewed.action == "update" and all(
-                pinning.at(tree, path) is None for tree in (reviewed.before, reviewed.after)
+                values.at(tree, path) is None for tree in (reviewed.before, reviewed.after)
             ):
                 name = values.path_text(path := pinning.visible(now, path))
-                yield f"the change of {name} to {_text(pinning.at(self._in_full(change, 'after'), path))} is new"
+                yield f"the change of {name} to {_text(values.at(self._in_full(change, 'after'), path))} is new"
             else:
                 yield _difference("old value" if side == "before" else "new value", path, was, now)
         if change.after is not None and change.action != "move":
@@ -181,13 +181,13 @@ class Comparison:
 
 
 def _stays_unset(reviewed: ApprovedChange, change: ResourceChange, path: values.ValuePath) -> bool:
-    old, new = pinning.at(change.before, path), pinning.at(change.after, path)
-    return pinning.at(reviewed.after, path) is None and new is not None and not new and pinning.is_same(old, new)
+    old, new = values.at(change.before, path), values.at(change.after, path)
+    return values.at(reviewed.after, path) is None and new is not None and not new and pinning.is_same(old, new)
 
 
 def _difference(what: str, path: values.ValuePath, reviewed: Any, now: Any) -> str:
     path = pinning.visible(now, path)
-    was, became = (_text(pinning.at(side, path)) for side in (reviewed, now))
+    was, became = (_text(values.at(side, path)) for side in (reviewed, now))
     subject = f"the {what} of {values.path_text(path)}" if path else f"its {what}"
     return (
         f"{subject} is not the one reviewed" if was == became else f"{subject} was {was} at review, and is now {became}"

@@ -75,11 +75,11 @@ def compare(
     for found in values.differences(original.before, actual, unknown, (original.before_sensitive,)):
         if found.unknown and not found.sensitive:
             continue
-        if found.sensitive and _same_inside(found, _at(unknown, found.path), identities):
+        if found.sensitive and _same_inside(found, values.at(unknown, found.path), identities):
             continue
         by_run = any(values.overlaps(found.path, path) for path in set_by_run)
         # Providers write "" or false where a plan has null. That counts only if the run's update made just that change.
-        was_meant = by_run and original.action == "update" and not _at(original.after, found.path)
+        was_meant = by_run and original.action == "update" and not values.at(original.after, found.path)
         is_still_empty = not (found.before or found.after or was_meant)
         if is_still_empty or equivalent(found.before, found.after, identities):
             continue
@@ -94,12 +94,6 @@ def compare(
                 kind = comparison.stays
         kind.append(values.path_text(found.path))
     return comparison
-
-
-def _at(tree: Any, path: ValuePath) -> Any:
-    for step in path:
-        tree = values.child(tree, step)
-    return tree
 
 
 def _same_inside(found: values.Difference, unknown: Any, identities: dict[str, str]) -> bool:
