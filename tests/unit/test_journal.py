@@ -3,11 +3,12 @@ import os
 
 import pytest
 
-from tfstages.model.events import JobEnded, Log
+from tfstages.model.events import Damaged, JobEnded, Log
 from tfstages.records import journal
 from tfstages.records.journal_writer import JournalWriter
 
 FIRST, SECOND, END = Log("één\n集", at=1), Log("two", at=2), JobEnded(0, "done", at=3)
+RECOVERED = JobEnded(1, "Interrupted", interrupted=True, at=4)
 
 
 @pytest.fixture
@@ -36,8 +37,14 @@ def test_a_last_line_torn_at_any_byte_costs_only_itself(path):
     for end in range(whole.index(b"\n") + 1, len(whole) - 1):
         path.write_bytes(whole[:end])
         assert list(journal.read(path, logs=True)) == [SECOND]
-        append(path, SECOND)
-        assert list(journal.read(path, logs=True)) == [SECOND, SECOND]
+        append(path, RECOVERED)
+        assert list(journal.read(path, logs=True)) == [SECOND, RECOVERED]
+
+
+def test_a_bad_line_that_the_runner_went_on_from_is_damage(path):
+    append(path, SECOND, FIRST, END)
+    path.write_bytes(path.read_bytes().replace("één".encode(), b'"'))
+    assert list(journal.read(path)) == [Damaged(path.parent.name, 2, at=0), END]
 
 
 def test_a_follower_gets_each_line_once_and_only_when_it_is_whole(path):

@@ -34,7 +34,7 @@ def _echo(text: str) -> None:
 
 
 def _question(review: Review) -> str:
-    return f"Type {review.confirm} to go ahead: " if review.needs_person else "Go ahead? [y/N]: "
+    return f"Type {review.confirm} to go ahead: " if review.must_be_typed else "Go ahead? [y/N]: "
 
 
 def _leave_open() -> NoReturn:
@@ -73,7 +73,7 @@ class Asker:
     def _answer(self, review: Review, typed: str) -> None:
         word = typed.strip()
         is_yes = word.lower() in ("y", "yes")
-        self._control.answer(review.id, review.confirm in (word, word.lower()) if review.needs_person else is_yes)
+        self._control.answer(review.id, review.confirm in (word, word.lower()) if review.must_be_typed else is_yes)
 
     def poll(self, review: Review) -> None:
         """Asks while nothing else goes on. It never blocks for long, since another terminal may answer first."""

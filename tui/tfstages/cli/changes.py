@@ -75,6 +75,7 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
     command = kind(approval="yes" if is_approved else "ask" if at_terminal or detach else "nobody", **asked)
     interrupts = Interrupts()
     job = client.start(stages, command)
+    settings.has_started_job = True
     if detach:
         if settings.json:
             output.json(job.started)
@@ -203,6 +204,7 @@ def apply(settings: Settings, approved: str | None, **asked: Any) -> int:
 @click.command()
 @click.argument("addresses", nargs=-1, metavar="[ADDRESS]...", shell_complete=options.complete_address)
 @click.option("--taint", is_flag=True, help="Replace them, and bring their dependents in line.")
+@options.allow_data_loss
 @options.root
 @options.changing
 def retry(settings: Settings, **asked: Any) -> int:
@@ -231,10 +233,11 @@ def untaint(settings: Settings, **asked: Any) -> int:
 @click.option("--run", "whole_run", is_flag=True, help="Everything that the run changed.")
 @click.option("--to", metavar="REV", help="Take the last good configuration from this git commit.")
 @click.option("--to-run", type=click.IntRange(min=1), metavar="N", help="Go back, or forwards, to just after run N.")
+@options.allow_data_loss
 @options.root
 @options.changing
 def rollback(settings: Settings, **asked: Any) -> int:
-    """Undo what the last run changed, or return to any run.
+    """Undo what the newest run changed, or return to any run.
 
     By default its failed stage, or else the last stage in which it changed something.
     """

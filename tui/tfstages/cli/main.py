@@ -7,7 +7,7 @@ import threading
 
 import click
 
-from tfstages.cli import authoring, changes, habits, options, records, team
+from tfstages.cli import authoring, changes, habits, options, records, team, turned_away
 from tfstages.cli.demo import demo
 from tfstages.cli.graph import graph
 from tfstages.cli.options import Settings
@@ -96,7 +96,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        code = _run(Settings())
+        code = _run(settings := Settings())
+        if code and not settings.has_started_job:
+            turned_away.note(tfstages, sys.argv[1:])
         sys.stdout.flush()
     except OSError:  # The terminal or the pipe has gone. A run goes on without us.
         os._exit(Exit.FAILED)

@@ -30,6 +30,7 @@ class Settings:
     var: tuple[str, ...] = ()
     var_file: tuple[str, ...] = ()
     max_parallel: int | None = None
+    has_started_job: bool = False
 
     @cached_property
     def given(self) -> "Sources":
@@ -164,6 +165,9 @@ changing = combined(
     max_parallel,
     variables,
     common,
+)
+allow_data_loss = click.option(
+    "--allow-data-loss", is_flag=True, help="Also approve deleting or replacing what holds data."
 )
 selection = combined(
     stage_option("--stage", help="Only this stage."),

@@ -66,7 +66,7 @@ def logs(settings: Settings, run: int | None, follow: bool) -> int:
     """Print the log of the live run, the last one, or RUN."""
     from tfstages.cli.output import output
     from tfstages.cli.watch import Watch
-    from tfstages.model.events import JobStarted, Log, Unknown
+    from tfstages.model.events import Damaged, JobStarted, Log, Unknown
     from tfstages.render.graph import StageGraph, is_graph
     from tfstages.render.lines import tag
 
@@ -86,6 +86,8 @@ def logs(settings: Settings, run: int | None, follow: bool) -> int:
             elif isinstance(event, Log):
                 name = graph.name_of(event.root, event.stage) if graph else ""
                 output.result(tag(name) + event.text, "plain" if event.level == "info" else event.level)
+            elif isinstance(event, Damaged):
+                output.result(str(event), "error")
             elif isinstance(event, Unknown):
                 output.result(f"(a record that this release does not know: {event.kind})", "quiet")
     if not jobs:

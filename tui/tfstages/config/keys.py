@@ -338,6 +338,9 @@ FILE_KEYS = {
     "parallelism": Key(POSITIVE, "How many resources the engine works on at once."),
     "max_parallel": Key(POSITIVE, "How many roots are worked on at once, where `needs` allows it. Default: 4."),
     "protect": Key(_one_or_more(ADDRESS), "Addresses or * patterns that nothing may delete or replace."),
+    "holds_data": Key(
+        _one_or_more(ADDRESS), "Addresses or * patterns that hold data, besides the types that are known to."
+    ),
     "review_timeout": Key(DURATION, "How long a review waits for an answer. Default: 1h."),
     "lock_timeout": Key(DURATION, "How long to wait for someone else's state lock. Default: 30s."),
     "plan_max_age": Key(DURATION, "A plan that is older than this when approved is made again. Default: 5m."),

@@ -1,6 +1,8 @@
 """Reads earlier configuration out of git. Nothing here writes to the repository."""
 
+import os
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,6 +73,17 @@ def unignored(top: Path) -> tuple[set[str], set[str]]:
         set(_text(top, "ls-files", "-z", *flags).split("\0")) for flags in ((), ("-o", "--exclude-standard"))
     )
     return tracked, others
+
+
+def tracked(folders: Iterable[str]) -> list[str]:
+    """Returns the absolute paths of the files that git tracks in or below these folders."""
+    found: list[str] = []
+    outermost: list[str] = []
+    for folder in sorted(filter(os.path.isdir, folders)):
+        if not folder.startswith(tuple(f"{outer}/" for outer in outermost)):
+            outermost.append(folder)
+            found += [f"{folder}/{name}" for name in _text(Path(folder), "ls-files", "-z").split("\0") if name]
+    return found
 
 
 def ignored(top: Path, paths: list[str]) -> set[str]:

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+import time
 from pathlib import Path
 
-from tfstages.local.files import private_dir
+from tfstages.local.files import private_dir, write_private
 from tfstages.local.job_control import JobControl
 
 
@@ -24,7 +25,16 @@ class LocalFiles:
         self._folder = folder
         self.home = folder / "files" / stages_file
         self.run_lock = self.home / "lock"
+        self._turned_away = self.home / "turned-away"
         self.plugin_cache_lock = folder / "init.lock"
+
+    def note_turned_away(self) -> None:
+        """Notes that an apply has just been refused before it had a job, as for a mistyped flag."""
+        write_private(self._turned_away, str(time.time()).encode())
+
+    def turned_away_at(self) -> float | None:
+        """Returns when an apply was last refused before it had a job, if one was."""
+        return float(self._turned_away.read_text()) if self._turned_away.exists() else None
 
     def init_lock(self, root: str) -> Path:
         """Returns the lock around `init` in a root module's folder."""

@@ -95,6 +95,11 @@ def block_of(address: str) -> str:
     return ".".join(part.name for part in parse(address).parts)
 
 
+def type_of(address: str) -> str:
+    """Returns a managed resource's type, such as `aws_vpc`."""
+    return parse(address).parts[-1].name.partition(".")[0]
+
+
 def text_keys(address: str) -> list[str]:
     """Returns an address's `for_each` keys, as they are written between their quotes."""
     return [part.key[1:-1] for part in parse(address).parts if part.key and part.key.startswith('"')]

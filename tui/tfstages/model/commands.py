@@ -26,6 +26,7 @@ class Command(Struct, frozen=True, kw_only=True, tag_field="command", tag=str.lo
 
     approval: Literal["ask", "yes", "nobody"] = "ask"
     allow_wider: bool = False
+    allow_data_loss: bool = False
     no_destroy: bool = False
 
     @property

@@ -63,6 +63,12 @@ class Effect(Struct, frozen=True):
     previous: Identifier | None = None  # its address before a move
     baseline: Identifier | None = None  # the configuration snapshot that matched it before the step
     finished: bool = False  # the planned change was made in full
+    unseen: bool = False  # an update or a deletion failed, and the state does not show how far it got
+
+    @property
+    def changed_state(self) -> bool:
+        """Whether it gave the resource other values in the state, or took it out."""
+        return self.kind not in ("moved", "lost") and not self.unseen
 
 
 class Result(Struct, frozen=True):
@@ -113,6 +119,7 @@ class JobStarted(_JobEvent):
     stages: list[StageInfo]
     id: Identifier = ""  # unique across machines
     needs_recovery: bool = True  # if its runner is killed
+    holds_data: list[Identifier] = []  # the stages file's entries, which a rollback heeds even if they are reverted
 
     @property
     def command(self) -> str:
@@ -293,6 +300,17 @@ class JobEnded(_JobEvent):
     missing: list[Variable] = []  # given these, the same command can go on
 
 
+class Damaged(_JobEvent):
+    """Stands for a line that is not an event and was not the runner's last, so that part of the record is missing."""
+
+    journal: Identifier = ""  # its job's ID
+    line: int = 0  # 0 if only the events around it show that one is missing
+
+    def __str__(self) -> str:
+        where = f"Line {self.line} of the journal" if self.line else "The journal"
+        return f"{where} of job {self.journal} is damaged, so part of what that job did may be unknown."
+
+
 class Unknown(_JobEvent):
     """Stands for a whole line that this release cannot read as an event, such as one that a later release wrote."""
 
@@ -307,5 +325,5 @@ class Unknown(_JobEvent):
 Event = (
     JobStarted | Connected | Inventory | RunJoined | RoundsFound | StageChanged | Previewed | ReviewOpened
     | ReviewDetailed | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Waiting
-    | Cancelling | StateFault | Recovered | Log | JobEnded | Unknown
+    | Cancelling | StateFault | Recovered | Log | JobEnded | Damaged | Unknown
 )  # fmt: skip

@@ -38,6 +38,7 @@ class Ledger:
         self.busy: dict[str | None, events.StageChanged] = {}  # the stage that is under way in each root
         self.cancelling: events.Cancelling | None = None
         self.unknown: list[events.Unknown] = []
+        self.damage: list[events.Damaged] = []
         for event in history:
             self.fold(event)
 
@@ -83,7 +84,9 @@ class Ledger:
             case events.StepEnded():
                 self.steps_ended[event.root] += 1
                 if (started := self.open_steps.pop(event.step, None)) and run and self.job:
-                    run.record(self.job.id, started, event.effects)
+                    run.record(self.job.id, started, event)
+                elif not started:
+                    self._note_missing_step()
             case events.RollbackStarted() if run and self.job:
                 run.rollbacks.append(RollbackRecord(event, self.job.id))
             case events.Undone() if self.run:
@@ -92,10 +95,17 @@ class Ledger:
                 self.cancelling = event
             case events.JobEnded():
                 self._end_job(event)
+            case events.Damaged():
+                self.damage.append(event)
             case events.Unknown():
                 self.unknown.append(event)
                 if run and event.kind in _ESSENTIAL:
                     run.has_unreadable_steps = True
+
+    def _note_missing_step(self) -> None:
+        """Notes that a step lacks its start or its end, unless a line that could not be read accounts for that."""
+        if self.job and not self.lacks_essentials and all(one.journal != self.job.id for one in self.damage):
+            self.damage.append(events.Damaged(self.job.id))
 
     def _connect(self, event: events.Connected) -> None:
         known = self.connections.get(event.root)
@@ -111,12 +121,14 @@ class Ledger:
         if self.run is None or self.run.id != event.id:
             self.run = Run(event, self.job)
         self.joined = True
-        self.run.commands.add(self.job.command)
+        self.run.add_job(self.job, event.commit)
         self.run.deployments |= {root: connection.deployment for root, connection in self.connections.items()}
         self.run.asked.update(event.asked)
 
     def _end_job(self, event: events.JobEnded) -> None:
         self.end, self.cancelling, self.busy = event, None, {}
+        if self.open_steps:
+            self._note_missing_step()
         if (run := self.joined_run) and self.job:
             for stage in [name for name, status in run.stages.items() if status in BUSY]:
                 run.set_stage(stage, status_after(event))

@@ -59,6 +59,8 @@ class Change(Struct):
     forgets_old: bool = False  # a replacement that leaves the old object standing, outside the state
     diff: list[Node] = []  # `attributes` as a review draws them, with what is unchanged. Older journals have none
     drift_diff: list[Node] = []  # the same for `drift`
+    loses_data: str = ""  # if it destroys something that holds data: what that is, such as `database`
+    needs_consent: bool = False  # that loss takes a typed confirmation or --allow-data-loss
 
     @property
     def destroys(self) -> bool:
@@ -97,6 +99,18 @@ class Review(Struct):
     is_drift: bool = False  # its changes were made outside Terraform, and are not a plan
     policy: list[PolicyResult] = []
     unapproved: list[str] = []  # under --approved: how the plan differs from the file
+    preface: list[str] = []  # what is to be read before all else, such as which run a rollback undoes
+    edited: list[str] = []  # the files that have changed during the job
+
+    @property
+    def data_losses(self) -> list[Change]:
+        """The changes that destroy something that holds data, now or in a later stage."""
+        return [change for change in (*self.changes, *self.later) if change.loses_data]
+
+    @property
+    def must_be_typed(self) -> bool:
+        """Whether even the plain prompt takes only the `confirm` word."""
+        return self.needs_person or any(change.needs_consent for change in self.data_losses)
 
     @property
     def is_pending(self) -> bool:

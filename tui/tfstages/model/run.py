@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tfstages.model import events
 from tfstages.model.events import Effect, Outcome, StageStatus
+from tfstages.model.text import age
 
 Key = tuple[str, str]  # root label, address
 BROKEN = ("failed", "cancelled", "interrupted")
@@ -45,6 +46,7 @@ class NetChange(Struct):
     outcome: Outcome | None = None  # the verdict of the latest rollback
     last_changed: StepRef | None = None  # the latest step that gave it new values
     applied: StepRef | None = None  # that step again, if it was an apply and finished this resource
+    is_unseen: bool = False  # all that was tried on it failed, and the state does not show how far that got
 
     @property
     def key(self) -> Key:
@@ -55,6 +57,11 @@ class NetChange(Struct):
     def is_undone(self) -> bool:
         """Whether a rollback has done all that it can for this resource."""
         return self.outcome not in (None, "not restored")
+
+    @property
+    def is_half_made(self) -> bool:
+        """Whether the last that the run did to it was a creation that did not finish."""
+        return self.applied is None and self.kinds[-1] in ("created", "replaced")
 
     @property
     def kind(self) -> NetKind:
@@ -89,6 +96,9 @@ def _add_effects(
         change = moved.get(address) or changes.get(key)
         if change is None and undoing:
             continue
+        if effect.unseen and change and not (change.is_undone or set(change.kinds) <= {"moved"}):
+            change.address, changes[key] = address, change
+            continue
         if change is None or (change.is_undone and not undoing and effect.kind != "moved"):
             change = NetChange(*key, started.stage, effect.owner, step, address, effect.previous or address)
         if set(change.kinds) <= {"moved"}:
@@ -96,6 +106,7 @@ def _add_effects(
             change.first, change.first_address, change.baseline = step, address, effect.baseline
             change.stage = started.stage or change.stage
         change.address = address
+        change.is_unseen = effect.unseen or (change.is_unseen and effect.kind == "moved")
         change.kinds.append(effect.kind)
         if effect.kind == "imported":  # It has yet to get the configuration's values.
             change.last_changed, change.applied = step, None
@@ -127,6 +138,10 @@ class Run:
         to_run = job.request.get("to_run")
         self.returns_to = to_run if job.command == "rollback" and isinstance(to_run, int) else None
         self.commands: set[str] = set()  # of its jobs
+        self.resumed_by: events.JobStarted | None = None  # the latest later job that took it forwards
+        self.latest_commit = joined.commit
+        self.holds_data: set[str] = set()  # the entries that its jobs' stages files had
+        self.has_applied = False  # a step has changed resources or outputs, or has tried to
         self.has_unreadable_steps = False  # a later release recorded some in a way that this one does not know
         self.deployments: dict[str, str] = {}  # each root's deployment key
         self.asked: set[str] = set()
@@ -176,6 +191,28 @@ class Run:
         change = self.changes.get(key)
         return change if change and not change.is_undone else None
 
+    def add_job(self, job: events.JobStarted, commit: str | None) -> None:
+        """Notes that a job has joined it, with this commit checked out."""
+        self.commands.add(job.command)
+        self.holds_data.update(job.holds_data)
+        self.latest_commit = commit or self.latest_commit
+        if job.id != self.first_job.id and job.command != "rollback":
+            self.resumed_by = job
+
+    def describe(self, now: float) -> str:
+        """Returns its number, age, author and commit, and the same of the job that last resumed it."""
+
+        def origin(job: events.JobStarted, commit: str | None) -> str:
+            files = f"commit {commit[:7]}" if commit else "no commit"
+            return f"{age(now - job.at)} ago by {job.user}@{job.host}, {files}"
+
+        text = f"run {self.number}, started {origin(self.first_job, self.commit)}"
+        if self.resumed_by:
+            return f"{text}; resumed {origin(self.resumed_by, self.latest_commit)}"
+        if self.latest_commit and self.latest_commit != self.commit:
+            return f"{text} and then {self.latest_commit[:7]}"
+        return text
+
     def set_stage(self, stage: str, status: StageStatus) -> None:
         """Notes a stage's new status."""
         self.stages[stage] = status
@@ -194,8 +231,10 @@ class Run:
         self.asked = {new if name == old else name for name in self.asked}
         self.failed_stages = [new if name == old else name for name in self.failed_stages]
 
-    def record(self, job: str, started: events.StepStarted, effects: list[Effect]) -> None:
+    def record(self, job: str, started: events.StepStarted, ended: events.StepEnded) -> None:
         """Notes what a step of the job with this ID did."""
+        effects = ended.effects
+        self.has_applied |= bool(effects) or (ended.ok and started.kind != "metadata")
         self.first_steps.setdefault(started.root, FirstStep(StepRef(job, started.step), started.baseline))
         if effects and started.kind == "apply" and started.stage:
             # An automatic stage runs its commands once, after its last round.

@@ -13,7 +13,7 @@ from tfstages.model.text import did_you_mean
 
 
 class Target(Struct, frozen=True):
-    """An entry of `targets` or `protect`, and the line that it is on."""
+    """An entry of `targets`, `protect` or `holds_data`, and the line that it is on."""
 
     text: str  # an address or a `*` pattern
     line: int = 0
@@ -100,6 +100,7 @@ class StagesFile(Struct, frozen=True, dict=True):
     parallelism: int | None = None
     max_parallel: int = 4
     protect: tuple[Target, ...] = ()
+    holds_data: tuple[Target, ...] = ()
     review_timeout: float = 3600.0
     lock_timeout: float = 30.0
     plan_max_age: float = 300.0

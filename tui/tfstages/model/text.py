@@ -56,6 +56,14 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
+def age(seconds: float) -> str:
+    """Returns a time span in its largest unit, such as `45 seconds` or `3 days`."""
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return count(int(seconds // length), unit)
+    return count(max(0, int(seconds)), "second")
+
+
 def labelled(root: str, address: str) -> str:
     """Returns an address, led by its root's label if that root has one."""
     return f"{root}: {address}" if root else address

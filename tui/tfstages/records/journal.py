@@ -1,19 +1,19 @@
 """Reads the append-only journal, which has one JSON event on each line."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tfstages.model.events import Event, Unknown
+from tfstages.model.events import Damaged, Event, JobEnded, Log, Progress, StepEnded, Unknown
 
-LOG_PREFIX = b'{"type":"log"'
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
 def decode(line: bytes) -> Event | None:
-    """Returns a line's event, `Unknown` for a whole line that this release cannot read, or None for a torn one."""
+    """Returns a line's event, `Unknown` for a JSON object that this release cannot read, or else None."""
     try:
         return _decoder.decode(line)
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -28,9 +28,14 @@ def decode(line: bytes) -> Event | None:
 
 def read(path: Path, *, logs: bool = False) -> Iterator[Event]:
     """Returns a journal's events, with its log lines only if asked."""
-    for _, line in Tail(path).lines():
-        if (logs or not line.startswith(LOG_PREFIX)) and (event := decode(line)):
+    for _, _, event in Tail(path).entries():
+        if logs or not isinstance(event, Log):
             yield event
+
+
+def _is_from_recover(event: Event) -> bool:
+    """Whether `recover` writes such an event into the journal of a job whose runner has died."""
+    return isinstance(event, Progress | StepEnded) or (isinstance(event, JobEnded) and event.interrupted)
 
 
 class Tail:
@@ -39,6 +44,7 @@ class Tail:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._offset = 0
+        self._line_number = 0
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Returns each new line with its offset in the file."""
@@ -52,8 +58,22 @@ class Tail:
                 if not line.endswith(b"\n"):
                     return
                 start, self._offset = self._offset, self._offset + len(line)
+                self._line_number += 1
                 yield start, line
+
+    def entries(self) -> Iterator[tuple[int, int, Event]]:
+        """Returns each new event, with the offset and the size of its line. A torn line is passed over."""
+        for offset, line in self.lines():
+            if event := decode(line):
+                yield offset, len(line), event
+            elif not self._is_at_runners_end():
+                yield offset, len(line), Damaged(self.path.parent.name, self._line_number, at=0)
+
+    def _is_at_runners_end(self) -> bool:
+        """Whether the runner wrote nothing after the line just read. Only then can a kill have torn that line."""
+        following = (decode(line) for _, line in copy.copy(self).lines())
+        return all(_is_from_recover(event) for event in following if event)
 
     def events(self) -> Iterator[Event]:
         """Returns the new events."""
-        return (event for _, line in self.lines() if (event := decode(line)))
+        return (event for _, _, event in self.entries())

@@ -2,18 +2,15 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from tfstages.local.digests import Digests, signature
 from tfstages.model.errors import Refused
 from tfstages.records.blobs.store import BlobStore, Document
-
-# A file changed twice within its timestamp's resolution looks unchanged, so young files are always read.
-_TRUST_TIMESTAMPS_AFTER_NS = 2_000_000_000
 
 
 class File(Struct, frozen=True, array_like=True):
@@ -41,14 +38,6 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _signature(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _is_settled(status: os.stat_result) -> bool:
-    return time.time_ns() - status.st_ctime_ns > _TRUST_TIMESTAMPS_AFTER_NS
-
-
 class Snapshots:
     """One deployment's snapshots. A file that several of them hold is stored once."""
 
@@ -57,30 +46,19 @@ class Snapshots:
         self._contents = f"{home}/contents"
         self._manifests = f"{home}/snapshots"
         self._seen: dict[str, tuple[tuple[int, ...], File]] = {}
-        self._hashed: dict[str, tuple[tuple[int, ...], str]] = {}
+        self.digests = Digests()  # of files that are not stored
         self._loaded: dict[str, Snapshot] = {}
 
     def add_file(self, path: str, status: os.stat_result) -> File:
         """Stores a file's content. One that has not changed since the last call is not read again."""
-        signature = _signature(status)
-        if (seen := self._seen.get(path)) and seen[0] == signature:
+        version = signature(status)
+        if version and (seen := self._seen.get(path)) and seen[0] == version:
             return seen[1]
         with open(path, "rb") as source:
             file = self.add_content(source.read(), status.st_mode & 0o777)
-        if _is_settled(status):
-            self._seen[path] = (signature, file)
+        if version:
+            self._seen[path] = (version, file)
         return file
-
-    def digest_of_file(self, path: str) -> str:
-        """Returns a file's digest without storing the file."""
-        status = os.stat(path)
-        if (known := self._hashed.get(path)) and known[0] == _signature(status):
-            return known[1]
-        with open(path, "rb") as source:
-            digest = hashlib.file_digest(source, "sha256").hexdigest()
-        if _is_settled(status):
-            self._hashed[path] = (_signature(status), digest)
-        return digest
 
     def add_content(self, content: bytes, mode: int) -> File:
         """Stores content. Syncing each file would be slow, so one that a power cut has shortened is written again."""
@@ -114,7 +92,7 @@ class Snapshots:
 
     def forget_what_was_read(self) -> None:
         """Frees the memory that saves reading files and snapshots twice."""
-        self._seen, self._hashed, self._loaded = {}, {}, {}
+        self._seen, self.digests, self._loaded = {}, Digests(), {}
 
     def keep_only(self, names: Iterable[str]) -> None:
         """Deletes every other snapshot, and the files that only those held."""

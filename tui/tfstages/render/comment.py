@@ -131,6 +131,9 @@ def comment(board: Board) -> str:
         facts.append(f"No changes in: {', '.join(idle)}")
     errors = [fault.text for fault in board.faults]
     errors += [line.text for line in errors_of(board, board.problems)]
-    lines = [_title(board), "", *_block(_plain(facts), _LIMIT // 10), ""]
+    lines = [_title(board), ""]
+    if losses := [present.data_loss(change) for review in shown for change in review.data_losses]:
+        lines += ["**Data is lost:**", "", *_block(_plain(dict.fromkeys(losses)), _LIMIT // 5), ""]
+    lines += [*_block(_plain(facts), _LIMIT // 10), ""]
     lines += [*_block(_plain(errors), _LIMIT // 5), ""] if errors else []
     return "\n".join([*lines, *_sections(shown, _LIMIT - _size(lines))]).rstrip()

@@ -74,6 +74,8 @@ def fenced(lines: list[str], language: str = "text") -> list[str]:
 
 def review_parts(review: Review, *, policy: bool = True) -> Iterator[Parts]:
     """Yields a review's lines: its warnings, its changes with the destructive ones first, its notes and its policy."""
+    if opening := list(_opening(review)):
+        yield from ([line] for line in (*opening, Line("")))
     yield from ([Line(f"! This plan rests on {text}", "warning")] for text in review.rests_on)
     for warning in review.warnings:
         yield from ([Line(f"! {text}", "warning")] for text in warning.splitlines())
@@ -82,7 +84,7 @@ def review_parts(review: Review, *, policy: bool = True) -> Iterator[Parts]:
         yield from ([Line(f"!   {text}", "warning")] for text in wider)
     if review.warnings or wider or (review.rests_on and review.changes):
         yield [Line("")]
-    for change in sorted(review.changes, key=lambda c: (_ORDER.index(c.action), c.root, sort_key(c.address))):
+    for change in sorted(review.changes, key=_gravest_first):
         yield from change_parts(change)
     if review.later:
         yield [Line("replaced later because of these changes", "heading")]
@@ -109,6 +111,25 @@ def review_parts(review: Review, *, policy: bool = True) -> Iterator[Parts]:
         yield [Line("")]
         yield [Line("not in the approved file", "error")]
         yield from ([Line(f"    {line}", "error")] for text in review.unapproved for line in text.splitlines())
+
+
+def _opening(review: Review) -> Iterator[Line]:
+    """Yields what must not be missed: which run this is, the data that is lost, and the files that were edited."""
+    yield from (Line(text, "heading") for text in review.preface)
+    yield from (Line(f"! {data_loss(change)}", "error") for change in review.data_losses)
+    if review.edited:
+        yield Line("! These files have changed since this command started:", "warning")
+        yield from (Line(f"!   {name}", "warning") for name in review.edited)
+
+
+def data_loss(change: Change) -> str:
+    """Returns the sentence on a change that destroys something that holds data."""
+    fate = "replaced" if change.action == "replace" else "deleted"
+    return f"{labelled(change.root, change.address)} is {fate}: what is in this {change.loses_data} now is lost."
+
+
+def _gravest_first(change: Change) -> tuple[object, ...]:
+    return not change.loses_data, _ORDER.index(change.action), change.root, sort_key(change.address)
 
 
 def policy_lines(results: Iterable[PolicyResult]) -> Iterator[Line]:
@@ -208,12 +229,15 @@ def headline(review: Review) -> str:
 
 
 def _headline(review: Review) -> str:
+    if review.edited and not (review.changes or review.outputs):
+        return review.title
     if review.waits_for:
         return f"{review.title}: waits for {review.waits_for}"
     if review.is_drift and review.changes:
         return f"{review.title}: {count(len(review.changes), 'resource')} changed outside Terraform"
     if review.changes:
-        return f"{review.title}: {tally(review.changes)}"
+        losses = ", and data is lost" if review.data_losses else ""
+        return f"{review.title}: {tally(review.changes)}{losses}"
     if review.outputs:
         return f"{review.title}: {count(len(set(map(_output_name, review.outputs))), 'output')} to update"
     if review.metadata:

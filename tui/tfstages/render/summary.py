@@ -9,6 +9,7 @@ import msgspec
 from tfstages.model import events
 from tfstages.model.address import sort_key
 from tfstages.model.errors import Exit
+from tfstages.model.run import NetChange
 from tfstages.model.text import count, duration, labelled, listing
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.graph import MANY
@@ -37,7 +38,7 @@ def outcome(board: Board, live: bool) -> str:
     end = run.last_end if run else board.end
     if end is None or end.interrupted:
         return "interrupted"
-    if run and run.is_undone:
+    if run and run.is_undone and not board.damage:
         return "rolled back"
     if run and any(net.is_undone for net in run.changes.values()):
         return "partly rolled back"
@@ -112,6 +113,7 @@ def heading(board: Board, live: bool) -> dict[str, Any]:
         "changed": len(run.changes) if run else 0,
         "id": run.id if run else None,
         "unknown": sorted({event.kind for event in board.unknown}),
+        "damaged": list(map(str, board.damage)),
     }
 
 
@@ -170,6 +172,7 @@ def history_line(board: Board, live: bool) -> str:
         f"{_worded(facts):<18} {duration(facts['seconds']):>6} {facts['changed']:>4} changed"
         + (f"  ({command})" if facts["command"] not in ("apply", "retry") else "")
         + (f"  (unknown to this release: {listing(facts['unknown'])})" if facts["unknown"] else "")
+        + ("  (its journal is damaged)" if facts["damaged"] else "")
     )
 
 
@@ -178,6 +181,7 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     for trouble in board.faults:
         yield from (Line(text, "error") for text in trouble.text.splitlines())
     facts, now = heading(board, live), _now(board, live)
+    yield from (Line(text, "error") for text in facts["damaged"])
     yield from (Line(place, "quiet") for place in places(board))
     name = f"Run {facts['run']}" if facts["run"] else "Status"
     by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
@@ -225,6 +229,7 @@ def markdown(journal: list[events.Event], live: bool) -> str:
         f"- Started: {clock(facts['started'])} {time.strftime('%Z')}, by {_code(facts['user'] + '@' + facts['host'])}",
         f"- Took: {duration(facts['seconds'])}",
         f"- Commit: {facts['commit'] or 'none'}",
+        *(f"- {text}" for text in facts["damaged"]),
         "",
         "## Stages",
         "",
@@ -240,10 +245,11 @@ def markdown(journal: list[events.Event], live: bool) -> str:
         lines += ["| resource | stage | the run | now | time |", "| --- | --- | --- | --- | --- |"]
         for row in rows:
             net = changes.get((row.root, row.address))
-            did = {"lost": "failed to create", "nothing": "created"}.get(net.kind, net.kind) if net else "failed"
             status = row.status + ", tainted" * row.tainted
             name = _code(labelled(row.root, row.address))
-            lines.append(f"| {name} | {_code(row.stage or '')} | {did} | {status} | {_time(row, now)} |")
+            lines.append(
+                f"| {name} | {_code(row.stage or '')} | {_what_was_done(net)} | {status} | {_time(row, now)} |"
+            )
         for row in rows:
             if row.change and (row.change.attributes or row.change.diff):
                 lines += ["", *change_markdown(row.change)]
@@ -257,6 +263,12 @@ def markdown(journal: list[events.Event], live: bool) -> str:
         lines += ["", "## Rollbacks", *_block(result_lines(results))]
     lines += ["", "## Commands", *_block(_command_lines(journal, names_reviews=board.is_graph))]
     return "\n".join(lines).replace("\n\n\n", "\n\n")
+
+
+def _what_was_done(net: NetChange | None) -> str:
+    if net is None or net.is_unseen:
+        return "failed"
+    return {"lost": "failed to create", "nothing": "created"}.get(net.kind, net.kind)
 
 
 def _time(item: Row | StageRow, now: float) -> str:

@@ -1,6 +1,5 @@
 """Carries out one job from its order to its last event, whatever goes wrong."""
 
-import contextlib
 import importlib
 import keyword
 import pkgutil
@@ -12,13 +11,13 @@ from typing import Any, get_type_hints
 import msgspec
 
 from tfstages.model import events
-from tfstages.model.commands import Order
+from tfstages.model.commands import Apply, Order
 from tfstages.model.errors import Exit, MissingVariables, Stop
 from tfstages.runner import commands
 from tfstages.runner.job import logout
 from tfstages.runner.job.job import Job
 from tfstages.runner.pruning import prune
-from tfstages.runner.roots import endings
+from tfstages.runner.roots import endings, runs
 from tfstages.runner.roots.registry import Roots
 from tfstages.store.layout import Store
 from tfstages.terraform import inputs
@@ -50,16 +49,29 @@ def perform(job: Job) -> None:
             job.report.say(end.message, "error")
             job.sharing.finish()
             return
-        endings.save(job, roots)
-        with contextlib.suppress(OSError, Stop):
-            if not job.ledger.joined and job.stored.has_variables():
-                job.stored.variables().delete()
-            prune(job, roots.locked)
+        try:
+            _close_records(job, roots)
+        except (OSError, Stop) as error:
+            job.report.say(f"The records could not be tidied up: {error}", "warning")
         job.sharing.finish(job.report.line_for(end))
     finally:
         roots.close()
     shutil.rmtree(job.scratch, ignore_errors=True)
     job.report.emit(end)
+
+
+def _close_records(job: Job, roots: Roots) -> None:
+    """Saves how the job left its roots, and prunes. An apply that stopped before its first stage is a run too."""
+    has_endings = job.ledger.joined or job.open_run is not None
+    if not job.ledger.joined:
+        if job.stored.has_variables():
+            job.stored.variables().delete()
+        # Nothing joins a run after an interrupted job, which `recover` finds by that.
+        if isinstance(job.command, Apply) and not job.sharing.interrupted_jobs():
+            runs.join(job, roots.opened, [], resume=job.open_run is not None)
+    if has_endings:
+        endings.save(job, roots)
+    prune(job, roots.locked)
 
 
 def _ending(job: Job, roots: Roots) -> events.JobEnded:

@@ -51,7 +51,13 @@ def new_job(store: Store, stages: StagesFile, command: Command) -> Iterator[tupl
         who = user_name(), os.uname().nodename
         writer.append(
             events.JobStarted(
-                job.number, command.as_request(), *who, stage_infos(stages), job.id, command.needs_recovery
+                job.number,
+                command.as_request(),
+                *who,
+                stage_infos(stages),
+                job.id,
+                command.needs_recovery,
+                [entry.text for entry in stages.holds_data],
             )
         )
         writer.close()

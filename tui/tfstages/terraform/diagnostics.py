@@ -52,11 +52,21 @@ def _mention(errors: Iterable[Diagnostic], pattern: str) -> bool:
     return any(re.search(pattern, " ".join(f"{error.summary}: {error.detail}".split())) for error in errors)
 
 
-def plain_error(text: str, code: int) -> Diagnostic:
-    """Returns the error in the output of a command that prints no JSON."""
+def _fit_to_show(text: str) -> str:
     text = re.sub(r"(?m)^[│╷╵] ?", "", re.sub(r"\x1b\[[\d;]*m", "", text))
     # The engine quotes the offending line, which in a variable or backend file may hold a secret.
-    text = re.sub(r"(?m)^(\s+on (?!\S+\.(?:tf|tofu) ).*? line \d+.*:\n)(?:\s+\d+:.*\n?)+", r"\1", text)
+    return re.sub(r"(?m)^(\s+on (?!\S+\.(?:tf|tofu) ).*? line \d+.*:\n)(?:\s+\d+:.*\n?)+", r"\1", text)
+
+
+def plain_warnings(text: str) -> list[str]:
+    """Returns each warning in the output of a command that prints no JSON."""
+    end = r"(?=^(?:Warning: |Error: |(?:Terraform|OpenTofu|HCP Terraform|Cloud backend) has been |Initializing )|\Z)"
+    return [found.strip() for found in re.findall(rf"(?ms)^Warning: .*?{end}", _fit_to_show(text))]
+
+
+def plain_error(text: str, code: int) -> Diagnostic:
+    """Returns the error in the output of a command that prints no JSON."""
+    text = _fit_to_show(text)
     if match := re.search(r"(?m)^(?:Error: |(?=Error |Failed to ))(.+)", text):
         return Diagnostic(match[1].strip(), text[match.end() :].strip())
     ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
@@ -151,6 +161,11 @@ def runs_remotely(errors: list[Diagnostic]) -> bool:
 def is_targeting_notice(summary: str) -> bool:
     """Whether this is one of the warnings that every targeted plan and apply prints."""
     return summary in ("Resource targeting is in effect", "Applied changes may be incomplete")
+
+
+def is_about_a_checkout(warning: str) -> bool:
+    """Whether a warning comes of planning an old configuration, which is given today's variables besides its own."""
+    return warning.startswith(("Warning: Value for undeclared variable", "Warning: Values for undeclared variables"))
 
 
 def announces_command(hook: dict[str, Any]) -> bool:

@@ -140,6 +140,10 @@ class Transcript:
         }
         return error._replace(address=named.pop()) if error.address is None and len(named) == 1 else error
 
+    def plain_warnings(self) -> list[Message]:
+        """Returns the warnings of a command that prints no JSON."""
+        return [Message("diagnostic", text, "warning") for text in diagnostics.plain_warnings("\n".join(self.plain))]
+
     def failures(self) -> list[Diagnostic]:
         """Returns the errors of a command that failed, at least one. A command that succeeded has none."""
         if self.ok:

@@ -65,9 +65,9 @@ class Feed:
     def _read(self, news: News, most: int | None) -> bool:
         """Read up to `most` new journal lines, and return whether that reached the end."""
         path, count = self._tail.path, 0
-        for offset, line in islice(self._tail.lines(), most):
+        for offset, size, event in islice(self._tail.entries(), most):
             count += 1
-            self.take(path, offset, len(line), journal.decode(line), news)
+            self.take(path, offset, size, event, news)
         return count != most
 
     def poll(self) -> News:

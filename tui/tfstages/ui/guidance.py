@@ -29,6 +29,8 @@ def status(board: Board, live: bool, now: float) -> Line:
         if board.is_graph and (failed := _failed(board)):
             return Line(f"{running} Failed: {listing(failed, 4)}.", "warning")
         return Line(f"{running} It goes on if you leave.", "busy")
+    if board.damage:
+        return Line(f"{board.damage[0]} {board.end.message if board.end else ''}".strip(), "error")
     if board.end:
         return Line(board.end.message, _ENDINGS.get(board.end.code, "warning"))
     return Line("Nothing has been changed. Every action shows its plan first.", "quiet")

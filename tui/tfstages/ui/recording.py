@@ -33,9 +33,8 @@ class Recording(Feed):
 
     def _read_all(self) -> Iterator[tuple[Path, int, int, events.Event]]:
         for job in self._jobs:
-            for offset, line in journal.Tail(job.journal).lines():
-                if event := journal.decode(line):
-                    yield job.journal, offset, len(line), event
+            for offset, size, event in journal.Tail(job.journal).entries():
+                yield job.journal, offset, size, event
 
     def now(self) -> float:
         """Return the recorded time that playback has reached."""

@@ -1,6 +1,5 @@
 """Says, for each change in a review, whether a rollback could undo it."""
 
-import contextlib
 import json
 
 from tfstages.model import address as addresses
@@ -32,9 +31,12 @@ def mark(task: Task, saved: SavedPlan, review: Review) -> None:
         )
     for raw, change in zip(saved.plan.changes, review.changes, strict=True):
         if change.way_back in ("restorable", "new_identity"):
-            with contextlib.suppress(EngineError):  # The schemas could not be read.
+            try:
                 if obstacle := _what_cannot_come_back(task, saved, raw):
                     change.way_back, change.warning = "none", obstacle
+            except EngineError:
+                change.way_back = None
+                change.warning = "whether a rollback could undo this is not known: the provider's schema cannot be read"
 
 
 def _reversibility(task: Task, saved: SavedPlan, change: ResourceChange) -> Reversibility:

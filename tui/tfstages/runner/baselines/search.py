@@ -1,6 +1,5 @@
 """Finds each resource's baseline: a configuration that, planned against the state, would not change it."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,6 +18,7 @@ from tfstages.runner.roots.inputs import plain
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.session import RootSession
 from tfstages.runner.roots.task import Task
+from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
 _SNAPSHOTS_TRIED = 3
@@ -58,15 +58,21 @@ def search(task: Task) -> None:
     task.report.say(
         f"Looking for the configuration that {count(len(missing), 'existing resource')} came from, for a rollback."
     )
+    is_conclusive = True
     for candidate in _candidates(task, missing):
-        with contextlib.suppress(EngineError, Refused):
+        try:
             saved, snapshot = candidate(PlanRequest(tuple(sorted(set(map(addresses.resource_of, missing))))))
             found = {c.address for c in saved.plan.considered if snapshot and c.address in missing and _matches(c)}
             baselines.record(found, snapshot, saved.state)
             missing -= found
+        except EngineError as error:  # The next run looks again, unless the candidate itself is at fault.
+            is_conclusive &= diagnostics.is_mistake_in_configuration(error.errors)
+        except Refused:
+            is_conclusive = False
         if not missing:
             return
-    baselines.record(missing, None, state, searched=head)
+    if is_conclusive:
+        baselines.record(missing, None, state, searched=head)
 
 
 def _candidates(task: Task, missing: set[str]) -> Iterator[_Candidate]:

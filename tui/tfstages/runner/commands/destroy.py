@@ -12,7 +12,7 @@ from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.review import Review
 from tfstages.model.text import count, listing
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import moved_blocks, policy
+from tfstages.runner.pipeline import data_loss, moved_blocks, policy
 from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal, described
@@ -110,6 +110,7 @@ def _mark_forgotten(task: Task, review: Review) -> None:
     for change in own:
         if change.address in only_forgotten:
             change.action, change.reason = "forget", "it has `destroy = false`, and will go on existing"
+            change.loses_data = ""
     task.root.set_aside()
 
 
@@ -193,6 +194,7 @@ def _review(tasks: list[Task], wanted: str | None, in_scope: set[str], approval:
                 seen.add(key)
                 raw = ResourceChange(item.address, "delete", deposed=item.deposed)
                 change = describe(raw, root.label, root.ownership.owner(item.address), task.job.secrets)
+                data_loss.mark_by_state(task, change)
                 if wanted and change.stage not in in_scope:
                     where = f"stage {change.stage}" if change.stage else "no stage"
                     how = "needs" if task.job.stages.is_graph else "comes after"

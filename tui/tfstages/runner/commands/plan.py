@@ -8,7 +8,7 @@ from tfstages.model.errors import Refused
 from tfstages.model.stages import Stage
 from tfstages.model.text import count, labelled
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import checks, policy
+from tfstages.runner.pipeline import checks, edited_files, policy
 from tfstages.runner.roots import together
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
@@ -55,6 +55,9 @@ def _show(job: Job, roots: Roots, preview: Preview) -> Preview:
     if plan and (review.changes or review.outputs or review.metadata):
         stage = job.stages.stage(review.stage) if review.stage else None
         policy.judge(Task(job, roots.open(root), stage), plan, review)
+    if root in roots.opened and (edited := job.edits.found_in(root)):
+        review.edited = edited_files.names(Task(job, roots.opened[root]), edited)
+        job.edits.accept(root, edited)
     job.report.about(root).emit(events.Previewed(review))
     return preview
 

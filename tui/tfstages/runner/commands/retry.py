@@ -1,7 +1,5 @@
 """`retry` and `retry --taint`."""
 
-import contextlib
-
 from tfstages.model import address as addresses
 from tfstages.model.commands import Retry
 from tfstages.model.errors import BadInput, Failed, Refused
@@ -248,6 +246,8 @@ class _Retry:
     def _update_outputs(self) -> None:
         """Updates the outputs that several resources feed, which only a plan of them all can."""
         if not self._root.waiting and all(self._job.run.stages.get(name) == "done" for name in self._job.run.asked):
-            with contextlib.suppress(EngineError):  # Stages that were never applied may not be plannable.
+            try:
                 if not stage_plan.plan(self._task, EVERYTHING, trial=True).saved.plan.changes:
                     closing.write_outputs_and_metadata(self._task)
+            except EngineError as error:  # as when a stage has never been applied
+                self._task.report.say(f"Outputs that other resources feed too may be out of date. {error}", "warning")

@@ -1,37 +1,76 @@
 """`rollback`: chooses which run to undo, and which part of it."""
 
+import time
+
 from msgspec import structs
 
 from tfstages.local import git
 from tfstages.model import address as addresses
 from tfstages.model import events
 from tfstages.model.commands import Rollback
-from tfstages.model.errors import BadInput, Refused
+from tfstages.model.errors import BadInput, Cancelled, Failed, MissingVariables, Refused, Stop
+from tfstages.model.review import Review
 from tfstages.model.run import NetChange, Run
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.pipeline import data_loss, moved_blocks
 from tfstages.runner.rollback import consumers
 from tfstages.runner.rollback.order import position
 from tfstages.runner.rollback.roll_back import Revision, roll_back
 from tfstages.runner.rollback.to_run import return_to
-from tfstages.runner.roots import known_rounds, runs, together
+from tfstages.runner.roots import known_rounds, newest_run, runs, together
+from tfstages.runner.roots.history import StoredRun
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
 from tfstages.terraform.state import parse_state
 
 
 def run(job: Job, roots: Roots, command: Rollback) -> str:
-    """Undoes what the command names in the last run that changed something, or returns to an earlier run."""
+    """Undoes what the command names in the newest run, or returns to an earlier run."""
     if command.stage is not None and not job.stages.has_auto:  # Only the records know the names of rounds.
         job.stages.position(command.stage)
     roots.open_all()
     if command.to_run is not None:
         return return_to(job, roots, command.to_run)
     revision = _revision(job, command.to) if command.to else None
-    found = next((found for found in runs.earlier(job, roots.opened, warn=True) if found.run.changed_something), None)
+    found, newer, damage = newest_run.choose(job, runs.keys_of(roots.opened))
+    if newer and command.approval != "ask":
+        raise Refused(f"{newer} Nothing was rolled back. {_how_to_reach(job, roots, found)}")
     if found is None:
         return "Nothing to roll back: no run has changed anything here."
+    preface = [f"This undoes {found.run.describe(time.time())}.", *map(str, damage)]
+    if newer:
+        preface.insert(0, f"{newer} The run below is an earlier one.")
+    data_loss.heed_entries_of(job, found.run)
+    try:
+        message = _undo(job, roots, command, found, revision, preface)
+    except Stop as stop:
+        if damage and not isinstance(stop, Cancelled | MissingVariables):
+            raise Failed(f"{stop} {damage[0]}") from None
+        raise
+    if damage:
+        raise Failed(
+            f"{message} The rollback is not known to be whole. {damage[0]} Check with a plan of the old files."
+        )
+    return message
+
+
+def _how_to_reach(job: Job, roots: Roots, found: StoredRun | None) -> str:
+    """Returns how to undo the newest run that changed something, when that is really meant."""
+    if found is None:
+        return "No run has changed anything here, so --to-run has nothing to undo either."
+    earlier = (one.run for one in runs.earlier(job, roots.opened) if one.run.id < found.run.id)
+    if before := next((run for run in earlier if run.completed or run.has_applied), None):
+        return f"To undo run {found.run.number} anyway, run `tfstages rollback --to-run {before.number}`."
+    return (
+        f"To undo run {found.run.number} anyway, run `tfstages rollback --run` at a terminal: "
+        "there is no run before it to name with --to-run."
+    )
+
+
+def _undo(
+    job: Job, roots: Roots, command: Rollback, found: StoredRun, revision: Revision | None, preface: list[str]
+) -> str:
     if found.run.first_job.command == "destroy":
         raise Refused(
             f"Run {found.run.number} was a destroy, which cannot be rolled back. Apply again to make things anew, "
@@ -60,7 +99,14 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         later = consumers.of_stages(job, set(_stages_meant(job, command, job.run)), named)
     whole = [label for label in reached if label in job.run.first_steps and label in roots.opened]
     done = roll_back(
-        job, roots, title, named, later=later, whole_roots=whole, revision=revision, is_all=command.whole_run
+        job,
+        roots,
+        Review(title, preface=preface),
+        named,
+        later=later,
+        whole_roots=whole,
+        revision=revision,
+        is_all=command.whole_run,
     )
     return done or _nothing_left(job, roots, command, job.run)
 
@@ -98,7 +144,8 @@ def _revision(job: Job, typed: str) -> Revision:
 def _stages_meant(job: Job, command: Rollback, past: Run) -> list[str | None]:
     """Returns the named stage, or else those that failed, or else the last that changed something."""
     failed = past.failed_stages if job.stages.is_graph else past.failed_stages[-1:]
-    last = max({net.stage for net in past.changes.values()}, key=lambda stage: position(job.stages, stage))
+    changed = {net.stage for net in past.changes.values()}
+    last = max(changed, key=lambda stage: position(job.stages, stage), default=None)
     return [command.stage] if command.stage else [*failed] or [last]
 
 
@@ -136,6 +183,10 @@ def _named(job: Job, roots: Roots, command: Rollback, past: Run) -> tuple[str, l
 
 
 def _nothing_left(job: Job, roots: Roots, command: Rollback, past: Run) -> str:
+    if not past.changes:
+        raise Refused(
+            f"Run {past.number} changed no resource, so nothing was rolled back. Revert your files and apply."
+        )
     what = listing(command.addresses) or _in_words([] if command.whole_run else _stages_meant(job, command, past), past)
     if _named(job, roots, command, past)[1]:
         text = f"Nothing more to undo: {what} has been rolled back."

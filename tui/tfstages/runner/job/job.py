@@ -16,6 +16,7 @@ from tfstages.model.run import Run
 from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
 from tfstages.runner.job.context import Context
+from tfstages.runner.job.edits import Edits
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.sharing import JobSharing
 from tfstages.store.layout import Store, StoredJob, events_of
@@ -50,6 +51,8 @@ class Job(Context):
         self.known_commands = known_commands
         self.ledger = Ledger([stored.started])
         self.open_run: Run | None = None  # the unfinished run that an apply would resume
+        self.resuming = ""  # says which run it has resumed, until a review has shown that
+        self.edits = Edits()
         self.rounds: dict[str, list[events.Round]] = {}  # of each automatic stage. `stages` has them too
         self.steps_applied = 0  # that changed something, or tried to
         self.signalled = False

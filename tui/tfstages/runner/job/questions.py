@@ -11,6 +11,10 @@ from tfstages.terraform import turns
 from tfstages.terraform.process import POLL_SECONDS
 
 
+class Declined(Refused):
+    """A person has said no to a review."""
+
+
 def await_approval(job: Job, report: Reporter, review: int) -> str:
     """Returns who approved a review. If it is declined, cancelled or left too long, closes it and raises."""
     deadline = time.time() + job.stages.review_timeout
@@ -29,5 +33,5 @@ def await_approval(job: Job, report: Reporter, review: int) -> str:
     approved, who = answer
     if not approved:
         report.emit(events.ReviewClosed(review, "declined", who))
-        raise Refused("Declined; that plan was not applied.")
+        raise Declined("Declined; that plan was not applied.")
     return who

@@ -50,7 +50,7 @@ class Sharing:
             self._exchange(place, backend, environment)
 
     def _exchange(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
-        with contextlib.suppress(Unreachable):  # The state can be read without them.
+        with contextlib.suppress(Unreachable):  # A query only reads the state. The screen warns of the store.
             self.connect(backend, environment).read_journals([place], newest_runs=1)
 
 

@@ -10,7 +10,7 @@ from tfstages.model.review import Review
 from tfstages.model.text import headed, listing
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.questions import await_approval
-from tfstages.runner.pipeline import checks
+from tfstages.runner.pipeline import checks, data_loss
 from tfstages.runner.roots.task import Task
 
 # What may be left of an approved action after a failed attempt, or may do less than it.
@@ -23,6 +23,13 @@ def why_flags_cannot_approve(review: Review, command: Command) -> str | None:
         return "This needs a person at a terminal; --yes never approves it."
     if command.approval == "nobody":
         return "There is no terminal to ask on. Pass --yes to approve."
+    if review.edited:
+        return (
+            f"Files have changed since this command started: {listing(review.edited)}. "
+            "Nothing more was applied. Check them, and run it again."
+        )
+    if unconsented := [change.address for change in review.data_losses if change.needs_consent]:
+        return f"That would lose the data in {listing(unconsented)}. Pass --allow-data-loss to approve that too."
     if review.out_of_scope and not command.allow_wider:
         return f"Out of scope: {listing(review.out_of_scope)}. Pass --allow-wider to approve that too."
     return None
@@ -34,6 +41,8 @@ def require_approval(scope: Task | Job, review: Review, covered_by: str | None =
     `scope` is the job itself for a review of several roots. `covered_by` names an approval that was already given.
     """
     job, report = scope.job if isinstance(scope, Task) else scope, scope.report
+    if any(change.needs_consent for change in review.data_losses):
+        review.confirm = data_loss.CONFIRMATION
     asks = job.command.approval == "ask" and not covered_by
     refusal = checks.refusal(review, job.command, job.stages)
     if not (refusal or asks or covered_by):
@@ -58,6 +67,8 @@ def _ask(scope: Task | Job, job: Job, review: Review) -> None:
     with job.alone("review"):
         job.check_may_change()
         review.id = job.next_number()
+        if job.resuming:  # On the screen, a review hides the log.
+            review.preface, job.resuming = [job.resuming, *review.preface], ""
         scope.report.emit(events.ReviewOpened(review, waits=True))
         scope.report.emit(events.ReviewClosed(review.id, "approved", await_approval(job, scope.report, review.id)))
 

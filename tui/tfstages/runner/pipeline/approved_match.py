@@ -164,8 +164,7 @@ class Comparison:
         """Whether it replaces an object that this run failed to finish. Any other tainted one is someone else's."""
         run = self._task.job.current_run
         net = run.standing((self._label, change.address)) if run else None
-        is_unfinished = net is not None and net.applied is None and net.kinds[-1] in ("created", "replaced")
-        return is_unfinished and change.reason == "replace_because_tainted"
+        return net is not None and net.is_half_made and change.reason == "replace_because_tainted"
 
     def _is_providers_own(self, change: ResourceChange, path: values.ValuePath) -> bool:
         """Whether only the provider sets an attribute. Some move by the minute, such as a database's restore time."""

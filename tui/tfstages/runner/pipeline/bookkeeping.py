@@ -24,7 +24,7 @@ def after_step_ends(task: Task, run: Run, job: JobRecord, outcome: StepOutcome) 
     root, before, after = task.root, outcome.before, outcome.after
     aliases = outcome.checkpoint.aliases
     moves = {change.address: change.previous for change in outcome.checkpoint.changes if change.previous}
-    changed = {effect.address for effect in outcome.effects if effect.kind not in ("moved", "lost")}
+    changed = {effect.address for effect in outcome.effects if effect.changed_state}
     _record_fingerprints(task, run, outcome, changed, moves)
     if after is None:
         return

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tfstages.model.errors import Refused
 from tfstages.model.text import duration, listing
 from tfstages.runner.baselines import search
-from tfstages.runner.pipeline import approved_match, bookkeeping, policy, state_metadata
+from tfstages.runner.pipeline import approved_match, bookkeeping, edited_files, policy, state_metadata
 from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.pipeline.step import StalePlan, take_step
@@ -24,6 +24,10 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
     while True:
         proposal = propose()
         task, job = proposal.task, proposal.task.job
+        # A plan of a snapshot does not rest on today's files.
+        if proposal.kind != "revert" and not approval.unattended and edited_files.confirm(task):
+            approved_late = None
+            continue
         is_precaution = proposal.review.metadata == [state_metadata.UNREADABLE]
         if proposal.is_empty or (is_precaution and job.command.approval == "nobody"):
             search.record_unchanged(task.root, proposal.saved)

@@ -40,7 +40,7 @@ def record(root: RootSession, expected: Iterable[OwedReplacement], effects: list
     """Adds the expected replacements whose cause a step has applied, and drops those that it has made or undone."""
     earlier = root.records.owed.load() or []
     moves = {effect.previous: effect.address for effect in effects if effect.previous}
-    changed = {effect.address for effect in effects if effect.kind not in ("moved", "lost")}
+    changed = {effect.address for effect in effects if effect.changed_state}
     renewed = changed - {effect.address for effect in effects if effect.kind == "updated"}
     kept = {}
     for owed in earlier:

@@ -9,15 +9,25 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change, Review
 from tfstages.records.checkpoints import OwedReplacement
 from tfstages.runner.baselines.checkout import Checkout
+from tfstages.runner.pipeline import data_loss
 from tfstages.runner.pipeline.review import describe, describe_invocation
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.task import Task
+from tfstages.terraform.plan import Plan
 
 
 def described(task: Task, saved: SavedPlan) -> list[Change]:
     """Returns a plan's changes as a review shows them, each with the stage that owns it."""
-    root, secrets = task.root, task.job.secrets
-    return [describe(c, root.label, root.ownership.owner(c.address), secrets, saved.plan) for c in saved.plan.changes]
+    return [
+        described_change(task, raw, task.root.ownership.owner(raw.address), saved.plan) for raw in saved.plan.changes
+    ]
+
+
+def described_change(task: Task, raw: ResourceChange, owner: str | None, plan: Plan | None = None) -> Change:
+    """Returns one change as a review shows it."""
+    change = describe(raw, task.root.label, owner, task.job.secrets, plan)
+    data_loss.mark(task, raw, change)
+    return change
 
 
 @dataclass

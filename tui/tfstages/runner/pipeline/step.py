@@ -1,6 +1,7 @@
 """One step: saves a checkpoint, applies an approved plan, and verifies the result against the state."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 from tfstages.model import address as addresses
@@ -13,7 +14,7 @@ from tfstages.runner.baselines import search
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.pipeline import bookkeeping, verify
 from tfstages.runner.pipeline.proposal import Proposal
-from tfstages.runner.roots import state_health
+from tfstages.runner.roots import state_health, written_files
 from tfstages.runner.roots.config_files import OPERATORS_FILES
 from tfstages.runner.roots.state_health import NeedsRecovery
 from tfstages.runner.roots.state_lock import waiting_for_lock
@@ -139,18 +140,34 @@ def _apply(proposal: Proposal, step: events.StepStarted, report: Reporter) -> Tr
     listener, output = _listener(proposal, report), task.job.stored.control.apply_output(step.step)
     has_ephemeral = bool(task.root.workdir.declared.ephemeral)
 
-    def apply() -> Transcript:
-        return waiting_for_lock(task, lambda: engine.apply(saved.file, listener, output, has_ephemeral=has_ephemeral))
+    commands: set[str] = set()
 
-    if proposal.checkout:
-        return proposal.checkout.carrying_files_back(apply)
+    def listen(message: Message) -> None:
+        if message.type == "provision_progress" and message.is_routine:
+            commands.add(message.text)
+        listener(message)
+
+    def apply() -> Transcript:
+        return waiting_for_lock(task, lambda: engine.apply(saved.file, listen, output, has_ephemeral=has_ephemeral))
+
     config = task.root.config
-    before = config.scan_if_small()
-    transcript = apply()
+    before = None if proposal.checkout else config.scan_if_small()
+    transcript = proposal.checkout.carrying_files_back(apply) if proposal.checkout else apply()
+    edited = _edits_during(proposal, commands)
     if before and (after := config.scan_if_small()):
-        # The operator may have gone on editing meanwhile.
-        config.note_written({name for name in after.changed_since(before) if not name.endswith(OPERATORS_FILES)})
+        changed = (name for name in after.changed_since(before) if not name.endswith(OPERATORS_FILES))
+        config.note_written({name for name in changed if os.path.normpath(config.root / name) not in edited})
     return transcript
+
+
+def _edits_during(proposal: Proposal, commands: set[str]) -> set[str]:
+    """Accepts what an apply has written among the watched files, and returns those that someone else has edited."""
+    root, edits = proposal.task.root, proposal.task.job.edits
+    sides = ((c.address, side) for c in proposal.saved.plan.changes for side in (c.before, c.after))
+    edits.accept_written(written_files.by_resources(sides, root.definition.dir))
+    edited = set(edits.found_in(root.label))
+    edits.accept_written(own := written_files.named_in(commands, edited))
+    return edited - own
 
 
 def _listener(proposal: Proposal, report: Reporter) -> Listener:

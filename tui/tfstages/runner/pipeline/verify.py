@@ -43,10 +43,14 @@ def assess(checkpoint: Checkpoint, transcript: Transcript, before: State, after:
         (outcome.finished if resource.is_finished else outcome.unfinished).append(change.address)
         name = checkpoint.aliases.get(change.address, change.address)
         previous = change.previous if resource.has_moved and name == change.address else None
-        for kind in resource.effects() or (["moved"] if previous else []):
-            owner, baseline = checkpoint.owners.get(name), checkpoint.baselines.get(change.address)
+        owner, baseline = checkpoint.owners.get(name), checkpoint.baselines.get(change.address)
+        kinds = resource.effects()
+        for kind in kinds or (["moved"] if previous else []):
             outcome.effects.append(Effect(name, kind, owner, previous, baseline, resource.is_finished))
             previous = None
+        if not kinds and (resource.saw("started", "update") or resource.saw("started", "delete")):
+            # A failed helm upgrade, for one, changes the cluster and not the state.
+            outcome.effects.append(Effect(name, "updated", owner, None, baseline, unseen=True))
         if resource.is_untracked:
             known_id = None if change.has_secret_id else transcript.ids.get(change.address)
             outcome.untracked.append(Untracked(change.address, resource.saw("completed", "create"), known_id))

@@ -217,7 +217,11 @@ class ChangesSince(RunChanges):
             return f"another resource has its old address, {undo.then}"
         for item in self.state.managed.values() if undo.kind == "deleted" and undo.remark else ():
             is_new = item.address not in self._target.state.managed
-            if is_new and then.id and (item.id, _type_of(item.address)) == (then.id, _type_of(undo.address)):
+            if (
+                is_new
+                and then.id
+                and (item.id, addresses.type_of(item.address)) == (then.id, addresses.type_of(undo.address))
+            ):
                 return f"it was moved to {item.address}"
         if undo.baseline is None:
             return f"the configuration that it had after run {self._target.run} is not known"
@@ -261,7 +265,3 @@ def _began_as_new(trail: Trail) -> bool:
     return trail.kinds[:1] in (("created",), ("imported",), ("lost",)) or (
         not trail.kinds and trail.address == trail.original
     )
-
-
-def _type_of(address: str) -> str:
-    return addresses.parse(address).parts[-1].name.partition(".")[0]

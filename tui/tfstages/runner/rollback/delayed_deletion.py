@@ -28,7 +28,7 @@ _DELAYED = {
 
 def note(address: str, values: Any) -> str:
     """Returns what became of a destroyed object with these values, or nothing if it is simply gone."""
-    delay = _DELAYED.get(addresses.parse(address).parts[-1].name.partition(".")[0])
+    delay = _DELAYED.get(addresses.type_of(address))
     if delay is None or (days := child(values, delay.window)) == 0:
         return ""
     next_step = delay.next_step.format(id=child(values, "id") or "ID")

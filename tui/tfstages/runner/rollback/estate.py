@@ -24,6 +24,7 @@ class Estate:
         self.job = job
         self.roots = roots
         self.unattended = unattended
+        self.keeps_data = False  # nothing that holds data may be deleted or replaced
         self._is_all = is_all
         given = {part.label: part for part in parts}
         self.all = {
@@ -92,7 +93,9 @@ class Estate:
             self._plan(part)
 
     def _plan(self, part: InRoot) -> None:
-        part.plan = plan_rollback(part.changes, part.reverts, part.asked, unattended=self.unattended)
+        part.plan = plan_rollback(
+            part.changes, part.reverts, part.asked, unattended=self.unattended, keeps_data=self.keeps_data
+        )
 
     def look_upstream(self, part: InRoot) -> None:
         """Tells a root what has become, by now, of the objects and outputs that its old values came from."""

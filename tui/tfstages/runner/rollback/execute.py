@@ -14,8 +14,7 @@ from tfstages.runner.baselines.checkout import Checkout, todays_files
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.pipeline.approval import Approval
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal, described
-from tfstages.runner.pipeline.review import describe
+from tfstages.runner.pipeline.proposal import Proposal, described, described_change
 from tfstages.runner.pipeline.step import ApplyFailed
 from tfstages.runner.rollback import new_keys, removals, verdicts
 from tfstages.runner.rollback.links import mentioned
@@ -224,7 +223,7 @@ class Execution:
             if raw.action in (*DESTRUCTIVE, "forget") and name not in self._created | reverted:
                 raise Refused(f"The rollback would {raw.action} {name}, which it was not meant to touch.")
             undo = self._changes.standing.get(name)
-            change = describe(raw, task.root.label, undo.owner if undo else None, task.job.secrets, saved.plan)
+            change = described_change(task, raw, undo.owner if undo else None, saved.plan)
             change.address, change.previous = name, None
             review.changes.append(change)
         return review

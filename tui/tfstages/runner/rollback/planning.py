@@ -12,6 +12,7 @@ from tfstages.model.errors import Refused
 from tfstages.model.events import Result
 from tfstages.model.resources import DESTRUCTIVE, Action, ResourceChange, StateObject
 from tfstages.model.text import listing
+from tfstages.runner.pipeline import data_loss
 from tfstages.runner.rollback import compare, removals, verdicts
 from tfstages.runner.rollback.links import distinctive, holding, renamed
 from tfstages.runner.rollback.plan import PlannedUndo, RollbackPlan
@@ -29,13 +30,18 @@ _ROUNDS_PER_RESOURCE = 3
 
 
 def plan_rollback(
-    changes: RunChanges, reverts: Reverts, asked: Mapping[Undo, str], *, unattended: bool = False
+    changes: RunChanges,
+    reverts: Reverts,
+    asked: Mapping[Undo, str],
+    *,
+    unattended: bool = False,
+    keeps_data: bool = False,
 ) -> RollbackPlan:
     """Returns the plan that undoes the `asked` resources. Each comes with the reason why it is out of scope, if it is.
 
     Giving up on one resource can change what the others need, so planning goes round until nothing changes.
     """
-    draft = _Draft(changes, reverts, asked, unattended)
+    draft = _Draft(changes, reverts, asked, unattended, keeps_data)
     for _ in range(_ROUNDS_PER_RESOURCE * len(changes.standing) + 2):
         if not draft.refine():
             return draft.finished()
@@ -49,7 +55,10 @@ def _only_marked(unknown: dict[str, Any] | None) -> dict[str, Any]:
 class _Draft:
     """A rollback plan that is still being worked out."""
 
-    def __init__(self, changes: RunChanges, reverts: Reverts, asked: Mapping[Undo, str], unattended: bool) -> None:
+    def __init__(
+        self, changes: RunChanges, reverts: Reverts, asked: Mapping[Undo, str], unattended: bool, keeps_data: bool
+    ) -> None:
+        self._keeps_data = keeps_data
         self._changes = changes
         self._reverts = reverts
         self._unattended = unattended
@@ -170,6 +179,8 @@ class _Draft:
                 if undo.is_removal:
                     which = "cannot be put back" if other else "is not the run's"
                     self._give_up(undo, f"{item.address} still depends on it, and {which}")
+                elif other in self._verdicts and self._verdicts[other].detail == data_loss.KEPT:
+                    self._give_up(undo, f"{item.address} needs it, and is kept")
                 elif undo not in self._verdicts:
                     self._concerns.append(
                         f"{item.address} would be left pointing at the {undo.address} that is replaced"
@@ -378,6 +389,8 @@ class _Draft:
                 self._give_up(undo, f"it takes values from {listing(blocked)}, which cannot be removed")
             elif destroys and self._job.stages.protects(undo.address, undo.then):
                 self._give_up(undo, "`protect` forbids deleting or replacing it")
+            elif destroys and self._keeps_data and data_loss.needs_consent(self._changes.task, self._previews[undo]):
+                self._verdicts[undo] = Result(undo.address, "not restored", data_loss.KEPT, undo.root)
             elif not self._unattended:
                 continue
             elif destroys and self._job.command.no_destroy:

@@ -1,5 +1,6 @@
 """Rolls back some of the job's run, across its roots, under one review."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,9 +16,11 @@ from tfstages.model.text import labelled, listing
 from tfstages.runner.baselines import from_git
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.parallel import work_through
-from tfstages.runner.pipeline import policy
+from tfstages.runner.job.questions import Declined
+from tfstages.runner.pipeline import data_loss, policy
 from tfstages.runner.pipeline.approval import Approval, require_approval
-from tfstages.runner.pipeline.review import describe, describe_invocation
+from tfstages.runner.pipeline.proposal import described_change
+from tfstages.runner.pipeline.review import describe_invocation
 from tfstages.runner.rollback import verdicts
 from tfstages.runner.rollback.estate import Estate
 from tfstages.runner.rollback.in_root import InRoot
@@ -42,24 +45,29 @@ class Revision(NamedTuple):
 def roll_back_unattended(job: Job, roots: Roots, name: str) -> str:
     """Undoes a failed stage for `on_failure: rollback`, and returns what to say of it. The run fails either way."""
     names = {stage.name for stage in job.stages.meant_by(name)}
-    named = [net for net in job.run.changes.values() if net.stage in names and not net.is_undone]
+    standing = [net for net in job.run.changes.values() if net.stage in names and not net.is_undone]
+    # Undoing what an earlier attempt began would go further back than any review of this job has shown.
+    named = [net for net in standing if net.first.job == job.stored.id]
+    earlier = listing(labelled(net.root, net.address) for net in standing if net not in named)
+    left = f" What an earlier attempt changed stays: {earlier}." if earlier else ""
     if not named:
-        return "It had changed nothing, so there is nothing to roll back."
+        return f"This attempt left nothing that on_failure can undo.{left}"
     stage = job.stages.stage(name)
     job.report.about(stage.root, stage.name).say(f"Rolling back stage {name} (on_failure: rollback).", "warning")
     try:
         with job.alone("rollback"):  # The journal tells a rollback's steps by where they stand.
-            return roll_back(job, roots, f"Roll back stage {name}", named, unattended=True)
+            review = Review(f"Roll back stage {name}", preface=[f"This undoes {job.run.describe(time.time())}."])
+            return roll_back(job, roots, review, named, unattended=True) + left
     except Cancelled:
         raise
     except Stop as error:
-        return str(error)
+        return f"{error}{left}"
 
 
 def roll_back(
     job: Job,
     roots: Roots,
-    title: str,
+    heading: Review,
     named: list[NetChange],
     *,
     later: Iterable[tuple[NetChange, str]] = (),
@@ -87,27 +95,18 @@ def roll_back(
         for net, _ in asked
         if net.root not in job.stages.roots
     ]
-    return review_and_execute(Estate(job, roots, parts, unattended=unattended, is_all=is_all), title, unreachable)
+    return review_and_execute(Estate(job, roots, parts, unattended=unattended, is_all=is_all), heading, unreachable)
 
 
 def review_and_execute(
-    estate: Estate, title: str, unreachable: list[events.Result], note: str = _NEXT_APPLY_NOTE
+    estate: Estate, heading: Review, unreachable: list[events.Result], note: str = _NEXT_APPLY_NOTE
 ) -> str:
     """Plans the roots, gets that approved and carries it out. Returns the closing message, or raises it."""
     job, unattended = estate.job, estate.unattended
-    approval = Approval(binding=True, by_action=True, unattended=unattended)
-    estate.plan()
-    review = _review(estate, Review(title, notes=[note]), approval)
-    _tell_of_unreachable(job, review, unreachable)
-    if outputs := _outputs_not_back(estate):
-        review.notes.insert(0, f"The old files then give these outputs again: {listing(outputs)}.")
-    elif not (unreachable or any(part.asked for part in estate.parts.values())):
+    command, title = job.command, heading.title
+    estate.keeps_data = command.approval == "yes" and not (command.allow_data_loss or unattended)
+    if (approval := _plan_and_approve(estate, heading, unreachable, note)) is None:
         return ""
-    if review.changes or outputs:
-        for part in estate.parts.values():
-            for plan in (plan for plan in (part.plan.engine_plans if part.plan else ()) if plan.changes):
-                policy.judge(part.changes.task, plan, review, "rollback")
-        require_approval(job, review, "on_failure: rollback" if unattended else None)
 
     record = events.RollbackStarted(f"{job.stored.id}.{len(job.run.rollbacks) + 1}", job.run.id, title)
     job.report.emit(record)
@@ -138,6 +137,8 @@ def review_and_execute(
         raise (Cancelled if isinstance(stop, Cancelled) else Failed)(f"{stop} {summary} It can be run again.") from None
     results, changed = conclude(), job.steps_applied > steps_before
     if any(result.outcome == "not restored" for result in results):
+        if any(result.detail == data_loss.KEPT for result in results):
+            raise Failed(f"{_summary(results)} To lose the data too, run it again with --allow-data-loss.")
         raise Failed(_summary(results)) if changed else Refused(f"{_summary(results)} Nothing was changed.")
     remarks = [note, *([] if unattended else estate.roots.remark_on_outdated_inputs())] if changed else []
     if changed and (dangling := estate.left_dangling()):
@@ -149,6 +150,34 @@ def review_and_execute(
             f"Warning: these outputs could not be put back, and stay until the next apply: {listing(outputs)}."
         )
     return " ".join([_summary(results), *remarks])
+
+
+def _plan_and_approve(estate: Estate, heading: Review, unreachable: list[events.Result], note: str) -> Approval | None:
+    """Plans the roots, and returns what was approved, or None if there is nothing to undo."""
+    job, unattended = estate.job, estate.unattended
+    approval = Approval(binding=True, by_action=True, unattended=unattended)
+    estate.plan()
+    review = _review(estate, Review(heading.title, preface=list(heading.preface), notes=[note]), approval)
+    _tell_of_unreachable(job, review, unreachable)
+    if outputs := _outputs_not_back(estate):
+        review.notes.insert(0, f"The old files then give these outputs again: {listing(outputs)}.")
+    elif not (unreachable or any(part.asked for part in estate.parts.values())):
+        return None
+    can_keep_data = any(change.needs_consent for change in review.changes) and not estate.keeps_data
+    if can_keep_data:
+        review.preface.append("Decline this to be offered a rollback that keeps what holds data.")
+    if review.changes or outputs:
+        for part in estate.parts.values():
+            for plan in (plan for plan in (part.plan.engine_plans if part.plan else ()) if plan.changes):
+                policy.judge(part.changes.task, plan, review, "rollback")
+        try:
+            require_approval(job, review, "on_failure: rollback" if unattended else None)
+        except Declined:
+            if not can_keep_data:
+                raise
+            estate.keeps_data = True
+            return _plan_and_approve(estate, heading, unreachable, note)
+    return approval
 
 
 def _snapshot_at(task: Task, revision: Revision) -> str:
@@ -176,7 +205,7 @@ def _review(estate: Estate, review: Review, approval: Approval) -> Review:
                 )
             elif not item.verdict and item.preview and item.preview.action != "none":
                 raw = msgspec.structs.replace(item.preview, reason=None, deposed=None)
-                change = describe(raw, label, item.undo.owner, job.secrets)
+                change = described_change(changes.task, raw, item.undo.owner)
                 change.reason = changes.reason_for(item.undo)
                 if item.awaits_upstream:
                     change.reason += "; it goes back after what it points at"
@@ -187,7 +216,7 @@ def _review(estate: Estate, review: Review, approval: Approval) -> Review:
                 review.changes.append(change)
                 approval.add(label, [raw])
         for raw in plan.extra:
-            change = describe(raw, label, None, job.secrets)
+            change = described_change(changes.task, raw, None)
             change.reach, change.wider = "the engine cannot leave it out", True
             review.changes.append(change)
         for raw in plan.invocations:

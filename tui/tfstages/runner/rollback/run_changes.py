@@ -127,7 +127,8 @@ class RunChanges:
 
     def reason_for(self, undo: Undo) -> str:
         """Returns why a resource is in the review."""
-        return f"the run {undo.kind} it"
+        net = self.task.job.run.changes.get((undo.root, undo.address))
+        return "the run's change to it failed" if net and net.is_unseen else f"the run {undo.kind} it"
 
     def baselines_of(self, names: list[str]) -> list[str]:
         """Returns the baselines that these resources go back to, if all that came after those is being undone."""

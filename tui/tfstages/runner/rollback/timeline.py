@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tfstages.model import events
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.ledger import Ledger
-from tfstages.model.run import StepRef
+from tfstages.model.run import Run, StepRef
 from tfstages.records.checkpoints import Checkpoint
 from tfstages.runner.job.job import Job
 from tfstages.store.layout import StoredJob, events_of
@@ -45,7 +45,7 @@ class Since:
             self.displaced += [self.trails[address]] if address in self.trails else []
             trail.address, self.trails[address] = address, trail
         for effect in effects:
-            if effect.kind != "moved":
+            if effect.kind != "moved" and not effect.unseen:
                 address = in_state.get(effect.address, effect.address)
                 self.trails.setdefault(address, Trail(address, address)).effects.append((step, effect))
 
@@ -55,6 +55,7 @@ class Point:
     """The moment just after a run: the end of its last job that is not a later rollback."""
 
     number: int
+    run: Run
     job: StoredJob
     deployments: Mapping[str, str]  # of the roots that the job opened, by label
 
@@ -82,7 +83,7 @@ def point_after(job: Job, number: int, keys: Mapping[str, str]) -> Point:
         )
     last = next(one for one in reversed(jobs) if one is jobs[0] or (one.started and one.started.command != "rollback"))
     opened = Ledger(last.events()).connections
-    return Point(number, last, {label: connection.deployment for label, connection in opened.items()})
+    return Point(number, run, last, {label: connection.deployment for label, connection in opened.items()})
 
 
 def steps_since(job: Job, point: Point, keys: Mapping[str, str]) -> dict[str, Since]:
@@ -94,6 +95,8 @@ def steps_since(job: Job, point: Point, keys: Mapping[str, str]) -> dict[str, Si
         is_elsewhere = ours.isdisjoint(places.values()) and not any(e.kind == "connected" for e in ledger.unknown)
         if is_elsewhere:
             continue
+        if ledger.damage:
+            raise Refused(f"{ledger.damage[0]} So what has changed since run {point.number} is not known.")
         if ledger.lacks_essentials or (ledger.run and not ledger.run.commands <= job.known_commands):
             which = f"run {joined.run}" if (joined := later.joined()) else "a run"
             raise Refused(

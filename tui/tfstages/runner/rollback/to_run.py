@@ -1,9 +1,13 @@
 """Returns every root to how it stood after an earlier run. That is a new run, so it can be undone in turn."""
 
+import time
+from itertools import takewhile
+
 from tfstages.model import events
 from tfstages.model.errors import Refused
+from tfstages.model.review import Review
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.pipeline import data_loss, moved_blocks
 from tfstages.runner.rollback import timeline
 from tfstages.runner.rollback.changes_since import ChangesSince, Target
 from tfstages.runner.rollback.estate import Estate
@@ -26,6 +30,8 @@ def return_to(job: Job, roots: Roots, number: int) -> str:
         roots.open(label)  # Nothing can be said of a root that cannot be read, so this raises its error.
     since = timeline.steps_since(job, point, keys)
     targets = [(task, goal) for task in roots.tasks() if (goal := _target(task, point, since.get(task.root.key)))]
+    for later in takewhile(lambda one: one.run.id >= point.run.id, runs.earlier(job, roots.opened)):
+        data_loss.heed_entries_of(job, later.run)
     job.report.say(f"Comparing with how things stood after run {number}.")
 
     def join() -> None:
@@ -56,7 +62,10 @@ def return_to(job: Job, roots: Roots, number: int) -> str:
     join()
     job.report.say("Planning the rollback.")
     estate = Estate(job, roots, (InRoot(changes, dict.fromkeys(changes.all, "")) for changes in found))
-    if not (summary := review_and_execute(estate, f"Return to run {number}", unreachable, _NEXT_APPLY_NOTE)):
+    review = Review(
+        f"Return to run {number}", preface=[f"This returns to just after {point.run.describe(time.time())}."]
+    )
+    if not (summary := review_and_execute(estate, review, unreachable, _NEXT_APPLY_NOTE)):
         return nothing
     return f"{'Back' if job.steps_applied else 'Already'} at run {number}. {summary}{caveat}"
 

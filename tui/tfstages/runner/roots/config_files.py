@@ -214,10 +214,7 @@ class ConfigFiles:
 
     def digest(self, name: str) -> str:
         """Returns the digest of a file in the real folder, or an empty string if it cannot be read."""
-        try:
-            return self.snapshots.digest_of_file(f"{self.root}/{name}")
-        except OSError:
-            return ""
+        return self.snapshots.digests.of(f"{self.root}/{name}")
 
     def note_written(self, names: set[str]) -> None:
         """Remembers that an apply wrote or removed these files, so that they are not taken for configuration."""

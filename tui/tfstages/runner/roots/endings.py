@@ -46,6 +46,6 @@ def state_left_by(job: JobRecord, label: str, key: str) -> State | None:
 
 def _predates(state: State, job: JobRecord, started: events.StepStarted, ended: events.StepEnded) -> bool:
     """Whether a state lacks what a step did, as when the engine could not save the new one."""
-    if ended.ok or all(effect.kind in ("lost", "invoked") for effect in ended.effects):
+    if ended.ok or all(effect.unseen or effect.kind in ("lost", "invoked") for effect in ended.effects):
         return False
     return state.serial <= parse_state(job.state_before(started.step).read()).serial

@@ -12,7 +12,7 @@ from tfstages.model.lazy import cached_property
 from tfstages.model.stages import Root, StagesFile
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
-from tfstages.runner.roots import history
+from tfstages.runner.roots import history, newest_run
 from tfstages.runner.roots.history import StoredRun
 from tfstages.store.layout import StoredJob
 from tfstages.terraform import diagnostics, inputs, variables
@@ -139,7 +139,9 @@ def _continued(context: Context, keys: Mapping[str, str]) -> StoredRun | None:
     if joined := context.ledger.joined_run:
         return next((found for found in history.earlier(context, keys) if found.run.id == joined.id), None)
     if isinstance(context.command, Rollback):
-        return next((found for found in history.earlier(context, keys) if found.run.changed_something), None)
+        if context.command.to_run is None:
+            return newest_run.choose(context, keys).found
+        return next((found for found in history.earlier(context, keys) if found.run.has_applied), None)
     found = None if isinstance(context.command, Destroy) else history.latest(context, keys)
     return found if found and found.run.is_open else None
 

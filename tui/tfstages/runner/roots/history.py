@@ -25,16 +25,9 @@ def every_run(store: Store, keys: Mapping[str, str]) -> Iterator[StoredRun]:
             yield StoredRun(run, jobs)
 
 
-def earlier(job: Job, keys: Mapping[str, str], *, warn: bool = False) -> Iterator[StoredRun]:
-    """Returns the runs on these deployments that a job can act on, newest first.
-
-    One that holds a command or a step which this release does not know is passed over, with a warning if asked.
-    """
-    for run, jobs in every_run(job.store, keys):
-        if run.is_understood(job.known_commands):
-            yield StoredRun(run, jobs)
-        elif warn:
-            job.report.say(f"Passing over run {run.number}, which a later release of tfstages recorded.", "warning")
+def earlier(job: Job, keys: Mapping[str, str]) -> Iterator[StoredRun]:
+    """Returns the runs on these deployments, newest first, less those with a command or a step that is unknown."""
+    return (found for found in every_run(job.store, keys) if found.run.is_understood(job.known_commands))
 
 
 def latest(job: Job, keys: Mapping[str, str]) -> StoredRun | None:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from tfstages.model.commands import Rollback
 from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot
-from tfstages.runner.roots import state_health
+from tfstages.runner.roots import state_health, written_files
 from tfstages.runner.roots.config_files import TooLarge
 from tfstages.runner.roots.config_queries import read_by_locals
 from tfstages.runner.roots.saved_plan import SavedPlan
@@ -17,9 +18,9 @@ from tfstages.runner.roots.state_lock import waiting_for_lock
 from tfstages.runner.roots.task import Task
 from tfstages.terraform import diagnostics, turns
 from tfstages.terraform.diagnostics import Diagnostic
-from tfstages.terraform.engine import EVERYTHING, NOTHING, Engine, EngineError, PlanRequest, quiet
+from tfstages.terraform.engine import EVERYTHING, NOTHING, Engine, EngineError, Listener, PlanRequest, quiet
 from tfstages.terraform.plan import Plan
-from tfstages.terraform.stream import Transcript
+from tfstages.terraform.stream import Message, Transcript
 
 
 class PlanFailed(EngineError):
@@ -46,7 +47,7 @@ def fresh(task: Task, request: PlanRequest, engine: Engine | None = None) -> Sav
 def plan(task: Task, request: PlanRequest, *, engine: Engine | None = None, trial: bool = False) -> SavedPlan:
     """Returns a saved plan that has been read. Raises PlanFailed.
 
-    `engine` is a checkout's, to plan there and not in the real folder. A `trial` logs nothing.
+    `engine` is a checkout's, to plan there and not in the real folder. A `trial` logs only warnings.
     """
     job, root = task.job, task.root
     engine = engine or root.engine
@@ -98,6 +99,8 @@ def _read(
             wait([showing])
     shown = showing.result()
     task.job.secrets.learn(list(shown.secrets()))
+    if engine is root.engine:
+        task.job.edits.accept_written(written_files.by_data_sources(shown, root.definition.dir))
     root.inputs.learn_overwritten((*shown.changes, *shown.outputs))
     if files is None:
         return shown, None
@@ -129,7 +132,7 @@ def _forget_outdated(task: Task) -> None:
 
 def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tuple[Transcript, Path]:
     """Runs the engine's `plan` once it gets the state lock, and returns its output and its file, unread."""
-    listener = quiet if trial else task.report.engine_output
+    listener = _warnings_only(task, engine) if trial else task.report.engine_output
     early, task.root.early_plan = task.root.early_plan, None
     taken = early.take(request, engine, listener) if early else None
     # The lock may have been released since, or `init` run.
@@ -142,6 +145,19 @@ def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tup
     if engine is task.root.engine:
         task.root.workdir.given.require(task.job, transcript.failures())
     return transcript, file
+
+
+def _warnings_only(task: Task, engine: Engine) -> Listener:
+    """Returns the listener of a trial. An old configuration's warnings matter only to a rollback, which applies it."""
+    is_todays = engine is task.root.engine
+    if not (is_todays or isinstance(task.job.command, Rollback)):
+        return quiet
+
+    def listen(message: Message) -> None:
+        if message.type == "diagnostic" and (is_todays or not diagnostics.is_about_a_checkout(message.text)):
+            task.report.engine_output(message)
+
+    return listen
 
 
 def partial(task: Task, failure: EngineError) -> Plan | None:

@@ -1,6 +1,5 @@
 """The roots that a job has opened, and the locks that it holds on their deployments."""
 
-import contextlib
 import os
 from collections.abc import Callable
 
@@ -28,6 +27,7 @@ class Roots:
         self._locks: dict[str, int] = {}
         self._has_tried_all = False
         self.opened: dict[str, RootSession] = {}
+        job.edits.watch_roots(job.stages.roots.values())
 
     @property
     def locked(self) -> list[str]:
@@ -48,6 +48,7 @@ class Roots:
         except EngineError as error:
             raise given.missing(job.stages, definition, error.errors) or error from None
         self._sessions.append(root)
+        job.edits.watch(label, root.workdir.local_module_folders(), root.workdir.operators_var_files)
         if root.unreadable and (lacking := given.missing(job.stages, definition, root.unreadable.errors)):
             raise MissingVariables(
                 lacking.variables, "The state cannot be read until then, as when its encryption key is missing."
@@ -92,9 +93,11 @@ class Roots:
             job.open_run = latest.run
         known_rounds.take_from_latest(job, latest.run if latest else None)
         self._settle_variables()
-        if job.stages.protect and len(self.opened) == len(job.stages.roots):
-            with contextlib.suppress(EngineError):  # A broken configuration must not stand in the way of a rollback.
-                self._check_protect()
+        if (job.stages.protect or job.stages.holds_data) and len(self.opened) == len(job.stages.roots):
+            try:
+                self._check_entries()
+            except EngineError as error:  # A broken configuration must not stand in the way of a rollback.
+                job.report.say(f"`protect` and `holds_data` hold, but were not checked for typos. {error}", "warning")
 
     def open_readable(
         self, open_one: Callable[[str], RootSession], on_unreadable: Callable[[str, EngineError], None]
@@ -123,14 +126,15 @@ class Roots:
         if job.command.needs_recovery:
             next(iter(self.opened.values())).workdir.given.remember(job)
 
-    def _check_protect(self) -> None:
-        """Checks that each `protect` entry names something in some root."""
+    def _check_entries(self) -> None:
+        """Checks that each entry of `protect` and `holds_data` names something in some root."""
         stages = self._job.stages
         known = set[str]().union(*self._known_blocks(list(self.opened)).values())
-        for entry in stages.protect:
+        entries = [*(("protect", one) for one in stages.protect), *(("holds_data", one) for one in stages.holds_data)]
+        for key, entry in entries:
             found = expand(entry, known)
             if not found or addresses.block_of(found[0]) not in known:
-                text = f"{stages.at(entry.line)}: the protect entry {entry.text} names nothing"
+                text = f"{stages.at(entry.line)}: the {key} entry {entry.text} names nothing"
                 # A near miss is a typo that leaves the real resource unprotected.
                 if hint := did_you_mean(entry.text, known, closeness=0.9):
                     raise BadInput(f"{text}.{hint}")

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import structs
 
@@ -32,7 +32,7 @@ from tfstages.runner.roots.workdir import Workdir
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 from tfstages.terraform.plan import Plan, SchemaFacts
-from tfstages.terraform.state import parse_state
+from tfstages.terraform.state import attributes_in, parse_state
 
 T = TypeVar("T")
 
@@ -135,6 +135,7 @@ class RootSession:
         self.local = context.store.local.deployment(self.key)
         self.inputs = workdir.inputs
         self._state: State | None = State()  # None while it is set aside
+        self._attributes: dict[str, dict[str, Any]] | None = None
         self._state_file = context.scratch_path("state", ".tfstate")
         self.unreadable = unreadable
         self.warnings: list[str] = []  # shown in each review of this root
@@ -160,6 +161,13 @@ class RootSession:
         return self._state
 
     @property
+    def attributes(self) -> dict[str, dict[str, Any]]:
+        """The attributes of each current object in the state, by address."""
+        if self._attributes is None:
+            self._attributes = {name: found for name, (found, _) in attributes_in(self.state).items()}
+        return self._attributes
+
+    @property
     def outputs_baseline(self) -> str | None:
         """In a graph, the configuration snapshot that its outputs came from, if that is known."""
         return self.records.outputs_baseline.load()
@@ -178,12 +186,17 @@ class RootSession:
             if self._state is not None:
                 write_private(self._state_file, self._state.raw, durable=False)
             self._state = None
+        self._attributes = None
+        self.forget_configuration()
+        self.records.snapshots.forget_what_was_read()
+
+    def forget_configuration(self) -> None:
+        """Drops its plans and all that it has worked out from the files."""
         self.forget_plans()
         self.repeating, self._ownership = None, None
         for name, member in vars(RootSession).items():
             if isinstance(member, cached_property):
                 vars(self).pop(name, None)
-        self.records.snapshots.forget_what_was_read()
 
     def close(self) -> None:
         """Waits for what still runs in the background."""
@@ -194,8 +207,7 @@ class RootSession:
 
     def schema_of(self, address: str) -> SchemaFacts:
         """Returns what its provider's schema says about a resource's type."""
-        kind = addresses.parse(address).parts[-1].name.partition(".")[0]
-        return self._schemas.get(kind) or SchemaFacts()
+        return self._schemas.get(addresses.type_of(address)) or SchemaFacts()
 
     @cached_property
     def _schemas(self) -> dict[str, SchemaFacts]:
@@ -229,7 +241,7 @@ class RootSession:
 
     def observe(self, state: State) -> None:
         """Takes this as the current state: learns its secrets, and journals its resources if they have changed."""
-        self._state, self.unreadable = state, None
+        self._state, self._attributes, self.unreadable = state, None, None
         self._context.secrets.learn(list(state.secrets))
         inputs.publish(self._context, self.label, state)
         owners = Ownership(self.stages, state.managed)
@@ -241,9 +253,10 @@ class RootSession:
     @cached_property
     def graph(self) -> Graph:
         """The dependencies in today's configuration."""
-        if self._early_graph:
+        if early := self._early_graph:
+            self._early_graph = None
             with contextlib.suppress(EngineError):  # It may have needed an init.
-                return self._early_graph.result()
+                return early.result()
         return _with_init(self.workdir, lambda: self.cache.graph(self.engine))
 
     @cached_property

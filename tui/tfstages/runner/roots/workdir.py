@@ -19,6 +19,7 @@ from tfstages.model.stages import Root
 from tfstages.records.snapshots import digest_of
 from tfstages.runner.job.context import Context
 from tfstages.runner.roots import shortcuts
+from tfstages.runner.roots.config_files import module_folders
 from tfstages.runner.roots.given import Given
 from tfstages.runner.roots.inputs import Inputs
 from tfstages.terraform import diagnostics, environment, hosted, plugin_cache, syntax, turns, variables
@@ -104,6 +105,18 @@ class Workdir:
             self.shown_as, backend.type, backend.location(self.variables), self.engine.settings.workspace
         )
 
+    @property
+    def operators_var_files(self) -> list[str]:
+        """The variable files that the stages file and the environment name."""
+        return [name for name in self._own_files if not Path(name).is_relative_to(self._context.scratch)]
+
+    def local_module_folders(self) -> list[str]:
+        """Returns the folders of the modules that the root calls, less those that `init` downloads."""
+        folders = (
+            Path(os.path.normpath(self.directory / name)) for name in module_folders(self.shared / "modules").values()
+        )
+        return [str(folder) for folder in folders if not folder.is_relative_to(self.shared)]
+
     def _backend_files(self) -> list[Path]:
         return [self.directory / entry for entry in self._backend_config if "=" not in entry]
 
@@ -165,7 +178,18 @@ class Workdir:
             write_private(stamp, self._stamp().encode(), durable=False)
         if not stamp.exists() or stamp.read_text() != self._stamp():
             self.init()
+        self._require_backend_block()
         self._check_hosted(self.engine)
+
+    def _require_backend_block(self) -> None:
+        """Raises BadInput for backend settings that the engine has ignored, falling back on a local state."""
+        if self._backend_config and not read_backend(self.engine.settings.data_dir):
+            (self.engine.settings.data_dir / "initialised").unlink(missing_ok=True)
+            source = "backend_config" if self._root.backend_config else "-backend-config in TF_CLI_ARGS"
+            raise BadInput(
+                f"{self._context.stages.shown_as}: {source} is given for {self.shown_as}, which has no backend block, "
+                'so the state would be a local file. Add one, such as `terraform { backend "s3" {} }`.'
+            )
 
     def recall_values(self) -> None:
         """Adds the variables' values of the run that is being continued."""
@@ -232,6 +256,7 @@ class Workdir:
             if diagnostics.wants_migration(transcript.failures()) and self._adopt_local_backend(options):
                 transcript = self.engine.init(quiet, **options)
             self._require(transcript)
+            self._require_backend_block()
             write_private(self.engine.settings.data_dir / "initialised", self._stamp().encode(), durable=False)
         self._check_hosted(self.engine)
 
@@ -291,6 +316,8 @@ class Workdir:
 
     def _require(self, transcript: Transcript) -> None:
         self._context.check_cancel()
+        for warning in transcript.plain_warnings():
+            self._report.engine_output(warning)
         if transcript.ok:
             return
         if self.hosted:

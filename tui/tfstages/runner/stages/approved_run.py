@@ -21,7 +21,7 @@ from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import checks, owed_replacements
 from tfstages.runner.pipeline.approved_changes import file_of, key_of
 from tfstages.runner.pipeline.approved_match import Comparison
-from tfstages.runner.pipeline.review import describe
+from tfstages.runner.pipeline.proposal import described_change
 from tfstages.runner.roots import together
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.task import Task
@@ -124,7 +124,7 @@ def _differences(task: Task, file: ApprovedFile, seen: set[str]) -> list[str]:
         review = Review(f"Stage {task.stage_name}", stage=task.stage_name, unapproved=found)
         for change in changes:
             owner = root.ownership.owner(change.address)
-            review.changes.append(describe(change, root.label, owner, task.job.secrets, plan))
+            review.changes.append(described_change(task, change, owner, plan))
         task.report.emit(events.Previewed(review))
     return found
 

@@ -8,7 +8,7 @@ from tfstages.model.review import Review
 from tfstages.model.text import count, listing
 from tfstages.runner.baselines import search
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import state_metadata
+from tfstages.runner.pipeline import edited_files, state_metadata
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal, described
 from tfstages.runner.pipeline.review import describe_outputs
@@ -36,6 +36,7 @@ def close(task: Task) -> list[str]:
     run = task.job.run
     if task.root.converged_at == task.epoch or any(run.stages.get(stage.name) != "done" for stage in task.root.stages):
         return []
+    edited_files.confirm(task)
     task.report.say("Checking the whole configuration with one untargeted plan.", verbose=True)
     try:
         saved = stage_plan.plan(task, EVERYTHING).saved

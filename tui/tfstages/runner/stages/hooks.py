@@ -5,7 +5,7 @@ import time
 from tfstages.model.errors import Failed
 from tfstages.model.stages import ShellCommand
 from tfstages.model.text import duration
-from tfstages.runner.pipeline import shell
+from tfstages.runner.pipeline import edited_files, shell
 from tfstages.runner.roots.task import Task
 from tfstages.terraform.diagnostics import Diagnostic
 
@@ -23,10 +23,13 @@ class CommandFailed(Failed):
 def run_all(task: Task, commands: tuple[ShellCommand, ...], what: str) -> None:
     """Runs `before` or `after` commands in order. Raises CommandFailed at the first that fails."""
     for command in commands:
+        edited_files.confirm(task)
         task.job.check_may_change()
         task.job.sharing.require_lease(task.root.key)
         task.report.say(f"{what}: {command.command}")
-        if failure := _run(task, command, time.monotonic() + command.timeout):
+        with task.job.edits.running_command(command.command, task.root.definition.dir):
+            failure = _run(task, command, time.monotonic() + command.timeout)
+        if failure:
             raise _fail(task, f"The `{what}` command {failure.summary}", command, failure.detail)
         task.note_outside_change()
 

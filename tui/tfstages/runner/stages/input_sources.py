@@ -3,8 +3,6 @@
 The engine leaves an output as it was when a targeted plan does not reach it, and when its object is destroyed.
 """
 
-import contextlib
-
 from tfstages.model import address as addresses
 from tfstages.model.errors import BadInput
 from tfstages.model.stages import Input, Stage
@@ -30,14 +28,19 @@ def check(job: Job, roots: Roots, asked: list[Stage]) -> None:
     def check_source(source: str) -> None:
         task = Task(job, roots.opened[source])
         for label, one in taken[source]:
-            with contextlib.suppress(EngineError):  # A root that is broken today can still have good outputs.
+            concerns = roots.opened[label].concerns
+            try:
                 if _is_early(job, stages.stage(one.stage)):
                     _check_written(task, one)
                 if one.stage not in coming and current(job, one) and (lost := _lost(task, one)):
                     where = labelled(source, listing(lost, 3))
-                    roots.opened[label].concerns.append(
+                    concerns.append(
                         f"the input {one.variable} comes from {where}, which is tainted or not in the state"
                     )
+            except EngineError as error:
+                if one.stage not in coming:  # Otherwise that stage meets the same error.
+                    cause = f"{source or 'the root'} cannot be planned: {error.errors[0].summary}"
+                    concerns.append(f"the input {one.variable} may come from something that is gone, and {cause}")
         task.root.set_aside()
 
     together.each(job, taken, check_source)

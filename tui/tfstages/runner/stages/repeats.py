@@ -154,13 +154,15 @@ class _Judge:
         """
         changing = {c.address for c in plan.changes if c.action in ("create", "update", "replace") and not c.deposed}
         again = self._applied_again(plan)
-        found = {change.address for change, net in again if self._in_this_job(net)}
+        # Once the files have changed, what this job applied has to pass the same tests as on resume.
+        is_edited = self._task.job.edits.has_changed(self._task.root.label)
+        found = {change.address for change, net in again if self._in_this_job(net) and not is_edited}
         while real := {name for name in found if self._follows_a_dependency(self.applied[name], changing - found)}:
             found -= real
         return found | {
             change.address
             for change, net in again
-            if not self._in_this_job(net)
+            if (is_edited or not self._in_this_job(net))
             and not self._follows_a_dependency(net, changing)
             and self._is_as_it_was_applied(change, net, plan)
         }

@@ -9,6 +9,7 @@ from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import count
 from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import edited_files
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.rollback.roll_back import roll_back_unattended
@@ -120,6 +121,7 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
     assert stage
     task.set_status("planning")
     try:
+        edited_files.confirm(task)
         input_checks.take(task, roots)
         if plans_ahead_for:
             skip_unchanged.plan_ahead(task, plans_ahead_for)

@@ -8,7 +8,7 @@ from tfstages.model.stages import Stage
 from tfstages.model.text import listing
 from tfstages.records.checkpoints import OwedReplacement
 from tfstages.runner.baselines import reversibility
-from tfstages.runner.pipeline import moved_blocks, owed_replacements, state_metadata
+from tfstages.runner.pipeline import data_loss, moved_blocks, owed_replacements, state_metadata
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal, described
 from tfstages.runner.pipeline.review import describe_outputs
@@ -64,6 +64,7 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
     input_checks.refuse_secret_keys(task.root, saved.plan.changes)
     drift.announce(task, saved.plan)
     review = Review(title, stage=task.stage_name, changes=described(task, saved), warnings=list(task.root.warnings))
+    review.warnings += widened.warnings
     review.concerns += [*widened.concerns, *(task.root.concerns if review.changes else ())]
     for raw, change in zip(saved.plan.changes, review.changes, strict=True):
         _label(task, change, scope, joined=raw.address in widened.joined)
@@ -84,9 +85,10 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
         reversibility.mark(task, saved, review)
         _warn_of_provider_sources(task, review)
         if stage and stage.rollback_on_failure and not scope.resources:
-            which = f"any round of stage {stage.auto} fails, that stage's" if stage.auto else "this stage fails, its"
+            which = f"any round of stage {stage.auto}" if stage.auto else "this stage"
             review.notes.append(
-                f"If {which} updates are reverted and its creations removed without asking (on_failure: rollback)."
+                f"If {which} fails, the updates that this command has made in it are reverted and its creations "
+                "removed, without asking (on_failure: rollback)."
             )
     return Proposal(
         task, saved, "metadata" if review.metadata else "apply", review, {}, run_plan.checkout, owes, widened.skipped
@@ -111,6 +113,7 @@ def _announce_later_replacements(
             continue
         recorded.append(item)
         review.later.append(Change(item.address, "replace", task.root.label, owner, reason=item.reason))
+        data_loss.mark_by_state(task, review.later[-1])
     return recorded
 
 

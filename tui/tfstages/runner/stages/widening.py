@@ -29,6 +29,7 @@ class Widened:
     joined: set[str] = field(default_factory=set)  # changes that are in it only to keep the delete order
     owes: list[OwedReplacement] = field(default_factory=list)
     concerns: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def widen(task: Task, request: PlanRequest, narrow: RunPlan, named: tuple[str, ...]) -> Widened:
@@ -46,6 +47,7 @@ class _Widening:
         self._asked_for = request.targets or ()
         self._own = {change.address for change in narrow.saved.plan.considered}
         self._concerns: list[str] = []
+        self._warnings: list[str] = []
         self._tried: set[str] = set()
         self._ahead: tuple[set[str], Plan | None, bool] | None = None
 
@@ -60,7 +62,9 @@ class _Widening:
         owes = lost_replacements.caused_by(self._task, plan, ahead, is_complete=is_complete)
         joined = {change.address for change in plan.changes if self._has_joined(change)}
         saved = dataclasses.replace(self._saved, plan=self._plan)
-        return Widened(dataclasses.replace(self._current, saved=saved), skipped, joined, owes, self._concerns)
+        return Widened(
+            dataclasses.replace(self._current, saved=saved), skipped, joined, owes, self._concerns, self._warnings
+        )
 
     @property
     def _saved(self) -> SavedPlan:
@@ -168,11 +172,16 @@ class _Widening:
             return True
         if not (users := self._plannable(self._users_of(replaced))):
             return False
-        with contextlib.suppress(EngineError):  # They cannot be planned until the replacement exists.
+        try:
             wide = ahead if ahead and is_complete else self._plan_with(users, trial=True).saved.plan
             if doomed := users & {addresses.resource_of(change.address) for change in wide.changes if change.destroys}:
                 self._add(doomed)
                 return True
+        except EngineError:
+            self._warnings.append(
+                f"{listing(sorted(users))} cannot be planned until the replacement exists, so whether one plain "
+                "apply would destroy that first is not known."
+            )
         return False
 
     def _users_of(self, changes: list[ResourceChange]) -> set[str]:

@@ -1,0 +1,62 @@
+"""The guards that rest on what a real engine says, or on the command line."""
+
+import pytest
+
+from support.stack import data, run_on_create
+
+
+@pytest.mark.both_engines
+def test_backend_settings_without_a_backend_block_are_refused(stack):
+    stack.configure(data("a"))
+    stack.stages({"backend_config": {"bucket": "states"}}, all="rest")
+    for command in (("apply", "--yes"), ("plan",), ("init",)):
+        assert "has no backend block" in stack.run(*command, code=2).text
+    assert not (stack.root / "terraform.tfstate").exists()
+    assert "Warning: Missing backend configuration" in stack.run("logs").stdout
+
+
+def test_a_warning_is_passed_on_even_if_only_a_trial_plan_gives_it(stack):
+    check = 'check "size" {\n assert {\n condition = terraform_data.a.input > 5\n error_message = "too small"\n }\n}'
+    stack.stages(all="rest")
+    for size in (1, 9):
+        stack.configure(data("a", input=size), check)
+        stack.apply()
+    assert "too small" in stack.run("rollback", "--yes").text
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("apply", "--yess"),
+        ("apply", "-auto-approve"),
+        ("--yes", "apply", "--stage", "typo"),
+        ("apply", "--approved", "missing.json"),
+    ],
+)
+def test_a_rollback_after_an_apply_that_never_started_is_refused(one_stack, words):
+    one_stack.configure(data("db"))
+    one_stack.stages(file="prod.yaml", all="rest")
+    one_stack.flags = ("-f", "prod.yaml")
+    one_stack.apply()
+    one_stack.run(*words, code=2)
+    assert "--to-run" in one_stack.run("rollback", "--yes", code=3).text
+    assert set(one_stack.state()) == {"db"}
+
+
+def test_tracked_files_that_the_jobs_resources_write_are_no_edit(stack, providers):
+    stack.env |= providers
+    for name in ("inventory.txt", "hosts.txt"):
+        stack.write(name, "old")
+    written = 'resource "local_file" "a" {\n filename = "${path.module}/inventory.txt"\n content = "new"\n}'
+    stack.configure(written, data("b", run_on_create("echo new > hosts.txt")), data("c"))
+    stack.stages(one="local_file.a b", two="rest")
+    stack.commit()
+    stack.apply()
+    assert "c" in stack.state()
+
+
+def test_an_edit_to_a_module_outside_the_root_stops_the_run(stack):
+    stack.write("../modules/db/main.tf", data("db"))
+    stack.configure(data("a"), 'module "db" { source = "../modules/db" }')
+    stack.stages(one={"targets": "a", "wait": "echo > ../modules/db/main.tf"}, two="rest")
+    assert "../modules/db/main.tf" in stack.apply(code=3).text

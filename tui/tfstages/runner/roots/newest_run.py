@@ -1,0 +1,72 @@
+"""Finds the run that a rollback is about: the newest, whatever came of it.
+
+`apply || rollback --yes` must never reach the good run before an apply that failed early. So whatever may have been
+an attempt on these deployments counts as one, even if it ended before it could tell which they were.
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tfstages.model import events
+from tfstages.model.errors import Refused
+from tfstages.model.ledger import Ledger
+from tfstages.model.text import age
+from tfstages.runner.job.job import Job
+from tfstages.runner.roots.history import StoredRun
+from tfstages.store.layout import StoredJob, events_of
+
+
+class Choice(NamedTuple):
+    """The newest run that applied something, or tried to."""
+
+    found: StoredRun | None
+    newer: str = ""  # says what came after it and attempted nothing, if anything did
+    damage: tuple[events.Damaged, ...] = ()  # in its journals
+
+
+def choose(job: Job, keys: Mapping[str, str]) -> Choice:
+    """Returns the run to undo. Raises Refused if a record that might be that run's cannot be read."""
+    newer: list[str] = []
+    turned_away_at = job.store.local.turned_away_at()
+    for attempt, started in _attempts(job, keys):
+        if turned_away_at and turned_away_at > started.at:
+            newer.append(f"The last apply, {age(time.time() - turned_away_at)} ago, was refused before it could start.")
+        turned_away_at = None
+        jobs = job.store.run_of(attempt)
+        ledger = Ledger(events_of(jobs))
+        if (run := ledger.run) and not run.is_understood(job.known_commands):
+            raise Refused(f"A later release of tfstages recorded run {run.number}. Upgrade tfstages to roll it back.")
+        if run and run.has_applied:
+            return Choice(StoredRun(run, jobs), next(iter(newer), ""), tuple(ledger.damage))
+        if ledger.damage:
+            raise _unreadable(ledger.damage[0])
+        which = run.describe(time.time()) if run else f"the {started.command} of {age(time.time() - started.at)} ago"
+        newer.append(f"The newest run attempted no change: {which}.")
+    return Choice(None, next(iter(newer), ""))
+
+
+def _attempts(job: Job, keys: Mapping[str, str]) -> Iterator[tuple[StoredJob, events.JobStarted]]:
+    """Returns the jobs that set out to change these deployments, newest first."""
+    for other in map(job.store.job, reversed(job.store.job_ids())):
+        if other.id == job.stored.id or (other.started and not other.started.needs_recovery):
+            continue
+        ledger = Ledger(other.events())
+        if other.started is None or (ledger.damage and not ledger.joined):
+            raise _unreadable(next(iter(ledger.damage), events.Damaged(other.id, 1)))
+        if _is_elsewhere(ledger, keys):
+            continue
+        # A rollback that was declined leaves the question of which run is the newest as it was.
+        if other.started.command != "rollback" or (ledger.run and (ledger.run.rollbacks or ledger.run.returns_to)):
+            yield other, other.started
+
+
+def _is_elsewhere(ledger: Ledger, keys: Mapping[str, str]) -> bool:
+    """Whether a job is known to have been on other backends or workspaces."""
+    theirs = {label: connection.deployment for label, connection in ledger.connections.items()}
+    shared = theirs.keys() & keys.keys()
+    return any(theirs[label] != keys[label] for label in shared) if shared else bool(theirs and ledger.steps_ended)
+
+
+def _unreadable(damage: events.Damaged) -> Refused:
+    return Refused(f"{damage} So which run is to be undone cannot be told. Revert your files and apply instead.")
