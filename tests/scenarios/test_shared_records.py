@@ -221,7 +221,7 @@ def test_keep_runs_prunes_journals_and_blobs_but_not_what_a_kept_run_needs(team,
     assert stack.history() == [(7, "completed"), (6, "completed")]
     deploy(stack, 7, 7, 7)
     assert [number for number, _ in stack.history()] == [10, 9, 7]
-    assert stack.roll_back(whole_run=True) == {"a": "restored", "b": "restored"}
+    stack.do(commands.Rollback(approval="ask", whole_run=True), answers=[True])
     assert stack.inputs() == {"a": 6, "b": 6}
 
 

@@ -61,9 +61,16 @@ def test_a_difference_in_the_last_stage_stops_the_first(fake, later, difference)
 
 def test_a_difference_that_appears_during_the_run_stops_its_stage(fake):
     fake.stages(one="a", two="b")
-    fake.configure(data("a", input=1), data("b", input=1))
+    def publish(number):
+        outputs = {"n": {"value": number, "type": "number"}}
+        state = {"version": 4, "lineage": "other", "serial": number, "outputs": outputs, "resources": []}
+        fake.engines.remote_states["http://other"] = json.dumps(state).encode()
+
+    reader = 'data "terraform_remote_state" "other" {\n backend = "http"\n config = { address = "http://other" }\n}'
+    fake.configure(data("a", input=1), reader, data("b", input="data.terraform_remote_state.other.outputs.n"))
+    publish(1)
     review(fake)
-    fake.engines.before_apply = lambda: fake.configure(data("a", input=1), data("b", input=2))
+    fake.engines.before_apply = lambda: publish(2)
     assert "was 1 at review, and is now 2" in apply(fake, 3)
     assert fake.inputs() == {"a": 1}
 

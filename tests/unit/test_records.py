@@ -72,9 +72,8 @@ def test_a_run_with_an_unknown_command_or_step_is_listed_and_never_acted_on(two_
     rewrite_latest_journal(two_runs, change)
     assert {"command": "(teleport)", "effect": "step_ended"}[novelty] in history(two_runs)[0]
     assert two_runs.store.interrupted_jobs() == []
-    two_runs.do(commands.Rollback(approval="nobody"), code=3)
-    assert two_runs.events(events.ReviewOpened)[0].review.title == "Roll back stage one"
-    assert "Passing over run 2" in two_runs.events(events.Log)[0].text
+    assert "A later release of tfstages recorded run 2" in two_runs.do(commands.Rollback(approval="ask"), code=3)
+    assert not two_runs.events(events.ReviewOpened)
     two_runs.apply()
     assert two_runs.board().run.number == 3
 

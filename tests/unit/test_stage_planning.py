@@ -66,7 +66,7 @@ def test_a_plan_is_not_used_after_a_command_that_may_have_outdated_it(fake):
     fake.configure('variable "v" { default = 1 }', data("a"), data("b", input="var.v"))
     fake.stages(one="a", two="rest")
     fake.apply()
-    fake.stages(one={"targets": "a", "wait": "echo v = 2 > terraform.tfvars"}, two="rest")
+    fake.stages(one={"targets": "a", "before": "echo v = 2 > terraform.tfvars"}, two="rest")
     fake.apply()
     assert fake.inputs()["b"] == 2
 
