@@ -42,5 +42,5 @@ def places(stage):
 
 def provider_sources(root):
     """What a run would wait for before it plans anything through a provider."""
-    reading = Reading(Root("", str(root)))
+    reading = Reading(Root("", str(root)), "Terraform")
     return {source for need in reading.needs for source in reading.resources(need.sources)}

@@ -88,7 +88,7 @@ def test_bad_input_names_its_place(tmp_path, files, message):
 
 
 def test_a_file_that_is_not_utf8(tmp_path):
-    (tmp_path / "main.tf").write_bytes(b"\n# caf\xe9\n")
+    (tmp_path / "main.tf").write_bytes(b'# caf\xe9 is allowed in a comment\nlocals { a = "caf\xe9" }\n')
     with pytest.raises(BadInput, match=r"main\.tf:2: this is not UTF-8"):
         suggest(tmp_path)
 

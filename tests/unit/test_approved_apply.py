@@ -61,6 +61,7 @@ def test_a_difference_in_the_last_stage_stops_the_first(fake, later, difference)
 
 def test_a_difference_that_appears_during_the_run_stops_its_stage(fake):
     fake.stages(one="a", two="b")
+
     def publish(number):
         outputs = {"n": {"value": number, "type": "number"}}
         state = {"version": 4, "lineage": "other", "serial": number, "outputs": outputs, "resources": []}

@@ -6,9 +6,10 @@ import pytest
 from support import fake_stack
 from support.stack import data, fails_while
 from tfstages.config.load import load
+from tfstages.hcl import declarations
 from tfstages.model import commands, events
 from tfstages.model.errors import BadInput
-from tfstages.terraform import inputs, outline
+from tfstages.terraform import inputs
 
 
 @pytest.fixture
@@ -122,6 +123,15 @@ def test_a_missing_variable_causes_no_retry_and_no_rollback(fake):
     assert not fake.events(events.Waiting | events.RollbackStarted)
 
 
+def test_values_that_a_broken_root_may_declare_ephemeral_stop_the_run_before_it_starts(fake, give):
+    fake.configure(data("a"))
+    fake.write("app/main.tf", 'variable "v" { default = 1 }', "locals {")
+    fake.stages(one="a", two={"targets": "rest", "dir": "app"})
+    give("v=2")
+    assert "app/main.tf:2: not valid HCL" in fake.apply(code=1, stage="one")
+    assert not fake.state()
+
+
 def test_a_root_gets_only_what_it_declares(fake, give):
     fake.configure('variable "first" {}', data("a", input="var.first"))
     fake.write("app/main.tf", 'variable "second" {}', data("b", input="var.second"))
@@ -129,7 +139,7 @@ def test_a_root_gets_only_what_it_declares(fake, give):
     give("first=1", "secnd=2")
     assert "Did you mean second?" in fake.apply(code=2)
     given = inputs.from_flags(["first=1", "second=2"], [])
-    assert inputs.expressions(given, "app", inputs.declared(fake.root / "app")) == {"second": '"2"'}
+    assert inputs.expressions(given, "app", declarations.variables(fake.root / "app").known) == {"second": '"2"'}
 
 
 @pytest.mark.parametrize(
@@ -139,12 +149,12 @@ def test_a_root_gets_only_what_it_declares(fake, give):
         "[\n  1, # ]\n  2,\n]",
         '<<-EOT\n  " {\n  EOT',
         "{ a = /* } */ 1 }",
-        "1 /* a\nb */",
+        "1 /* a\nb */ + 2",
     ],
 )
-def test_expressions_are_kept_as_written(expression):
-    found = outline.items(f"# first\na = {expression}\n\nb=2 // last")
-    assert [(item.words, item.text) for item in found] == [(("a",), expression), (("b",), "2")]
+def test_expressions_are_kept_as_written(tmp_path, expression):
+    (file := tmp_path / "x").write_text(f"# first\na = {expression}\n\nb=2 // last")
+    assert inputs.read_file(str(file), "x").values == {"a": expression, "b": "2"}
 
 
 @pytest.mark.parametrize(
@@ -159,4 +169,6 @@ def test_a_broken_file_is_bad_input_and_is_not_quoted(tmp_path, content):
 @pytest.mark.parametrize("typed", ["", "[1", "a,b", "[]\nother = 2"])
 def test_a_complex_value_is_one_expression(typed):
     with pytest.raises(BadInput, match="needs a value in HCL"):
-        inputs.expressions(inputs.from_flags([f"v={typed}"], []), "", {"v": inputs.Variable(False, False, False, "")})
+        inputs.expressions(
+            inputs.from_flags([f"v={typed}"], []), "", {"v": declarations.Variable(False, False, False, "")}
+        )

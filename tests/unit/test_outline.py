@@ -2,7 +2,7 @@
 
 import pytest
 
-from tfstages.terraform.outline import without_literals
+from tfstages.hcl import literals, parse
 
 
 @pytest.mark.parametrize(
@@ -22,5 +22,6 @@ from tfstages.terraform.outline import without_literals
     ],
 )
 def test_only_a_plain_value_can_change(before, after, is_same):
-    old, new = (without_literals(f'resource "x" "y" {{\n{body}\n}}') for body in (before, after))
+    texts = (f'resource "x" "y" {{\n{body}\n}}' for body in (before, after))
+    old, new = (literals.outline(parse.configuration(text.encode(), "main.tf")) for text in texts)
     assert (old == new) == is_same

@@ -2,9 +2,14 @@
 
 import pytest
 
-from tfstages.terraform.variables import declared_in
+from tfstages.hcl import declarations
+from tfstages.terraform import variables
 
 BODY = '{"sensitive": true, "default": "hunter2"}'
+
+
+def secrets(folder, **environment):
+    return list(variables.secret_values(declarations.variables(folder), variables.automatic_files(folder), environment))
 
 
 @pytest.mark.parametrize("suffix", [".tf.json", ".tofu.json"])
@@ -21,10 +26,10 @@ BODY = '{"sensitive": true, "default": "hunter2"}'
 )
 def test_json_shapes(tmp_path, suffix, text):
     (tmp_path / f"variables{suffix}").write_text(text.replace("BODY", BODY))
-    assert declared_in(tmp_path).secret == {"p": ["hunter2"]}
+    assert secrets(tmp_path) == ["hunter2"]
 
 
 def test_the_mark_and_the_default_can_be_in_different_files(tmp_path):
     (tmp_path / "main.tofu").write_text('variable "p" {\n  sensitive = "true"\n  default = "one"\n}')
     (tmp_path / "a_override.tf").write_text('variable "p" {\n  default = "two"\n}')
-    assert declared_in(tmp_path).secret == {"p": ["one", "two"]}
+    assert secrets(tmp_path) == ["one", "two"]

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from support.fake_engine.errors import unsupported
-from tfstages.analysis.hcl import parse_expression
-from tfstages.analysis.syntax import Call, Literal, Name
+from tfstages.hcl import parse
+from tfstages.hcl.syntax import Call, Literal, Name
 from tfstages.terraform.state import quoted
 
 
@@ -42,10 +42,7 @@ def from_expression(expression):
 
 
 def from_text(address):
-    kind, _, name = address.partition(".")
-    if name.isidentifier() and kind != "module":  # Most have no index, and the HCL parser is slow.
-        return Key(address)
-    return from_expression(parse_expression(address))
+    return from_expression(parse.expression(address))
 
 
 def is_targeted(key, targets):

@@ -10,7 +10,7 @@ from support.fake_engine.expressions import Scope
 from support.fake_engine.ordering import ordered_steps
 from support.fake_engine.planning import arguments_of
 from support.fake_engine.state import Object
-from tfstages.analysis.syntax import Name
+from tfstages.hcl.syntax import Name
 
 
 class Killed(Exception):

@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 import graphlib
-import re
 from pathlib import Path
 
 from support.fake_engine import addresses
 from support.fake_engine.errors import Problem, unsupported
-from tfstages.analysis import hcl, hcl_json, syntax
-from tfstages.analysis.syntax import Block, Call, For, Name, Unreadable
-from tfstages.terraform.syntax import configuration_files
+from tfstages.hcl import module, syntax
+from tfstages.hcl.parse import configuration
+from tfstages.hcl.syntax import Block, Call, For, Name, Unreadable
 
 ARGUMENTS = ("input", "triggers_replace", "secret_wo")
 REMOTE_STATE = "data.terraform_remote_state"
@@ -28,19 +27,18 @@ _PREFIXES = {"resource": "terraform_data", "variable": "var", "output": "output"
 _TYPES = {"resource": ("terraform_data",), "data": ("terraform_remote_state",)}
 
 
-@functools.cache
 def parse(text, name):
     """Returns a file's blocks. They are shared, so nobody may change them."""
     try:
-        return hcl_json.parse_file(text, name) if name.endswith(".json") else hcl.parse_file(text + "\n", name)
+        return configuration(text.encode(), name)
     except Unreadable as error:
-        raise Problem("Invalid configuration syntax", str(error), place=error.place) from None
+        raise Problem("Invalid configuration syntax", error.cause, place=error.place) from None
 
 
 def lifecycle(resource):
     """Returns a resource's `lifecycle` block, or an empty one."""
     found = (block for block in resource.blocks if block.type == "lifecycle")
-    return next(found, Block("lifecycle", (), resource.place))
+    return next(found, Block("lifecycle", (), resource.place, resource.span))
 
 
 def provisioners(resource):
@@ -70,8 +68,8 @@ class Configuration:
         self.blocks = {}  # by the name that refers to them. A local is a block with one argument, `value`.
         self.moves = []
         self.backend = None  # its type, and its settings as an expression
-        for file in configuration_files(Path(directory), as_read_by="Terraform"):
-            is_override = bool(re.search(r"(^|_)override\.tf(\.json)?$", file.name))
+        for file in module.configuration_files(Path(directory), as_read_by="Terraform"):
+            is_override = module.is_override(file.name)
             for block in parse(file.read_text(), file.name).blocks:
                 self._add(block, is_override)
         self.resources, self.variables, self.outputs = map(self._of_type, ("resource", "variable", "output"))
@@ -85,7 +83,8 @@ class Configuration:
             self._read_backend(block)
         elif block.type == "locals":
             for name, attribute in block.attributes.items():
-                self._declare(f"local.{name}", Block("local", (), attribute.place, {"value": attribute}), is_override)
+                local = Block("local", (), attribute.place, attribute.span, {"value": attribute})
+                self._declare(f"local.{name}", local, is_override)
         elif block.type == "moved":
             _check_subset(block)
             self.moves.append(tuple(addresses.from_expression(block.expression(end)) for end in ("from", "to")))
@@ -103,10 +102,8 @@ class Configuration:
         self.blocks[name] = _merged(self.blocks[name], block) if is_override else block
 
     def _read_backend(self, block):
-        if other := block.attributes.keys() - {"backend", "required_version"}:
+        if other := block.attributes.keys() - {"required_version"}:
             raise unsupported(f"{sorted(other)} in a terraform block")
-        for kind, settings in syntax.pairs(block.expression("backend")):  # as a JSON file has it
-            self.backend = kind.value, settings
         for inner in block.blocks:
             if inner.type != "backend":
                 raise unsupported(f"the block `{inner.type}` at {inner.place}")

@@ -6,7 +6,7 @@ from support.fake_engine.configuration import ARGUMENTS, provisioners, reference
 from support.fake_engine.expressions import constant
 from support.fake_engine.planning import Change
 from support.fake_engine.state import PROVIDER, VERSION, typed
-from tfstages.analysis.syntax import Call, For, Literal, Name
+from tfstages.hcl.syntax import Call, For, Literal, Name
 from tfstages.terraform.state import quoted
 
 

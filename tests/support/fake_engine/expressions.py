@@ -11,7 +11,7 @@ from support.fake_engine.addresses import Key
 from support.fake_engine.configuration import parse
 from support.fake_engine.errors import Problem, unsupported
 from support.fake_engine.values import UNKNOWN, Secret, StringSet, mark, peel
-from tfstages.analysis.syntax import Call, For, Literal, Name
+from tfstages.hcl.syntax import Call, For, Literal, Name
 from tfstages.terraform.variables import automatic_files
 
 _UNSTEADY = {"timestamp": lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "uuid": lambda: str(uuid.uuid4())}
@@ -63,7 +63,7 @@ class Scope:
         argument = next((name for name in ("count", "for_each") if name in resource.attributes), None)
         if argument is None:
             return {Key(block): {}}
-        expression, place = resource.attributes[argument]
+        expression, place, _ = resource.attributes[argument]
         value = self.evaluate(expression)
         if peel(value) is UNKNOWN:
             raise errors.unknown_instances(argument, place)

@@ -10,7 +10,7 @@ from support.fake_engine.errors import Problem, unsupported
 from support.fake_engine.expressions import Scope
 from support.fake_engine.state import State
 from support.fake_engine.values import UNKNOWN
-from tfstages.analysis.syntax import Call, Literal
+from tfstages.hcl.syntax import Call, Literal
 
 
 @dataclass

@@ -12,9 +12,9 @@ from tfstages.analysis.check_graph import Surface, check_inputs, check_reads
 from tfstages.analysis.hazards import Hazard, Hazards
 from tfstages.analysis.scope import World
 from tfstages.analysis.survey import survey
-from tfstages.analysis.syntax import Place
 from tfstages.analysis.targets import Matcher
 from tfstages.analysis.values import Opaque
+from tfstages.hcl.syntax import Place
 from tfstages.model import address
 from tfstages.model.first_plan import FirstPlan
 from tfstages.model.stages import Root, StagesFile

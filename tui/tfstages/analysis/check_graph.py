@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tfstages.analysis.modules import Source
 from tfstages.analysis.owners import owners
 from tfstages.analysis.states import Reference, State
-from tfstages.analysis.syntax import Block
+from tfstages.hcl.syntax import Block
 from tfstages.model.stages import StagesFile
 from tfstages.model.text import did_you_mean
 

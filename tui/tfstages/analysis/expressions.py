@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from tfstages.analysis import functions, hcl, syntax
-from tfstages.analysis.syntax import Block, Call, Expression, For, Literal, Name
+from tfstages.analysis import functions
 from tfstages.analysis.values import (
     INVALID,
     KNOWN,
@@ -24,6 +23,8 @@ from tfstages.analysis.values import (
     shape_waits,
     text_of,
 )
+from tfstages.hcl import parse, syntax
+from tfstages.hcl.syntax import Block, Call, Expression, For, Literal, Name, Unreadable
 
 _NOT_ARGUMENTS = ("count", "for_each", "depends_on", "provider", "lifecycle", "provisioner", "connection")
 
@@ -107,6 +108,12 @@ class Evaluator:
                 return _object(arguments[::2], arguments[1::2])
             case syntax.TEMPLATE, _:
                 return _join(arguments)
+            case syntax.TEMPLATE_IF, [condition, if_true, if_false]:
+                if is_vague(condition):  # The text of both is kept, as either may name a file or a kind.
+                    return _join([Opaque(all_waits(condition)), if_true, if_false])
+                return if_true if text_of(condition) == "true" else if_false
+            case syntax.TEMPLATE_FOR, [items]:
+                return _join(items if isinstance(items, list) else [Opaque(all_waits(items)), any_item(items)])
             case syntax.SPREAD, [items]:
                 return items
             case syntax.SPLAT_SOURCE, [subject]:
@@ -193,7 +200,11 @@ class Evaluator:
             return text
         if not (variables and isinstance(variables[0], dict)):
             return unread
-        return replace(self, bound=variables[0]).value(hcl.parse_template(text))
+        try:
+            template = parse.template(text)
+        except Unreadable:  # It matters only if the engine comes to render it, and then the engine reports it.
+            return unread
+        return replace(self, bound=variables[0]).value(template)
 
 
 def _object(keys: list[Value], items: list[Value]) -> Value:

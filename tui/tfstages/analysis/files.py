@@ -6,8 +6,8 @@ from functools import cached_property
 
 from tfstages.analysis.graph import Kind
 from tfstages.analysis.scope import Instance, World
-from tfstages.analysis.syntax import Literal, Name
 from tfstages.analysis.values import UNNAMED, text_of, texts_in
+from tfstages.hcl.syntax import Literal, Name
 
 FILE_TYPES = ("local_file", "local_sensitive_file")
 _OUTPUT_ARGUMENTS = ("kubeconfig_path", "kube_config_path", "kubeconfig_output_path", "output_path")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tfstages.analysis import states
 from tfstages.analysis.hazards import Hazards
-from tfstages.analysis.modules import is_configuration
 from tfstages.analysis.suggest import reasons_for
 from tfstages.analysis.survey import survey
+from tfstages.hcl.module import is_configuration
 from tfstages.model.errors import BadInput
 from tfstages.model.stages import Root
 from tfstages.model.suggestion import Reason, one_line

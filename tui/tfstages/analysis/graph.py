@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from tfstages.analysis.modules import Module, passed_providers
-from tfstages.analysis.syntax import Attribute, Block, Place, traversal, traversals
+from tfstages.hcl.syntax import Attribute, Block, Place, traversal, traversals
 
 
 class Kind(Enum):

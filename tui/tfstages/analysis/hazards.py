@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfstages.analysis import providers, syntax
+from tfstages.analysis import providers
 from tfstages.analysis.files import FILE_TYPES, Writers
 from tfstages.analysis.graph import Kind, Node
 from tfstages.analysis.manifests import Definitions, custom_kinds
 from tfstages.analysis.scope import World
-from tfstages.analysis.syntax import Place
 from tfstages.analysis.values import GUESS, all_waits, guessed, shape_waits, text_of
+from tfstages.hcl import syntax
+from tfstages.hcl.syntax import Place
 from tfstages.model.first_plan import FirstPlan
 
 _CLUSTER_PROVIDERS = ("kubernetes", "helm", "kubectl", "kustomization", "flux")

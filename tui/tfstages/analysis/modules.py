@@ -3,14 +3,13 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tfstages.analysis import hcl, hcl_json
-from tfstages.analysis.syntax import Attribute, Block, Place, Unreadable, pairs, traversal
+from tfstages.hcl.module import configuration_files, content_of, is_override, read
+from tfstages.hcl.syntax import Attribute, Block, Place, Unreadable, pairs, traversal
 from tfstages.model.errors import BadInput
 
-_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _PREFIXES = {"resource": "", "data": "data.", "ephemeral": "ephemeral.", "module": "module.", "variable": "var."}
 _NOT_RESOURCES = ("module.", "var.", "output.", "provider.")
 
@@ -69,48 +68,19 @@ def passed_providers(call: Block) -> dict[str, str]:
     }
 
 
-def read_text(path: Path, shown_as: str) -> str:
-    """Return a UTF-8 file's text, or raise `Unreadable` with `shown_as` as the file's name."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise Unreadable(Place(shown_as, line), "this is not UTF-8 text.") from None
-    except OSError as error:
-        raise Unreadable(Place(shown_as, 1), f"{error.strerror}.") from None
-
-
-def load(directory: Path) -> Module:
-    """Parse the root module in `directory`, and every local or installed module that it calls."""
-    loader = _Loader(directory)
+def load(directory: Path, engine: str) -> Module:
+    """Parse the files that `engine` reads of a root module, and of every local or installed module that it calls."""
+    loader = _Loader(directory, engine)
     root = Module(loader.source(directory))
     loader.attach_children(root)
     return root
 
 
-def is_configuration(name: str) -> bool:
-    """Return whether an engine reads a file of this name as configuration."""
-    return name.endswith(_SUFFIXES) and not name.startswith(".")
-
-
-def _configuration_files(folder: Path) -> list[Path]:
-    """Return a folder's configuration files, override files last. As in OpenTofu, x.tofu hides x.tf."""
+def _configuration_files(folder: Path, engine: str) -> list[Path]:
     try:
-        names = set(filter(is_configuration, os.listdir(folder)))
+        return configuration_files(folder, as_read_by=engine)
     except OSError as error:
         raise BadInput(f"{folder}: {error.strerror}.") from None
-
-    def is_hidden(name: str) -> bool:
-        stem, found, rest = name.rpartition(".tf")
-        return bool(found) and rest in ("", ".json") and f"{stem}.tofu{rest}" in names
-
-    paths = [folder / name for name in names if not is_hidden(name) and not (folder / name).is_dir()]
-    return sorted(paths, key=lambda path: (_is_override(path), path.name))
-
-
-def _is_override(path: Path) -> bool:
-    stem = path.name.removesuffix(".json").rpartition(".")[0]
-    return stem == "override" or stem.endswith("_override")
 
 
 def _name_of(block: Block) -> str | None:
@@ -125,7 +95,7 @@ def _name_of(block: Block) -> str | None:
     return _PREFIXES.get(block.type, f"{block.type}.") + ".".join(block.labels) + alias
 
 
-def _declare(source: Source, block: Block, is_override: bool) -> None:
+def _declare(source: Source, block: Block, overrides: bool) -> None:
     if block.type == "locals":
         source.locals |= block.attributes
     elif block.type in ("moved", "removed"):
@@ -138,16 +108,18 @@ def _declare(source: Source, block: Block, is_override: bool) -> None:
         original = source.blocks.setdefault(name, block)
         if original is block:
             return
-        if not is_override:
+        if not overrides:
             raise Unreadable(block.place, f"{name} is already declared at {original.place}.")
-        original.attributes |= block.attributes
         replaced = {inner.type for inner in block.blocks} - {"lifecycle"}
-        original.blocks = [inner for inner in original.blocks if inner.type not in replaced] + block.blocks
+        kept = [inner for inner in original.blocks if inner.type not in replaced]
+        attributes = original.attributes | block.attributes
+        source.blocks[name] = replace(original, attributes=attributes, blocks=kept + block.blocks)
 
 
 class _Loader:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, engine: str) -> None:
         self.root = root
+        self.engine = engine
         self.sources: dict[Path, Source] = {}
         self.installed = self._read_manifest()
 
@@ -157,21 +129,19 @@ class _Loader:
             return {}
         shown_as = os.path.relpath(manifest, self.root)
         try:
-            return {entry["Key"]: str(entry["Dir"]) for entry in json.loads(read_text(manifest, shown_as))["Modules"]}
+            return {entry["Key"]: str(entry["Dir"]) for entry in json.loads(content_of(manifest, shown_as))["Modules"]}
         except (ValueError, KeyError, TypeError):
             raise Unreadable(Place(shown_as, 1), "this list of installed modules is damaged. Run init again.") from None
 
     def source(self, folder: Path) -> Source:
         if folder not in self.sources:
-            paths = _configuration_files(folder)
+            paths = _configuration_files(folder, self.engine)
             if not paths and folder == self.root:
                 raise BadInput(f"{folder} has no .tf files. Name the folder of a root module.")
             source = self.sources[folder] = Source(folder)
             for path in paths:
-                shown_as = os.path.relpath(path, self.root)
-                parser = hcl_json if path.suffix == ".json" else hcl
-                for block in parser.parse_file(read_text(path, shown_as), shown_as).blocks:
-                    _declare(source, block, _is_override(path))
+                for block in read(path, os.path.relpath(path, self.root)).blocks:
+                    _declare(source, block, is_override(path.name))
         return self.sources[folder]
 
     def attach_children(self, module: Module) -> None:

@@ -6,8 +6,8 @@ from tfstages.analysis.expressions import Evaluator
 from tfstages.analysis.files import FILE_TYPES, Writers
 from tfstages.analysis.graph import Kind, Node
 from tfstages.analysis.scope import World
-from tfstages.analysis.syntax import Place
 from tfstages.analysis.values import GUESS, Waits, all_waits, texts_in
+from tfstages.hcl.syntax import Place
 
 
 class Origins(NamedTuple):

@@ -10,7 +10,6 @@ from pathlib import Path
 from tfstages.analysis.expressions import Evaluator
 from tfstages.analysis.graph import Graph, Kind, Node
 from tfstages.analysis.modules import Module
-from tfstages.analysis.syntax import Block
 from tfstages.analysis.values import (
     INVALID,
     KNOWN,
@@ -28,6 +27,7 @@ from tfstages.analysis.values import (
     union,
 )
 from tfstages.analysis.variables import constant, convert
+from tfstages.hcl.syntax import Block
 
 ANY_KEY = "[?]"  # replaces an instance key that we cannot determine
 _MOST_INSTANCES = 100  # above this, a single instance with ANY_KEY represents them all

@@ -15,8 +15,8 @@ from tfstages.analysis import variables
 from tfstages.analysis.expressions import Evaluator
 from tfstages.analysis.graph import Kind
 from tfstages.analysis.scope import World
-from tfstages.analysis.syntax import Place, Unreadable
 from tfstages.analysis.values import INVALID, UNNAMED, Value, get, text_of
+from tfstages.hcl.syntax import Place, Unreadable
 from tfstages.model.stages import Root
 
 SELECTED = "${terraform.workspace}"
@@ -76,11 +76,7 @@ def backend_of(world: World) -> tuple[str, dict[str, Value]] | None:
     evaluator = Evaluator(world.scopes(world.graph.root)[0], "")
     found: list[tuple[str, Value]] = []
     for block in world.graph.root.source.settings:
-        inner = (one for one in block.blocks if one.type in ("backend", "cloud"))
-        found += [((*one.labels, one.type)[0], evaluator.arguments(one)) for one in inner]
-        # In JSON, these blocks are read as arguments.
-        found += _body(evaluator.value(block.expression("backend"))).items()
-        found += [("cloud", evaluator.value(cloud))] if (cloud := block.expression("cloud")) else []
+        found += [((*one.labels, one.type)[0], evaluator.arguments(one)) for one in block.nested("backend", "cloud")]
     return (found[-1][0], _body(found[-1][1])) if found else None  # Override files come last.
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tfstages.analysis import modules, variables
 from tfstages.analysis.graph import Graph, Kind
 from tfstages.analysis.scope import World
-from tfstages.analysis.syntax import Unreadable
+from tfstages.hcl.syntax import Unreadable
 from tfstages.model.errors import BadInput
 from tfstages.model.stages import Root
 from tfstages.model.text import clean
@@ -17,21 +17,26 @@ from tfstages.model.text import clean
 
 @contextmanager
 def survey(
-    directory: Path, settings: Root | None = None, shown_as: str | None = None, *, lazily: bool = False
+    directory: Path,
+    settings: Root | None = None,
+    shown_as: str | None = None,
+    *,
+    lazily: bool = False,
+    engine: str = "OpenTofu",
 ) -> Iterator[World]:
     """Load a root module and yield its `World`, turning an unreadable configuration into `BadInput`.
 
     Values are evaluated on demand and can fail late, so use the `World` only inside the `with` block.
     """
     try:
-        root = modules.load(Path(os.path.realpath(directory)))
+        root = modules.load(Path(os.path.realpath(directory)), engine)
         world = World(Graph(root), variables.root_values(root, settings or Root("", str(directory))))
         if not lazily:
             _work_out_in_order(world)
         yield world
     except Unreadable as error:
         file = os.path.normpath(os.path.join(shown_as or directory, error.place.file))
-        raise BadInput(clean(f"{file}:{error.place.line}: {error}")) from None
+        raise BadInput(clean(f"{file}:{error.place.line}: {error.cause}")) from None
     except RecursionError:
         raise BadInput(f"{directory}: an expression is nested too deeply to be analysed.") from None
 

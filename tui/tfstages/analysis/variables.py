@@ -1,14 +1,14 @@
 """Reads the root module's input variables, and converts values to their declared types."""
 
-import json
 import os
 from pathlib import Path
 
-from tfstages.analysis import hcl
 from tfstages.analysis.expressions import Evaluator
-from tfstages.analysis.modules import Module, read_text
-from tfstages.analysis.syntax import Call, Expression, Literal, Name, Place, Unreadable, pairs
+from tfstages.analysis.modules import Module
 from tfstages.analysis.values import KNOWN, Opaque, Value, text_of, to_set
+from tfstages.hcl import module as files
+from tfstages.hcl import parse
+from tfstages.hcl.syntax import Call, Expression, Name, Unreadable, pairs
 from tfstages.model.stages import Root
 
 
@@ -41,7 +41,7 @@ def root_values(module: Module, settings: Root) -> dict[str, Value]:
     for name, block in module.source.named("var").items():
         if (text := environment.get(f"TF_VAR_{name}")) is not None:
             is_collection = isinstance(block.expression("type"), Call)
-            values[name] = constant(hcl.parse_expression(text) or Name(name)) if is_collection else text
+            values[name] = _typed(text) if is_collection else text
     automatic = [directory / "terraform.tfvars", directory / "terraform.tfvars.json"]
     automatic += sorted([*directory.glob("*.auto.tfvars"), *directory.glob("*.auto.tfvars.json")])
     for path in [*filter(Path.is_file, automatic), *map(Path, settings.var_files)]:
@@ -51,16 +51,15 @@ def root_values(module: Module, settings: Root) -> dict[str, Value]:
 
 def read_values(path: Path, shown_as: str) -> dict[str, Value]:
     """Return the values in a variable file or a backend file. Raises `Unreadable`."""
-    text = read_text(path, shown_as)
-    if path.suffix != ".json":
-        return {name: constant(given.expression) for name, given in hcl.parse_file(text, shown_as).attributes.items()}
+    return {name: constant(given.expression) for name, given in files.read_values(path, shown_as).attributes.items()}
+
+
+def _typed(text: str) -> Value:
+    """Return the value of an expression that someone typed. If it is not one, its value is left undetermined."""
     try:
-        values = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise Unreadable(Place(shown_as, error.lineno), f"not valid JSON: {error.msg}.") from None
-    if not isinstance(values, dict):
-        raise Unreadable(Place(shown_as, 1), "a variable file in JSON must be one object.")
-    return values
+        return constant(parse.expression(text))
+    except Unreadable:
+        return KNOWN
 
 
 def convert(value: Value, declared: Expression | None) -> Value:
@@ -73,8 +72,7 @@ def convert(value: Value, declared: Expression | None) -> Value:
         case Name("bool"), "true" | "false":
             return value == "true"
         case Name("number"), str():
-            number = hcl.parse_expression(value)
-            return number.value if isinstance(number, Literal) else KNOWN
+            return number if isinstance(number := _typed(value), int | float) else KNOWN
         case Call("set", (item_type,)), _:
             return to_set(convert(value, Call("list", (item_type,))))
         case Call("list", (item_type,)), list():

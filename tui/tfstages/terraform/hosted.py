@@ -4,15 +4,16 @@ There the engine creates a workspace as soon as it reads one that is missing, an
 """
 
 import dataclasses
-import re
 import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from tfstages.hcl import module, syntax
+from tfstages.hcl.syntax import Block, Expression, Literal
 from tfstages.model.errors import BadInput
-from tfstages.terraform import diagnostics, syntax
-from tfstages.terraform.backend import read_backend
+from tfstages.terraform import diagnostics
+from tfstages.terraform.backend import Backend, read_backend
 from tfstages.terraform.engine import NOTHING, Engine, quiet
 from tfstages.terraform.stream import Transcript
 
@@ -31,24 +32,32 @@ class Hosted(NamedTuple):
 
 
 def declared_in(directory: Path, engine: str, backend_files: list[Path]) -> Hosted | None:
-    """Reads the root's `cloud` or `backend "remote"` block, if it has one."""
-    texts = {file: syntax.text_of(file) for file in syntax.configuration_files(directory, as_read_by=engine)}
-    if not any(re.search(r'\bcloud\s*\{|"cloud"\s*:|\bbackend\b[\s":\[{]+remote\b', text) for text in texts.values()):
+    """Reads the root's `cloud` or `backend "remote"` block, if it has one. Raises Unreadable."""
+    settings = module.blocks(directory, "terraform", as_read_by=engine)
+    blocks = [inner for outer in settings for inner in outer.nested("backend", "cloud")]
+    if not blocks or (kind := (*blocks[-1].labels, blocks[-1].type)[0]) not in ("cloud", "remote"):
         return None
-    kind, body = "", None
-    for file, text in texts.items():
-        document = syntax.parse(text, file.suffix == ".json") if "cloud" in text or "backend" in text else {}
-        for name, block in syntax.entries(document, "terraform"):
-            if name == "cloud":
-                kind, body = name, block
-            elif name == "backend":
-                kind, body = next(((k, b) for k, b in syntax.entries(block) if k != "//"), ("", None))
-    if kind not in ("cloud", "remote"):
+    bodies = [blocks[-1], *(module.read_values(file, file.name) for file in backend_files)]
+    chosen = next((found for body in reversed(bodies) if (found := _workspaces(body))), {})
+    name = chosen.get("name")
+    literal = str(name.value) if isinstance(name, Literal) and name.value else None
+    return Hosted(kind, literal, chosen.get("prefix") not in (None, Literal(None), Literal("")))
+
+
+def _workspaces(body: Block) -> dict[str, Expression]:
+    """Returns the settings of `workspaces`, which a backend file can write as an argument."""
+    found = {name: one.expression for block in body.nested("workspaces") for name, one in block.attributes.items()}
+    for part in syntax.walk(body.expression("workspaces") or Literal(None)):
+        found |= {str(key.value): value for key, value in syntax.pairs(part) if isinstance(key, Literal)}
+    return found
+
+
+def bound_to(backend: Backend | None) -> Hosted | None:
+    """Returns what the configuration said when `init` bound this backend."""
+    if backend is None or not backend.is_hosted:
         return None
-    bodies = [body, *(syntax.parse(syntax.text_of(file), file.suffix == ".json") for file in backend_files)]
-    chosen = next((found for body in reversed(bodies) if (found := dict(syntax.entries(body, "workspaces")))), {})
-    literal = re.fullmatch(r'"?([\w.-]+)"?', str(chosen.get("name") or ""))
-    return Hosted(kind, literal[1] if literal else None, chosen.get("prefix") not in (None, "null", '""', ""))
+    workspaces = backend.settings.get("workspaces") or {}
+    return Hosted(backend.type, workspaces.get("name"), bool(workspaces.get("prefix")))
 
 
 def require_workspace(transcript: Transcript) -> None:

@@ -7,81 +7,18 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from tfstages.hcl import declarations, parse, syntax
+from tfstages.hcl.declarations import Variable
+from tfstages.hcl.syntax import Attribute, Unreadable
 from tfstages.model.errors import BadInput
 from tfstages.model.inputs import Source, Sources
 from tfstages.model.stages import StagesFile
 from tfstages.model.text import did_you_mean
-from tfstages.terraform import outline, syntax
 from tfstages.terraform.state import quoted
 
 _LARGEST_FILE = 64 * 2**20
-
-
-class Variable(NamedTuple):
-    """What a root module declares about one variable."""
-
-    takes_text: bool  # it has no type or a primitive one, so `-var` takes its value literally
-    is_secret: bool
-    is_ephemeral: bool
-    description: str
-
-
-def declared(directory: Path, engine: str | None = None) -> dict[str, Variable]:
-    """Returns a root module's variables, from all of its files or from those that the named engine reads."""
-    found: dict[str, dict[str, str]] = {}
-    for path in syntax.configuration_files(directory, as_read_by=engine) if directory.is_dir() else ():
-        if "variable" in (text := syntax.text_of(path)):
-            for name, arguments in _blocks(text, is_json=path.suffix == ".json"):
-                found.setdefault(name, {}).update(arguments)
-    return {name: _variable(arguments) for name, arguments in found.items()}
-
-
-def declared_outputs(directory: Path) -> set[str] | None:
-    """Returns the names of a root module's outputs, or None if one of its files cannot be read."""
-    names: set[str] = set()
-    for path in syntax.configuration_files(directory):
-        if "output" not in (text := syntax.text_of(path)):
-            continue
-        try:
-            if path.suffix == ".json":
-                json.loads(text)
-                names.update(name for name, _ in syntax.entries(syntax.parse(text, True), "output"))
-            else:
-                names.update(block.words[-1] for block in outline.items(text) if block.words[0] == "output")
-        except (ValueError, RecursionError):
-            return None
-    return names
-
-
-def _blocks(text: str, *, is_json: bool) -> list[tuple[str, dict[str, str]]]:
-    if is_json:
-        blocks = syntax.entries(syntax.parse(text, True), "variable")
-        return [(name, {key: str(value) for key, value in syntax.entries(body)}) for name, body in blocks]
-    try:
-        return [
-            (block.words[-1], {item.words[0]: item.text for item in outline.items(block.text)})
-            for block in outline.items(text)
-            if block.is_block and block.words[0] == "variable"
-        ]
-    except outline.Malformed:  # The engine will say what is wrong. Until then, any of them may be secret.
-        unknown = {mark: "true" for mark in ("sensitive", "ephemeral") if mark in text}
-        return [(name, unknown) for name in re.findall(r'(?m)^\s*variable\s+"?([\w-]+)', text)]
-
-
-def _variable(arguments: dict[str, str]) -> Variable:
-    def is_set(name: str) -> bool:
-        return arguments.get(name, "false").strip('"').lower() not in ("false", "none", "null")
-
-    kind = re.sub(r"(?s)/\*.*?\*/|[\s()]", "", arguments.get("type", "string"))
-    description = re.sub(r'(?s)\A<<-?[\w-]+\s(.*)\n.*\Z|\A"(.*)"\Z', r"\1\2", arguments.get("description", ""))
-    return Variable(
-        takes_text=kind in ("string", "number", "bool"),
-        is_secret=is_set("sensitive") or is_set("ephemeral"),
-        is_ephemeral=is_set("ephemeral"),
-        description=" ".join(description.replace('\\"', '"').split()),
-    )
 
 
 def from_flags(assignments: Iterable[str], files: Iterable[str]) -> Sources:
@@ -110,6 +47,8 @@ def read_file(path: str, shown_as: str) -> Source:
         raise BadInput(f"--var-file {shown_as}: this is not UTF-8 text.") from None
     except json.JSONDecodeError as error:
         raise BadInput(f"--var-file {shown_as}: line {error.lineno} is not valid JSON.") from None
+    except Unreadable as error:
+        raise BadInput(f"--var-file {shown_as}: line {error.place.line}: {error.cause}") from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"--var-file {shown_as}: {error}.") from None
     place = os.path.join(os.getcwd(), path)
@@ -118,12 +57,14 @@ def read_file(path: str, shown_as: str) -> Source:
 
 
 def _from_hcl(text: str) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for (name, *_), expression, is_block in outline.items(text):
-        if is_block or name in values:
-            raise ValueError(f"{name} is a block, and not NAME = VALUE" if is_block else f"{name} is set twice")
-        values[name] = expression
-    return values
+    return {name: attribute.span.text for name, attribute in _assigned(text).items()}
+
+
+def _assigned(text: str) -> dict[str, Attribute]:
+    file = parse.values(text.encode(), "")
+    if file.blocks:
+        raise Unreadable(file.blocks[0].place, f"{file.blocks[0].type} is a block, and not NAME = VALUE.")
+    return file.attributes
 
 
 def _from_json(text: str) -> dict[str, str]:
@@ -152,7 +93,8 @@ def check(stages: StagesFile) -> list[str]:
     """Raises BadInput for a value that no root can take. Returns warnings, about a file's undeclared names."""
     if not stages.given:
         return []
-    roots = {label: declared(Path(root.dir)) for label, root in stages.roots.items()}
+    given = {name for source in stages.given for name in source.values}
+    roots = {label: declarations.variables(Path(root.dir)).assuming(given) for label, root in stages.roots.items()}
     known = {name for variables in roots.values() for name in variables}
     warnings = []
     for source in stages.given:
@@ -181,8 +123,8 @@ def _expression(name: str, typed: str, variable: Variable) -> str:
         raise BadInput(f"The value of {name} is not UTF-8 text.")
     if variable.takes_text:
         return quoted(typed)
-    with contextlib.suppress(ValueError):
-        (only,) = outline.items(f"value = {typed.strip()}\n")
-        if only.text in ("true", "false", "null") or not re.fullmatch(r"[^\W\d][\w.,-]*", only.text):
-            return only.text
+    with contextlib.suppress(ValueError, Unreadable):
+        (only,) = _assigned(f"value = {typed.strip()}\n").values()
+        if not syntax.traversal(only.expression):  # A bare word is a string whose quotes the shell took.
+            return only.span.text
     raise BadInput(f"""The type of {name} needs a value in HCL, such as '["a", "b"]' or '{{a = 1}}'.""")

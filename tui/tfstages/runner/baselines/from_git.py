@@ -7,13 +7,14 @@ from pathlib import Path
 
 import msgspec
 
+from tfstages.hcl.module import SUFFIXES
 from tfstages.local import git
 from tfstages.local.files import write_private
 from tfstages.model.errors import Refused
 from tfstages.records.snapshots import Snapshot
 from tfstages.runner.baselines.checkout import Checkout, todays_files
 from tfstages.runner.roots import planning
-from tfstages.runner.roots.config_files import CONFIGURATION, outside_references
+from tfstages.runner.roots.config_files import outside_references
 from tfstages.runner.roots.inputs import plain
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.task import Task
@@ -43,7 +44,7 @@ def plan_commit(task: Task, commit: str, request: PlanRequest) -> tuple[SavedPla
     """Plans a commit's configuration in a checkout. Returns the plan, and the name of that configuration's snapshot."""
     checkout = _Commit(task, commit).check_out(todays_files(task))
     saved = planning.plan(task, request, engine=checkout.engine, trial=True)
-    return saved, planning.save_snapshot(task.root, _as_snapshot(task, checkout), saved.plan)
+    return saved, planning.save_snapshot(task.root, _as_snapshot(task, checkout), saved.plan, checkout.root)
 
 
 class _Commit:
@@ -98,7 +99,7 @@ class _Commit:
             if name.startswith(f"{config.modules}/")
             or not (
                 self._in_repository(os.path.realpath(self._root / name)) in tracked
-                or (self._in_repository(name) in untracked and name.endswith(CONFIGURATION))
+                or (self._in_repository(name) in untracked and name.endswith(SUFFIXES))
             )
         }
         folders, places = {config.modules}, ["."]
@@ -114,8 +115,8 @@ class _Commit:
                 entries.items(), git.contents(self._top, [e.blob for e in entries.values()]), strict=True
             ):
                 files[name] = config.snapshots.add_content(content, entry.mode & 0o777)
-                if name.endswith(CONFIGURATION):
-                    reached = outside_references(content.decode(errors="replace"), os.path.dirname(name) or ".")
+                if name.endswith(SUFFIXES):
+                    reached = outside_references(content, name)
                     places += set(reached) - set(places)
         return Snapshot(files, sorted(folders), today.borrowed)
 

@@ -4,10 +4,12 @@ import json
 import os
 import re
 
+from tfstages.hcl.module import SUFFIXES
+from tfstages.hcl.syntax import Literal, Unreadable
 from tfstages.model.text import listing
 from tfstages.records.snapshots import Snapshot
-from tfstages.runner.roots.config_files import CONFIGURATION, ConfigFiles
-from tfstages.runner.roots.named_paths import may_read_files
+from tfstages.runner.baselines import snapshot_code
+from tfstages.runner.roots.config_files import ConfigFiles
 
 
 def behind_error(config: ConfigFiles, snapshot: Snapshot, error: str) -> str:
@@ -19,12 +21,17 @@ def behind_values(config: ConfigFiles, snapshot: Snapshot) -> str:
     """Returns a remark on the left-out paths that the configuration may read, or an empty string."""
     if not (names := _left_out(snapshot)):
         return ""
-    own = (file for name, file in snapshot.files.items() if name.endswith(CONFIGURATION))
-    text = "\n".join(config.snapshots.content(file).decode(errors="replace") for file in own)
-    with_values = text + json.dumps(snapshot.variables)
-    mentioned = [name for name in names if _mentions(with_values, os.path.splitext(os.path.basename(name))[0])]
-    loaded = [name for name in names if name.endswith(CONFIGURATION)]
-    return _remark(config, loaded + ((mentioned or names) if may_read_files(text) else []))
+    loaded = [name for name in names if name.endswith(SUFFIXES)]
+    try:
+        expressions = list(snapshot_code.expressions(config.snapshots, snapshot))
+    except Unreadable:  # Then it may read any of them.
+        return _remark(config, loaded + names)
+    if not any(map(snapshot_code.reads_files, expressions)):
+        return _remark(config, loaded)
+    values = [str(part.value) for part in expressions if isinstance(part, Literal)]
+    text = "\n".join([*values, json.dumps(snapshot.variables)])
+    mentioned = [name for name in names if _mentions(text, os.path.splitext(os.path.basename(name))[0])]
+    return _remark(config, loaded + (mentioned or names))
 
 
 def _left_out(snapshot: Snapshot) -> list[str]:

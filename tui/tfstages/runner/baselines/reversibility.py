@@ -6,8 +6,7 @@ from tfstages.model import address as addresses
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Reversibility, Review
 from tfstages.model.text import count, listing
-from tfstages.runner.baselines import search, write_only
-from tfstages.runner.roots.config_files import CONFIGURATION
+from tfstages.runner.baselines import search, snapshot_code, write_only
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.task import Task
 from tfstages.terraform.engine import EngineError
@@ -60,8 +59,7 @@ def _holds_own_folder(task: Task, change: ResourceChange, baseline: str) -> bool
     if json.dumps(task.root.definition.dir)[1:-1] not in json.dumps(change.before):
         return False
     snapshots = task.root.records.snapshots
-    files = [file for name, file in snapshots.load(baseline).files.items() if name.endswith(CONFIGURATION)]
-    return any(b"abspath(" in snapshots.content(file) for file in files)
+    return snapshot_code.may_hold(snapshots, snapshots.load(baseline), snapshot_code.is_absolute_path)
 
 
 def _what_cannot_come_back(task: Task, saved: SavedPlan, change: ResourceChange) -> str | None:

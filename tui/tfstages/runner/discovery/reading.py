@@ -10,8 +10,8 @@ from tfstages.analysis.hazards import Hazard, Hazards
 from tfstages.analysis.modules import Module
 from tfstages.analysis.scope import ANY_KEY
 from tfstages.analysis.survey import survey
-from tfstages.analysis.syntax import Attribute, Place, traversal
 from tfstages.analysis.values import get
+from tfstages.hcl.syntax import Attribute, Place, traversal
 from tfstages.model.lazy import cached_property
 from tfstages.model.stages import Root
 from tfstages.runner.discovery.needs import Need, Site
@@ -24,8 +24,8 @@ _CLUSTER_OBJECTS = ("kubernetes_", "helm_", "kubectl_")
 class Reading:
     """One root's configuration, evaluated with its variables as far as is needed. Raises BadInput if it cannot be."""
 
-    def __init__(self, settings: Root) -> None:
-        with survey(Path(settings.dir), settings, lazily=True) as world:
+    def __init__(self, settings: Root, engine: str) -> None:
+        with survey(Path(settings.dir), settings, lazily=True, engine=engine) as world:
             self._world, self._graph, self._writers = world, world.graph, Writers(world)
             configured = [self._need_of(node) for node in self._graph.values() if node.kind is Kind.PROVIDER]
             # Finding hazards evaluates everything, which takes seconds on a large root.

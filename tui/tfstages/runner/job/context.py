@@ -1,8 +1,10 @@
 """What it takes to open a root. A job has all of it, and so has a read-only query from the screen."""
 
 import itertools
+import os
 from pathlib import Path
 
+from tfstages.hcl import declarations
 from tfstages.model.errors import Cancelled
 from tfstages.model.lazy import cached_property
 from tfstages.model.secrets import Secrets
@@ -11,7 +13,6 @@ from tfstages.records.deployments import OutputValue
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.sharing import Sharing
 from tfstages.store.layout import Store
-from tfstages.terraform import inputs
 from tfstages.terraform.engine import Engines
 
 
@@ -32,9 +33,10 @@ class Context:
         self._scratch_numbers = itertools.count(1)
 
     @cached_property
-    def variables(self) -> list[tuple[str, inputs.Variable]]:
-        """The variables of all roots, by name."""
-        return [item for root in self.stages.roots.values() for item in inputs.declared(Path(root.dir)).items()]
+    def variables(self) -> list[declarations.Variables]:
+        """The variables of each root."""
+        folders = (root.dir for root in self.stages.roots.values())
+        return [declarations.variables(Path(one), shown_as=os.path.relpath(one, self.store.folder)) for one in folders]
 
     def scratch_path(self, prefix: str, suffix: str = "") -> Path:
         """Returns a path in the scratch folder that has not been used yet."""

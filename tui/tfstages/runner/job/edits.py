@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tfstages.hcl.module import SUFFIXES
 from tfstages.local import git
 from tfstages.local.digests import Digests
 from tfstages.model.stages import Root
 
-_CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _AUTOMATIC_VARIABLES = (".auto.tfvars", ".auto.tfvars.json", "terraform.tfvars", "terraform.tfvars.json")
 _ENGINES_OWN = (".tfstate", ".tfstate.backup", ".tfstate.lock.info", ".tfplan", ".terraform.lock.hcl")
 
@@ -57,7 +57,7 @@ class Edits:
     def _read(self, watched: _Watched) -> dict[str, str]:
         paths = {*watched.var_files, *git.tracked(watched.folders)}
         for folder in filter(os.path.isdir, watched.folders):
-            names = (name for name in os.listdir(folder) if name.endswith((*_CONFIGURATION, *_AUTOMATIC_VARIABLES)))
+            names = (name for name in os.listdir(folder) if name.endswith((*SUFFIXES, *_AUTOMATIC_VARIABLES)))
             paths.update(f"{folder}/{name}" for name in names if not name.startswith("."))
         digests = {path: self._digests.of(path) for path in paths if not path.endswith(_ENGINES_OWN)}
         return {path: digest for path, digest in digests.items() if digest}

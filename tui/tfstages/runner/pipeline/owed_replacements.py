@@ -26,7 +26,7 @@ def due(task: Task) -> dict[str, OwedReplacement]:
             return False
         if owed.run is not None:
             return run is not None and run.id == owed.run
-        return task.root.triggers is None or bool(task.root.triggers.get(addresses.block_of(owed.address)))
+        return bool(task.root.triggers.get(addresses.block_of(owed.address)))
 
     return {owed.address: owed for owed in task.root.records.owed.load() or () if applies(owed)}
 

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+from tfstages.hcl import declarations
 from tfstages.model import address as addresses
 from tfstages.model import events
 from tfstages.model.errors import Cancelled, Failed, Refused
@@ -85,6 +86,9 @@ def take_step(proposal: Proposal) -> None:
 def _take_step(proposal: Proposal) -> None:
     task, saved = proposal.task, proposal.saved
     job, root = task.job, task.root
+    # An unreadable file has to stop this before a step is on record as started.
+    declared = declarations.variables(Path(saved.engine.settings.directory), saved.engine.settings.binary.name)
+    has_ephemeral = bool(declarations.ephemeral(declared.required()))
     checkpoint = _checkpoint(proposal)
     if proposal.kind == "apply":  # Even an apply that fails can leave them in the state.
         root.inputs.remember(root.state)
@@ -93,7 +97,7 @@ def _take_step(proposal: Proposal) -> None:
     report = job.report.about(root.label, task.stage_name, step.step)
     task.advance("applying", only_from=("planning", "review"))
     try:
-        transcript = _apply(proposal, step, report)
+        transcript = _apply(proposal, step, report, has_ephemeral=has_ephemeral)
     except (Refused, Cancelled):  # while waiting for the lock
         report.emit(events.StepEnded(step.step, False, root=root.label))
         raise
@@ -134,12 +138,10 @@ def _checkpoint(proposal: Proposal) -> Checkpoint:
     )
 
 
-def _apply(proposal: Proposal, step: events.StepStarted, report: Reporter) -> Transcript:
+def _apply(proposal: Proposal, step: events.StepStarted, report: Reporter, *, has_ephemeral: bool) -> Transcript:
     task, saved = proposal.task, proposal.saved
     engine = saved.engine.using(dataclasses.replace(saved.engine.settings, supervisor=_CopiesStateBeforeKill(task)))
     listener, output = _listener(proposal, report), task.job.stored.control.apply_output(step.step)
-    has_ephemeral = bool(task.root.workdir.declared.ephemeral)
-
     commands: set[str] = set()
 
     def listen(message: Message) -> None:

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from tfstages.hcl.module import blocks
+from tfstages.hcl.syntax import Unreadable
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.text import listing
@@ -111,11 +113,12 @@ def _repetition(block: str, dropped: set[str], staying: set[str], checkout: Chec
 
 
 def _for_each_of(module: str, folder: Path) -> str:
-    import hcl2  # slow to import, and rarely needed
-
-    for file in sorted(folder.glob("*.tf")):
-        with contextlib.suppress(Exception):  # A file that python-hcl2 cannot read only closes this route.
-            for call in hcl2.loads(file.read_text(encoding="utf-8-sig") + "\n").get("module", ()):
-                if "for_each" in (body := call.get(f'"{module}"', {})):
-                    return str(hcl2.dumps({"value": body["for_each"]})).partition("=")[2].strip()
-    raise Refused(f"the for_each of module.{module} cannot be read")
+    try:
+        calls = [
+            call for call in blocks(folder, "module") if call.labels == (module,) and "for_each" in call.attributes
+        ]
+    except Unreadable as error:
+        raise Refused(f"the for_each of module.{module} cannot be read: {error}") from None
+    if not calls or calls[-1].place.file.endswith(".json"):
+        raise Refused(f"the for_each of module.{module} cannot be read")
+    return calls[-1].attributes["for_each"].span.text + "\n"  # A heredoc's marker has to end its line.

@@ -1,5 +1,6 @@
 """Which files make up a root module's configuration, and which of them its resources wrote."""
 
+import contextlib
 import json
 import os
 import re
@@ -9,6 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from tfstages.hcl import module, parse
+from tfstages.hcl.syntax import Block, Unreadable
 from tfstages.local import git
 from tfstages.local.files import write_private
 from tfstages.model.lazy import cached_property
@@ -16,16 +19,14 @@ from tfstages.model.stages import StagesFile
 from tfstages.records.snapshots import Snapshot, Snapshots
 from tfstages.runner.roots import limits
 from tfstages.runner.roots.limits import MAX_FILES
-from tfstages.runner.roots.named_paths import NamedPaths, folders_above
-from tfstages.terraform.syntax import text_of
+from tfstages.runner.roots.named_paths import NamedPaths, folders_above, paths_in
 from tfstages.terraform.variables import automatic_files
 
-CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
-OPERATORS_FILES = (*CONFIGURATION, ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tfbackend")
+OPERATORS_FILES = (*module.SUFFIXES, ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tfbackend")
 LOCK_FILE = ".terraform.lock.hcl"
 _NEVER = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
 _TOOLS_FOLDERS = ("node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
-_OUTSIDE_REFERENCE = re.compile(r'"(?:\$\{path\.(?:module|root|cwd)\}/)?(\.\./[^"$%*\n\\]*)(.)')
+_COMPUTED = re.compile(r"[*%$]")  # an interpolation, a wildcard, or a placeholder of `format`
 
 
 class TooLarge(Exception):
@@ -48,11 +49,23 @@ class Listing(NamedTuple):
         return {signature[0] for signature in signatures(self) ^ signatures(earlier)}
 
 
-def outside_references(text: str, module: str) -> Iterator[str]:
+def _parsed(content: bytes, name: str) -> list[Block]:
+    """Returns a configuration file, or nothing if it is broken.
+
+    A rollback lists today's files even then. No snapshot is saved of them: `require_readable` stops that.
+    """
+    try:
+        return [parse.configuration(content, name)]
+    except Unreadable:
+        return []
+
+
+def outside_references(content: bytes, name: str) -> Iterator[str]:
     """Returns what a `.tf` file reaches by `../`, counting both from its own module and from the root module."""
-    for path, next_letter in _OUTSIDE_REFERENCE.findall(text):
-        literal = path if next_letter == '"' else os.path.dirname(path)
-        for base in {module, "."}:
+    for path in (path for file in _parsed(content, name) for path in paths_in(file) if path.startswith("../")):
+        computed = _COMPUTED.search(path)
+        literal = os.path.dirname(path[: computed.start()]) if computed else path
+        for base in {os.path.dirname(name) or ".", "."}:
             found = os.path.normpath(os.path.join(base, literal))
             if found.startswith("..") and found.strip("./"):  # A bare parent folder would be the whole repository.
                 yield found
@@ -153,23 +166,25 @@ class ConfigFiles:
 
     def _survey(self, *, asks_git: bool) -> tuple[set[str], "_Choice"]:
         """Reads the configuration. Returns the places that a snapshot starts from, and what it takes there."""
-        root, texts, used = self.root, [], {LOCK_FILE}
+        root, files, used = self.root, [], {LOCK_FILE}
         listed = module_folders(root / self.modules).values()
         folders = {os.path.relpath(root / name, root) for name in listed if not os.path.isabs(name)}
         starts = {".", self.modules, *(folders := {name for name in folders if (root / name).is_dir()})}
         for folder in folders:
             for file in (root / folder).iterdir():
-                if file.name.endswith(CONFIGURATION) and file.is_file():
-                    used.add(os.path.relpath(file, root))
-                    texts.append((folder, text := file.read_text(errors="replace")))
-                    starts.update(os.path.relpath(root / path, root) for path in outside_references(text, folder))
+                if file.name.endswith(module.SUFFIXES) and file.is_file():
+                    used.add(name := os.path.relpath(file, root))
+                    content = file.read_bytes()
+                    files += [(folder, parsed) for parsed in _parsed(content, name)]
+                    starts.update(os.path.relpath(root / path, root) for path in outside_references(content, name))
         for file in (*automatic_files(root), *(Path(name) for one in self._settings for name in one.var_files)):
             used.add(os.path.relpath(file, root))
-            texts.append((".", text_of(file)))
-        given = (source.values for source in self._stages.given)
-        texts += [(".", json.dumps(values)) for values in (*(one.vars for one in self._settings), *given)]
+            with contextlib.suppress(Unreadable):  # The engine plans nothing with it, so no snapshot is saved.
+                files.append((".", module.read_values(file, file.name)))
+        for values in (*(one.vars for one in self._settings), *(source.values for source in self._stages.given)):
+            files.append((".", parse.values(json.dumps(values).encode(), "vars.json")))
         ignored = self._ignored(starts) if asks_git else set()
-        return starts, _Choice(NamedPaths(str(root), texts, folders), {*folders, self.modules}, used, ignored)
+        return starts, _Choice(NamedPaths(str(root), files, folders), {*folders, self.modules}, used, ignored)
 
     @cached_property
     def _repository(self) -> Path | None:

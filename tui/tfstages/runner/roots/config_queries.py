@@ -1,19 +1,13 @@
-"""Answers from the configuration files, for the few things that the engine's plan JSON leaves out.
+"""Answers from the configuration files, for the few things that the engine's plan JSON leaves out."""
 
-The HCL parser is slow to import and to run, so each function first checks that the files mention its subject.
-"""
-
-import contextlib
-import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from tfstages.analysis import modules
+from tfstages.hcl import module, syntax
+from tfstages.hcl.syntax import Expression
 from tfstages.model.values import ValuePath
-from tfstages.terraform.syntax import configuration_files, text_of
-
-if TYPE_CHECKING:
-    from tfstages.analysis.syntax import Expression
 
 OWN_KEY = "the key of the instance that is replaced"
 
@@ -26,48 +20,34 @@ class Trigger(NamedTuple):
     attribute: ValuePath = ()
 
 
-def _files_in(folders: Iterable[Path]) -> dict[Path, str]:
-    return {path: text_of(path) for folder in folders if folder.is_dir() for path in configuration_files(folder)}
+def require_readable(root: Path, module_folders: Iterable[str], engine: str) -> None:
+    """Raises Unreadable for the first of the engine's configuration files that cannot be read."""
+    module.with_modules(root, module_folders, as_read_by=engine)
 
 
-def read_by_locals(variables: set[str], root: Path) -> set[str]:
-    """Returns those of a root module's variables that a local reads. A file that cannot be parsed counts as one."""
-    found: set[str] = set()
-    for path, text in _files_in([root] if variables else []).items():
-        if "locals" in text and (named := variables & set(re.findall(r"\bvar\.([\w-]+)", text))):
-            from tfstages.analysis import hcl, hcl_json, syntax
-
-            with contextlib.suppress(syntax.Unreadable):
-                blocks = (hcl_json if path.suffix == ".json" else hcl).parse_file(text, path.name).blocks
-                local_values = (value for block in blocks if block.type == "locals" for value in block.all_attributes())
-                chains = (chain for value in local_values for chain in syntax.traversals(value.expression))
-                named &= {chain[1] for chain in chains if chain[0] == "var" and len(chain) > 1}
-            found |= named
-    return found
+def read_by_locals(variables: set[str], root: Path, engine: str) -> set[str]:
+    """Returns those of a root module's variables that a local reads. Raises Unreadable."""
+    values = (value for block in module.blocks(root, "locals", as_read_by=engine) for value in block.all_attributes())
+    chains = (chain for value in values for chain in syntax.traversals(value.expression))
+    return variables & {chain[1] for chain in chains if chain[0] == "var" and len(chain) > 1}
 
 
-def replacement_triggers(root: Path, module_folders: Iterable[str]) -> dict[str, list[Trigger]] | None:
-    """Returns each resource block's `replace_triggered_by`, or None if the files cannot be parsed."""
-    if not any("replace_triggered_by" in text for text in _files_in({root / name for name in module_folders}).values()):
+def replacement_triggers(root: Path, module_folders: Iterable[str], engine: str) -> dict[str, list[Trigger]]:
+    """Returns each resource block's `replace_triggered_by`. Raises Unreadable."""
+    blocks = module.with_modules(root, module_folders, as_read_by=engine)
+    lifecycles = (inner for block in blocks for inner in block.nested("lifecycle"))
+    if not any("replace_triggered_by" in inner.attributes for inner in lifecycles):
         return {}
-    from tfstages.analysis import modules, syntax
-
-    try:
-        loaded = modules.load(root)
-    except syntax.Unreadable:
-        return None
     return {
-        module.prefix + name: [trigger for entry in listed.arguments if (trigger := _trigger(entry))]
-        for module in loaded.walk()
-        for name, block in module.source.resources().items()
-        for inner in block.blocks
-        if inner.type == "lifecycle" and isinstance(listed := inner.expression("replace_triggered_by"), syntax.Call)
+        called.prefix + name: [trigger for entry in listed.arguments if (trigger := _trigger(entry))]
+        for called in modules.load(root, engine).walk()
+        for name, block in called.source.resources().items()
+        for inner in block.nested("lifecycle")
+        if isinstance(listed := inner.expression("replace_triggered_by"), syntax.Call)
     }
 
 
-def _trigger(entry: "Expression") -> Trigger | None:
-    from tfstages.analysis import syntax
-
+def _trigger(entry: Expression) -> Trigger | None:
     steps: list[tuple[bool, str | int]] = []  # whether it is in brackets, and its name or key
     while isinstance(entry, syntax.Call) and entry.function in (syntax.ATTRIBUTE, syntax.INDEX):
         is_index, (entry, step) = entry.function == syntax.INDEX, entry.arguments

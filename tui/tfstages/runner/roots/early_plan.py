@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
+from tfstages.hcl.module import text_of
 from tfstages.local.files import is_locked
 from tfstages.model.commands import OnStages, Plan
 from tfstages.model.stages import Root
@@ -15,7 +16,6 @@ from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
 from tfstages.runner.roots.config_files import ConfigFiles
 from tfstages.runner.roots.workdir import Workdir
-from tfstages.terraform import syntax
 from tfstages.terraform.engine import EVERYTHING, Engine, Listener, PlanRequest
 from tfstages.terraform.process import POLL_SECONDS
 from tfstages.terraform.stream import Message, Transcript
@@ -39,7 +39,7 @@ class EarlyPlan:
         self._made = ThreadPoolExecutor(1).submit(supervised.plan, EVERYTHING, self._file, self._messages.put)
 
     def _read_variables(self) -> list[str]:
-        return [syntax.text_of(Path(file)) for file in self._engine.settings.var_files]
+        return [text_of(Path(file)) for file in self._engine.settings.var_files]
 
     def _is_outdated(self) -> bool:
         """Whether the plan may have read other files or values than the snapshot that has just been taken."""

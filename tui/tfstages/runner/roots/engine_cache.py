@@ -5,11 +5,15 @@ Each of these calls starts every provider, which takes seconds with a cloud's. T
 
 import contextlib
 import json
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from tfstages.hcl import literals, parse
+from tfstages.hcl.module import configuration_files, text_of
+from tfstages.hcl.syntax import Unreadable
 from tfstages.local.files import write_private
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
@@ -18,7 +22,7 @@ from tfstages.records.blobs import keyring
 from tfstages.records.snapshots import Snapshot, Snapshots
 from tfstages.runner.roots.config_files import LOCK_FILE, module_folders
 from tfstages.runner.roots.workdir import short_digest
-from tfstages.terraform import outline, syntax, variables
+from tfstages.terraform import variables
 from tfstages.terraform.engine import Engine
 from tfstages.terraform.plan import Plan, SchemaFacts
 
@@ -60,7 +64,7 @@ class EngineCache:
 
     def schema_facts(self, engine: Engine) -> dict[str, SchemaFacts]:
         """Returns what the installed providers' schemas say of each resource type."""
-        key = short_digest(engine.settings.binary[1:], syntax.text_of(Path(engine.settings.directory, LOCK_FILE)))
+        key = short_digest(engine.settings.binary[1:], text_of(Path(engine.settings.directory, LOCK_FILE)))
         if (stored := self._read("schemas", key)) is None:
             self._write("schemas", key, stored := msgspec.to_builtins(engine.schema_facts()))
         return msgspec.convert(stored, dict[str, SchemaFacts])
@@ -93,9 +97,11 @@ class _Configuration(NamedTuple):
 def _shape(file: tuple[str, str]) -> tuple[str, str]:
     """Returns a file's name and what of its text the graph depends on."""
     name, text = file
+    if name.endswith(".json"):  # It does not tell a provider's nested block from a plain value.
+        return file
     try:
-        return name, repr(outline.without_literals(text))
-    except outline.Malformed:  # such as JSON
+        return name, repr(literals.outline(parse.configuration(text.encode(), os.path.normpath(name))))
+    except Unreadable:
         return file
 
 
@@ -103,10 +109,10 @@ def _configuration(engine: Engine) -> _Configuration:
     root = Path(engine.settings.directory)
     modules = module_folders(engine.settings.data_dir / "modules")
     texts = {
-        f"{folder}/{file.name}": syntax.text_of(file)
+        f"{folder}/{file.name}": text_of(file)
         for folder in set(modules.values())
         if (root / folder).is_dir()
-        for file in syntax.configuration_files(root / folder)
+        for file in configuration_files(root / folder)
         if not (file.name.startswith("zzzz_tfstages") and file.name.endswith(BACKEND_OVERRIDE))
     }
     return _Configuration(engine.settings.binary[1:], {key: folder for key, folder in modules.items() if key}, texts)
@@ -117,5 +123,5 @@ def _inputs_key(engine: Engine, files: Snapshot) -> str:
     environment = {name: value for name, value in settings.environment.items() if name.startswith("TF_VAR_")}
     # `checkpoint_exclude` can keep variable files and modules out of the snapshot.
     var_files = [*variables.automatic_files(Path(settings.directory)), *map(Path, settings.var_files)]
-    texts = [syntax.text_of(file) for file in var_files]
+    texts = [text_of(file) for file in var_files]
     return short_digest(_configuration(engine), msgspec.to_builtins(files), environment, texts)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tfstages.hcl import declarations
+from tfstages.hcl.declarations import Variable
 from tfstages.local.files import write_private
 from tfstages.model import events
 from tfstages.model.commands import Destroy, Recover, Rollback
@@ -43,8 +45,16 @@ class Given:
         return overlaid(self._remembered, self._context.stages.given)
 
     @cached_property
-    def _declared(self) -> dict[str, inputs.Variable]:
-        return inputs.declared(Path(self._root.dir), self._engine)
+    def _variables(self) -> declarations.Variables:
+        return declarations.variables(Path(self._root.dir), self._engine)
+
+    @property
+    def _declared(self) -> dict[str, Variable]:
+        return self._variables.assuming(self.names)
+
+    def _of_all_roots(self) -> list[tuple[str, Variable]]:
+        names = {name for source in self._sources for name in source.values}
+        return [item for declared in self._context.variables for item in declared.assuming(names).items()]
 
     @property
     def names(self) -> set[str]:
@@ -54,7 +64,7 @@ class Given:
     def _write(self) -> None:
         if not (self._sources or self.files):
             return
-        for name, variable in self._context.variables:
+        for name, variable in self._of_all_roots():
             for source in (*self._remembered, *self._context.stages.given):
                 if variable.is_secret and (text := source.values.get(name)):
                     is_text = source.file is None and variable.takes_text
@@ -93,11 +103,18 @@ class Given:
             job.report.about(label).say(f"Remembered from run {found.run.number}: {', '.join(sorted(names))}.")
 
     def remember(self, job: Job) -> None:
-        """Stores the values for the run's later jobs, less the ephemeral ones and those that no root declares."""
+        """Stores the values for the run's later jobs, less the ephemeral ones and those that no root declares.
+
+        Raises Unreadable if a file may declare a new value ephemeral, since a resume would silently lack that value.
+        A rollback and a recovery go on, and store only what is known to be safe.
+        """
         if not (sources := self._sources):
             return
-        kept = {name for name, _ in self._context.variables}
-        kept -= {name for name, variable in self._context.variables if variable.is_ephemeral}
+        if job.stages.given and not isinstance(job.command, Rollback | Recover):
+            for declared in self._context.variables:
+                declared.required()
+        kept = {name for name, _ in self._of_all_roots()}
+        kept -= {name for name, variable in self._of_all_roots() if variable.is_ephemeral}
         # What is stored already stays, so that a half-finished edit of the configuration loses nothing.
         stored = {item for source in self._stored for item in source.values.items()}
         job.stored.variables().save(
@@ -124,8 +141,8 @@ def missing(stages: StagesFile, root: Root, errors: Iterable[Diagnostic]) -> Mis
     taken = {one.variable for one in stages.inputs_of(root.label)}  # Nobody is to be asked to make one of these up.
     if not (names := [name for name in diagnostics.missing_variables(errors) if name not in taken]):
         return None
-    declared = inputs.declared(Path(root.dir))
-    unknown = inputs.Variable(takes_text=True, is_secret=True, is_ephemeral=False, description="")
+    declared = declarations.variables(Path(root.dir)).known
+    unknown = Variable(takes_text=True, is_secret=True, is_ephemeral=False, description="")
     wanted = {name: declared.get(name, unknown) for name in names}
     return MissingVariables(
         [events.Variable(name, root.label, v.is_secret, v.description) for name, v in wanted.items()]

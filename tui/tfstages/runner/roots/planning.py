@@ -6,12 +6,13 @@ from pathlib import Path
 
 import msgspec
 
+from tfstages.hcl import declarations
 from tfstages.model.commands import Rollback
 from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot
 from tfstages.runner.roots import state_health, written_files
-from tfstages.runner.roots.config_files import TooLarge
-from tfstages.runner.roots.config_queries import read_by_locals
+from tfstages.runner.roots.config_files import TooLarge, module_folders
+from tfstages.runner.roots.config_queries import read_by_locals, require_readable
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.session import RootSession
 from tfstages.runner.roots.state_lock import waiting_for_lock
@@ -184,15 +185,19 @@ def capture(task: Task) -> Snapshot | None:
         return None
 
 
-def save_snapshot(root: RootSession, files: Snapshot, shown: Plan) -> str:
+def save_snapshot(root: RootSession, files: Snapshot, shown: Plan, checkout: Path | None = None) -> str:
     """Stores the files and variables that a plan was made from, and returns the snapshot's name.
 
     Ephemeral values, and variables that only providers read, are left out: a rollback must use today's.
+    Raises Unreadable, since what a snapshot has to hold is read from the files: today's, or else the checkout's.
     """
+    folder, engine = checkout or root.workdir.directory, root.engine.settings.binary.name
+    require_readable(folder, module_folders(root.workdir.shared / "modules").values(), engine)
+    ephemeral = declarations.ephemeral(declarations.variables(folder, engine).required())
     shared = shown.provider_variables & shown.resource_variables
-    shared |= read_by_locals(shown.provider_variables - shared, root.workdir.directory)
+    shared |= read_by_locals(shown.provider_variables - shared, folder, engine)
     credentials = shared & shown.sensitive_variables
-    todays = (shown.provider_variables - shared) | credentials | root.workdir.declared.ephemeral
+    todays = (shown.provider_variables - shared) | credentials | ephemeral
     snapshot = msgspec.structs.replace(
         files,
         variables={name: value for name, value in shown.variables.items() if name not in todays},

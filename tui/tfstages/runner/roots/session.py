@@ -271,9 +271,14 @@ class RootSession:
         return Baselines(self.records.baselines)
 
     @cached_property
-    def triggers(self) -> dict[str, list[Trigger]] | None:
-        """Each resource block's `replace_triggered_by`, or None if the files cannot be parsed."""
-        return replacement_triggers(self.workdir.directory, module_folders(self.workdir.shared / "modules").values())
+    def triggers(self) -> dict[str, list[Trigger]]:
+        """Each resource block's `replace_triggered_by`. Raises Unreadable."""
+        return replacement_triggers(self.workdir.directory, self._module_folders(), self.engine.settings.binary.name)
+
+    def _module_folders(self) -> list[str]:
+        """Returns the folders of the modules that the root calls, once the engine has loaded them all."""
+        _ = self.graph  # This installs a new module, and has the engine explain a broken file in its own words.
+        return list(module_folders(self.workdir.shared / "modules").values())
 
     @cached_property
     def provider_sources(self) -> set[str]:
@@ -285,7 +290,7 @@ class RootSession:
     def wiring(self) -> Wiring:
         """What its providers are configured from, and where its errors are."""
         settings = structs.replace(self.definition, var_files=self.engine.settings.var_files, vars={})
-        return Wiring(settings, module_folders(self.workdir.shared / "modules").values(), self.graph)
+        return Wiring(settings, self._module_folders(), self.engine.settings.binary.name)
 
     @property
     def ownership(self) -> Ownership:

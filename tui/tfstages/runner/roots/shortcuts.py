@@ -1,17 +1,17 @@
 """Saves two engine calls when a root is opened: `version`, and an `init` that the user has already run."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from tfstages.hcl import literals, module
+from tfstages.hcl.syntax import Unreadable
 from tfstages.local.files import write_private
 from tfstages.runner.job.context import Context
-from tfstages.terraform import binary, outline, syntax
+from tfstages.terraform import binary
 from tfstages.terraform.backend import Backend, read_backend
 from tfstages.terraform.binary import Binary
 
@@ -54,30 +54,16 @@ def adopt_init(directory: Path, engine: str, theirs: Path, ours: Path) -> bool:
         if not bound or bound.is_hosted or blocks != [bound]:
             return False
         write_private(ours / "terraform.tfstate", (theirs / "terraform.tfstate").read_bytes(), durable=False)
-    except (OSError, ValueError):
+    except (OSError, ValueError, Unreadable):
         return False
     return True
 
 
 def _state_blocks(directory: Path, engine: str) -> Iterator[Backend]:
     """Returns each backend block. Raises ValueError for anything but a backend whose settings are all literals."""
-    for path in syntax.configuration_files(directory, as_read_by=engine):
-        text = path.read_text(encoding="utf-8-sig")
-        if not any(word in text for word in _STATE_BLOCKS):
-            continue
-        if path.suffix == ".json":
-            raise ValueError(path)
-        for outer in outline.items(text):
-            for block in outline.items(outer.text) if outer.words == ("terraform",) else ():
-                if block.words[0] == "backend":
-                    yield Backend(block.words[-1], dict(map(_literal, outline.items(block.text))))
-                elif block.words[0] in _STATE_BLOCKS:
-                    raise ValueError(path)
-
-
-def _literal(setting: outline.Item) -> tuple[str, Any]:
-    if setting.is_block or "${" in setting.text or "%{" in setting.text:
-        raise ValueError(setting.words)
-    if setting.text.startswith("{"):
-        return setting.words[0], dict(map(_literal, outline.items(setting.text[1:-1])))
-    return setting.words[0], json.loads(setting.text)
+    for settings in module.blocks(directory, "terraform", as_read_by=engine):
+        for block in settings.nested(*_STATE_BLOCKS):
+            if block.type != "backend" or block.blocks:
+                raise ValueError(block.place)
+            values = {name: literals.plain_value(given.expression) for name, given in block.attributes.items()}
+            yield Backend(".".join(block.labels), values)

@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfstages.hcl import declarations, module
+from tfstages.hcl.syntax import Unreadable
 from tfstages.local.files import write_private
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.stages import Root
@@ -22,7 +24,7 @@ from tfstages.runner.roots import shortcuts
 from tfstages.runner.roots.config_files import module_folders
 from tfstages.runner.roots.given import Given
 from tfstages.runner.roots.inputs import Inputs
-from tfstages.terraform import diagnostics, environment, hosted, plugin_cache, syntax, turns, variables
+from tfstages.terraform import diagnostics, environment, hosted, plugin_cache, turns, variables
 from tfstages.terraform.argv import FLAG
 from tfstages.terraform.backend import Backend, as_assignment, locating_variables, read_backend
 from tfstages.terraform.diagnostics import Diagnostic
@@ -70,13 +72,18 @@ class Workdir:
         self.given = Given(context, root, program.name)
         self.inputs = Inputs(context, root.label, self.given)
         self._own_files = self._var_files(context.scratch_path("vars").name)
-        self.hosted = hosted.declared_in(self.directory, program.name, self._backend_files())
+        data_dir = context.store.local.data_dir(name)
+        self._unreadable: Unreadable | None = None  # why the files do not tell where the state is
+        try:
+            self.hosted = hosted.declared_in(self.directory, program.name, self._backend_files())
+        except Unreadable as error:  # A rollback goes on with the backend as it is bound. Only `init` could change it.
+            self.hosted, self._unreadable = hosted.bound_to(read_backend(data_dir)), error
         workspace = self._workspace()
         self.engine = context.engines.create(
             EngineSettings(
                 binary=program,
                 directory=root.dir,
-                data_dir=context.store.local.data_dir(name),
+                data_dir=data_dir,
                 workspace=workspace,
                 init_workspace=workspace if self.hosted else "default",
                 environment=self.variables,
@@ -88,7 +95,7 @@ class Workdir:
             )
         )
         self._link_shared()
-        self.declared = variables.declared_in(self.directory)
+        self.declared = declarations.variables(self.directory, program.name)
         files = [*variables.automatic_files(self.directory), *map(Path, self._own_files)]
         context.secrets.learn(list(variables.secret_values(self.declared, files, self.variables)))
 
@@ -194,9 +201,9 @@ class Workdir:
     def recall_values(self) -> None:
         """Adds the variables' values of the run that is being continued."""
         self.given.recall(self.key)
-        self.inputs.recall(
-            self._context.store.deployment(self.key), self.declared.ephemeral if self.inputs.files else ()
-        )
+        taken = (one.variable for one in self._context.stages.inputs_of(self._root.label))
+        ephemeral = declarations.ephemeral(self.declared.assuming(taken))
+        self.inputs.recall(self._context.store.deployment(self.key), ephemeral if self.inputs.files else ())
         if (files := (*self._own_files, *self.inputs.files, *self.given.files)) != self.engine.settings.var_files:
             self.engine = self.engine.using(dataclasses.replace(self.engine.settings, var_files=files))
 
@@ -247,6 +254,9 @@ class Workdir:
         }
         with self.init_turn():
             self._context.check_cancel()
+            if self._unreadable:  # `get` leaves the backend alone, and has the engine say what is wrong if it can.
+                self._require(self.engine.get(self._log_downloads, self.shared))
+                raise self._unreadable
             self._forestall_cloud_migration(options)
             if self.hosted and self.hosted.type == "remote":
                 self._check_before_init(self.hosted, options)
@@ -271,8 +281,8 @@ class Workdir:
             yield
 
     def _may_call_modules(self) -> bool:
-        texts = map(syntax.text_of, syntax.configuration_files(self.directory))
-        return (self.shared / "modules/modules.json").exists() or any("module" in text for text in texts)
+        calls = module.blocks(self.directory, "module", as_read_by=self.engine.settings.binary.name)
+        return (self.shared / "modules/modules.json").exists() or any(calls)
 
     def _forestall_cloud_migration(self, options: dict[str, object]) -> None:
         """Refuses an `init` that would move a state into or out of a `cloud` block, which it can do unasked."""
@@ -305,7 +315,7 @@ class Workdir:
     def _bare(self) -> Engine:
         """Returns an engine in a folder that has the root's configuration, but no local state."""
         bare = Path(tempfile.mkdtemp(dir=self._context.scratch))
-        for file in (*syntax.configuration_files(self.directory), *variables.automatic_files(self.directory)):
+        for file in (*module.configuration_files(self.directory), *variables.automatic_files(self.directory)):
             (bare / file.name).symlink_to(file)
         return self.engine.using(dataclasses.replace(self.engine.settings, directory=str(bare)))
 

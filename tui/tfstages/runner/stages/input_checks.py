@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from tfstages.hcl import declarations
+from tfstages.hcl.syntax import Unreadable
 from tfstages.model import address as addresses
 from tfstages.model.errors import BadInput, Failed, Refused
 from tfstages.model.resources import ResourceChange
@@ -12,7 +14,6 @@ from tfstages.runner.roots.inputs import current
 from tfstages.runner.roots.registry import Roots
 from tfstages.runner.roots.session import RootSession
 from tfstages.runner.roots.task import Task
-from tfstages.terraform import inputs as declarations
 
 
 def check_names(job: Job, asked: list[Stage]) -> None:
@@ -21,17 +22,25 @@ def check_names(job: Job, asked: list[Stage]) -> None:
     written_later = {stage.root for stage in asked if stage.before}  # A `before` command can generate files.
     for label in dict.fromkeys(stage.root for stage in asked):
         listed = stages.inputs_of(label)
-        variables = declarations.declared(Path(stages.roots[label].dir)) if listed else {}
+        names = [one.variable for one in listed]
+        variables = declarations.variables(Path(stages.roots[label].dir)).assuming(names) if listed else {}
         for one in listed:
             subject, source = f"{stages.at(one.line)}: the input {one.variable}", stages.stage(one.stage).root
             if one.variable not in variables and label not in written_later:
                 hint = did_you_mean(one.variable, variables)
                 raise BadInput(f"{subject} names no variable of {label or 'the root'}.{hint}")
             if source not in outputs:
-                outputs[source] = declarations.declared_outputs(Path(stages.roots[source].dir))
+                outputs[source] = _outputs_if_readable(Path(stages.roots[source].dir))
             if (known := outputs[source]) is not None and one.output not in known and source not in written_later:
                 hint = did_you_mean(one.output, known)
                 raise BadInput(f"{subject} is {one.source}, but stage {one.stage} has no output {one.output}.{hint}")
+
+
+def _outputs_if_readable(folder: Path) -> set[str] | None:
+    try:
+        return declarations.outputs(folder)
+    except Unreadable:  # Its state may have the output all the same, which `lacking` finds out.
+        return None
 
 
 def lacking(job: Job, roots: Roots, stage: Stage) -> list[Input]:
@@ -100,4 +109,5 @@ def refuse_secret_keys(root: RootSession, changes: list[ResourceChange]) -> None
 def _unmarked(root: RootSession) -> list[Input]:
     """Returns the inputs that are sensitive, and whose variables are not."""
     sensitive = (one for one in root.inputs.in_effect if root.inputs.is_sensitive(one.variable))
-    return [one for one in sensitive if one.variable not in root.workdir.declared.secret]
+    declared = root.workdir.declared.assuming(one.variable for one in sensitive)
+    return [one for one in sensitive if not (one.variable in declared and declared[one.variable].is_secret)]

@@ -33,7 +33,7 @@ def caused_by(task: Task, plan: Plan, ahead: Plan | None, *, is_complete: bool) 
             continue
         identity, needs = state.managed[address].id, graph.dependencies([block])
         if change.reason == "replace_by_triggers":
-            sources = {_source(block, trigger) for trigger in (task.root.triggers or {}).get(block, ())}
+            sources = {_source(block, trigger) for trigger in task.root.triggers.get(block, ())}
             if causes := among(sources | graph.dependencies(sources) or needs, address):
                 found.append(
                     OwedReplacement(address, identity, causes, f"replace_triggered_by, from {listing(causes, 3)}")
@@ -61,7 +61,7 @@ def _read_from_files(task: Task, plan: Plan, state: State, planned: set[str]) ->
     """Evaluates `replace_triggered_by` for the resources that the engine cannot plan yet."""
     changes = [change for change in plan.changes if change.action in ("update", "replace")]
     for address, item in state.managed.items():
-        triggers = (task.root.triggers or {}).get(addresses.block_of(address), ()) if address not in planned else ()
+        triggers = task.root.triggers.get(addresses.block_of(address), ()) if address not in planned else ()
         causes = [change.address for change in changes if any(_fires(trigger, address, change) for trigger in triggers)]
         if causes:
             yield OwedReplacement(address, item.id, causes, f"replace_triggered_by, from {listing(causes, 3)}")

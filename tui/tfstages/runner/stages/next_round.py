@@ -63,8 +63,6 @@ def find(task: Task, request: PlanRequest) -> NextRound:
     root = task.root
     root.waiting, root.repeating = frozenset(), None
     found = Search(lambda one: _plan(task, one), root.graph, root.state, root.wiring).find(request)
-    if root.wiring.unreadable and root.first_time("warn of unreadable files"):
-        task.report.say(f"{root.wiring.unreadable} So files that providers read by path are not detected.", "warning")
     root.waiting = found.waiting
     changes = found.plan.changes if found.plan else []
     if not found.waits:

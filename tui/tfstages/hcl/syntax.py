@@ -1,8 +1,15 @@
 """The syntax tree of a configuration: blocks and expressions, the same for HCL and JSON files."""
 
+import bisect
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import NamedTuple
+
+from tfstages.model.errors import Stop
+
+_MOST_DIGITS = 400  # more than a float has, and far fewer than 1e999999999 would take
 
 
 class Place(NamedTuple):
@@ -15,12 +22,50 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-class Unreadable(Exception):
-    """Raised when a configuration or variable file cannot be read or is invalid at `place`."""
+class Unreadable(Stop):
+    """A configuration or variable file that cannot be read, or is invalid at `place`. It never quotes a value."""
 
     def __init__(self, place: Place, cause: str) -> None:
-        super().__init__(cause)
+        super().__init__(f"{place}: {cause}")
         self.place = place
+        self.cause = cause
+
+
+class File:
+    """A file's name and content."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        self.name = name
+        self.content = content
+        self._line_ends = [found.start() for found in re.finditer(b"\n", content)]
+
+    def place(self, offset: int) -> Place:
+        """Return the line that holds a byte."""
+        return Place(self.name, bisect.bisect_left(self._line_ends, offset) + 1)
+
+    def invalid(self, offset: int) -> Unreadable:
+        """Return the error for a mistake of syntax at a byte."""
+        return Unreadable(self.place(offset), "not valid HCL. The engine's validate command says more.")
+
+    def text(self, start: int, end: int) -> str:
+        """Return a range of bytes as text. Raises `Unreadable` if they are not UTF-8."""
+        try:
+            return self.content[start:end].decode()
+        except UnicodeDecodeError as error:
+            raise Unreadable(self.place(start + error.start), "this is not UTF-8 text.") from None
+
+
+class Span(NamedTuple):
+    """A range of bytes in a file, counted from its very start, so including any byte order mark."""
+
+    file: File
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        """The range as it is written. Only a comment can hold bytes that are not UTF-8, and those are replaced."""
+        return self.file.content[self.start : self.end].decode(errors="replace")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +112,8 @@ INDEX = ".[]"
 TUPLE = "[]"
 OBJECT = "{}"  # keys and values alternate
 TEMPLATE = '""'
-DIRECTIVE = "%{}"
+TEMPLATE_IF = "%{if}"  # a condition and two templates
+TEMPLATE_FOR = "%{for}"  # one `For`, whose items are joined
 CONDITIONAL = "?:"
 SPREAD = "..."
 SPLAT_SOURCE = "[*]"
@@ -79,15 +125,20 @@ class Attribute(NamedTuple):
 
     expression: Expression
     place: Place
+    span: Span  # of the expression
 
 
 @dataclass(eq=False)
 class Block:
-    """A block with its arguments and nested blocks. A whole file is a block with an empty type."""
+    """A block with its arguments and nested blocks. A whole file is a block with an empty type.
+
+    Parsed blocks are cached and shared, so change only a copy.
+    """
 
     type: str
     labels: tuple[str, ...]
     place: Place
+    span: Span  # from its type to its closing brace. In JSON, the object that is its body
     attributes: dict[str, Attribute] = field(default_factory=dict)
     blocks: list["Block"] = field(default_factory=list)
 
@@ -100,11 +151,37 @@ class Block:
         expression = self.expression(name)
         return expression.value if isinstance(expression, Literal) else None
 
+    def nested(self, *types: str) -> list["Block"]:
+        """Return the blocks of these types that are directly in this one."""
+        return [block for block in self.blocks if block.type in types]
+
     def all_attributes(self) -> Iterator[Attribute]:
         """Yield the arguments of this block and of the blocks nested in it, at any depth."""
         yield from self.attributes.values()
         for block in self.blocks:
             yield from block.all_attributes()
+
+
+def number(written: str) -> int | float:
+    """Return the value of a number. HCL has one type for them, so 1e3 and 1.0 are whole."""
+    exact = Decimal(written)
+    return int(exact) if exact.adjusted() < _MOST_DIGITS and exact == exact.to_integral_value() else float(exact)
+
+
+def operands(expression: Expression) -> tuple[Expression, ...]:
+    """Return the expressions that an expression is directly made of."""
+    if isinstance(expression, For):
+        parts = (expression.collection, expression.key, expression.value, expression.condition)
+        return tuple(part for part in parts if part is not None)
+    return expression.arguments if isinstance(expression, Call) else ()
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    """Yield an expression and every one inside it, in the order in which they are written."""
+    pending = [expression]
+    while pending:
+        yield (current := pending.pop())
+        pending += reversed(operands(current))
 
 
 def traversal(expression: Expression | None) -> list[str]:
