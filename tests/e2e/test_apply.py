@@ -152,11 +152,12 @@ def test_a_late_approval_plans_again_and_asks_only_if_the_changes_differ(one_sta
         stack.configure(data("a", input='"second"'))
     stack.answer()
     if edited:
+        assert stack.answer().edited == ["main.tf"]
         assert stack.answer(False).changes[0].attributes[0].after == '"second"'
     assert stack.wait_for_end().code == (3 if edited else 0)
     assert stack.inputs() == ({} if edited else {"a": "first"})
     _, _, afterwards = stack.run("logs").stdout.partition("credentials may have expired")
-    assert afterwards.count("Plan: 1 to add") == 1
+    assert afterwards.count("Plan: 1 to add") == (2 if edited else 1)
 
 
 def test_pending_moves_are_settled_in_a_first_step_of_their_own(stack):

@@ -28,8 +28,8 @@ def test_the_last_stage_goes_first_and_the_state_ends_empty(stack):
     gone = stack.trace()
     assert set(gone[:2]) == {"-c", "-alone"} and gone[2:] == ["-b", "-a", "-base"]
     assert_empty(stack)
-    assert "Nothing to destroy" in stack.run("destroy", "--yes").stdout
     assert "cannot be rolled back" in stack.run("rollback", "--yes", code=3).stderr
+    assert "Nothing to destroy" in stack.run("destroy", "--yes").stdout
     stack.apply()
     stack.assert_converged()
 

@@ -73,7 +73,7 @@ def test_protect_holds_for_every_action(stack):
     stack.stages({"protect": ["terraform_data.d*"]}, one="rest")
     stack.apply()
     before = stack.state()
-    for command in (["retry", "--taint", "terraform_data.db"], ["rollback", "terraform_data.db"], ["destroy"]):
+    for command in (["rollback", "terraform_data.db"], ["retry", "--taint", "terraform_data.db"], ["destroy"]):
         assert "protect" in stack.run(*command, "--yes", "--allow-wider", code=3).text
     for replacement in ([data("db", triggers_replace="2")], []):
         stack.configure(*replacement, data("app", input="1"))

@@ -53,7 +53,7 @@ def test_suggested_stages_go_up_are_rolled_back_and_return_after_a_taint(lab):
     bad = {"TF_VAR_greeting": "bye", "TF_VAR_widget_size": "99"}
     assert lab.tfstages("apply", "--yes", env=bad, check=False).returncode == 1
     assert lab.objects("configmaps")["worker-0"]["data"] == {"greeting": "bye"}
-    assert "2 restored" in lab.tfstages("rollback", "--yes", env=bad).stdout
+    assert "3 restored" in lab.tfstages("rollback", "--yes", env=bad).stdout
     assert_everything_is_there(lab)
 
     namespace = lab.objects("namespaces")["shop"]["metadata"]["uid"]

@@ -217,7 +217,7 @@ def test_rows_10_and_11_with_nothing_new_nothing_is_destroyed_and_no_old_state_i
     stack.engine("apply", "-auto-approve")
     stack.stages(one="rest")
     stack.apply()
-    assert "Nothing to roll back" in stack.run("rollback", "--run", "--yes").stdout
+    assert "Nothing was rolled back" in stack.run("rollback", "--run", "--yes", code=3).stderr
     stack.configure(data("keep", traced("keep")), data("a", input="2"))
     stack.apply()
     stack.write("theirs.tf", data("theirs"))

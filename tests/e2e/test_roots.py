@@ -66,7 +66,7 @@ def test_an_address_in_two_roots_needs_its_root_named(one_stack):
     one_stack.stages(left={"targets": "a", "dir": "left"}, right={"targets": "a", "dir": "right"})
     one_stack.apply()
     one_stack.trace()
-    for command in (["retry", "--taint"], ["rollback"]):
+    for command in (["rollback"], ["retry", "--taint"]):
         assert "--root" in one_stack.run(*command, "--yes", "terraform_data.a", code=2).stderr
     one_stack.run("retry", "--taint", "--yes", "terraform_data.a", "--root", "right")
     assert one_stack.trace() == ["-right", "+right"]

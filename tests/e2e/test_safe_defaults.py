@@ -3,6 +3,7 @@
 import pytest
 
 from support.stack import data, run_on_create
+from support.terminal import Terminal
 
 
 @pytest.mark.both_engines
@@ -16,10 +17,10 @@ def test_backend_settings_without_a_backend_block_are_refused(stack):
 
 
 def test_a_warning_is_passed_on_even_if_only_a_trial_plan_gives_it(stack):
-    check = 'check "size" {\n assert {\n condition = terraform_data.a.input > 5\n error_message = "too small"\n }\n}'
+    check = 'check "size" {\n assert {\n condition = local.size > 5\n error_message = "too small"\n }\n}'
     stack.stages(all="rest")
     for size in (1, 9):
-        stack.configure(data("a", input=size), check)
+        stack.configure(f"locals {{ size = {size} }}", data("a", input="local.size"), check)
         stack.apply()
     assert "too small" in stack.run("rollback", "--yes").text
 
@@ -29,6 +30,9 @@ def test_a_warning_is_passed_on_even_if_only_a_trial_plan_gives_it(stack):
     [
         ("apply", "--yess"),
         ("apply", "-auto-approve"),
+        ("apply", "--yes", "-refresh=false"),
+        ("apply", "--yes", "-f", "prd.yaml"),
+        ("aply", "--yes"),
         ("--yes", "apply", "--stage", "typo"),
         ("apply", "--approved", "missing.json"),
     ],
@@ -60,3 +64,24 @@ def test_an_edit_to_a_module_outside_the_root_stops_the_run(stack):
     stack.configure(data("a"), 'module "db" { source = "../modules/db" }')
     stack.stages(one={"targets": "a", "wait": "echo > ../modules/db/main.tf"}, two="rest")
     assert "../modules/db/main.tf" in stack.apply(code=3).text
+
+
+@pytest.mark.parametrize("words", [("rollback",), ("retry", "--taint", "terraform_data.db")])
+def test_at_the_plain_prompt_only_the_typed_words_lose_data(one_stack, words):
+    (stack := one_stack).configure(data("db"))
+    stack.stages({"holds_data": ["terraform_data.db"]}, all="rest")
+    stack.apply()
+    before = stack.state()
+    with Terminal.of(stack, *words) as terminal:
+        terminal.wait_for("Type lose data to go ahead")
+        terminal.type("y\r")
+        assert terminal.wait_for_exit() == (1 if words == ("rollback",) else 3)
+    assert stack.state() == before
+    stack.configure(data("db", triggers_replace=1))
+    stack.apply()
+    before = stack.state()
+    with Terminal.of(stack, *words) as terminal:
+        terminal.wait_for("Type lose data to go ahead")
+        terminal.type("lose data\r")
+        assert terminal.wait_for_exit() == 0
+    assert stack.state()["db"]["id"] != before["db"]["id"]

@@ -161,7 +161,10 @@ def test_a_plan_that_was_started_early_is_dropped_if_the_files_change(stack, htt
     stack.apply()
     stack.configure(data("a"), data("b", input='"two"'))
     stack.signal("edit")
-    stack.apply()
+    stack.run("apply", "--detach")
+    assert stack.answer().edited == ["main.tf"]
+    stack.answer()
+    assert stack.wait_for_end().code == 0
     assert stack.inputs()["b"] == "three"
 
 

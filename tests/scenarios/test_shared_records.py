@@ -270,3 +270,13 @@ def test_one_state_has_one_identity_however_it_is_spelled(kind, one, other, envi
     identity = Backend(kind, one).state_identity({}, "default")
     assert identity == Backend(kind, other).state_identity(environment, "default")
     assert identity != Backend(kind, one | {"key": "elsewhere", "path": "elsewhere"}).state_identity({}, "default")
+
+
+def test_yes_does_not_undo_a_good_run_from_a_clone_of_a_commit_that_no_run_deployed(team):
+    alice = team.clone("alice", *version(1))
+    alice.commit()
+    deploy(alice, 1)
+    bob = team.clone("bob", *version(2))
+    bob.commit()
+    assert bob.roll_back(code=3) == {}
+    assert "No run is on record for the commit" in bob.message and bob.inputs() == {"a": 1, "b": 1}

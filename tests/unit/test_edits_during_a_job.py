@@ -80,9 +80,10 @@ def test_no_command_of_another_branch_is_run(two_stages):
     assert not (two_stages.signals / "ran").exists()
 
 
-def test_a_checkout_during_a_command_is_not_that_commands_work(two_stages):
-    two_stages.write("switch.sh", "git checkout -q other")
-    two_stages.stages(one={"targets": "a", "after": "sh switch.sh"}, two="rest")
+@pytest.mark.parametrize("checkout", ["git checkout -q other", "git checkout -q other -- main.tf"])
+def test_a_checkout_during_a_command_is_not_that_commands_work(two_stages, checkout):
+    two_stages.write("switch.sh", checkout)
+    two_stages.stages(one={"targets": "a", "after": "sh switch.sh api.digitalocean.example"}, two="rest")
     two_stages.commit()
     two_stages.git("checkout", "-qb", "other")
     two_stages.configure(data("a", input=2))

@@ -183,3 +183,28 @@ def test_a_line_that_is_gone_altogether_is_noticed(live):
     damage(live, "step_ended", lambda line: b"")
     live.roll_back(whole_run=True, code=1)
     assert "is damaged" in live.message
+
+
+def test_a_failed_plan_shields_a_good_run_and_not_a_failed_one(live):
+    live.configure(data("base"), data("db"), data("app", input="terraform_data.bd.id"))
+    live.do(commands.Plan(), code=1)
+    live.roll_back(code=3)
+    assert "The last plan" in live.message and set(live.state()) == {"base", "db"}
+    live.signal("broken")
+    live.configure(data("base"), data("db"), data("app", fails_while("broken")))
+    live.apply(code=1)
+    live.write("typo.tf", data("more", input="terraform_data.bd.id"))
+    live.do(commands.Plan(), code=1)
+    live.write("typo.tf")
+    assert live.roll_back() == {"app": "removed"}
+
+
+def test_a_resume_that_attempted_nothing_shields_the_earlier_attempt(fake):
+    fake.configure(data("db"), data("app"))
+    fake.stages(one="db", two={"targets": "rest", "before": "false"})
+    fake.apply(code=1)
+    fake.stages(one={"targets": "db", "before": "false"}, two="rest")
+    fake.apply(code=1)
+    fake.roll_back(code=3)
+    assert "resumed run 1 and attempted no change" in fake.message and set(fake.state()) == {"db"}
+    assert fake.history() == [(1, "failed")]

@@ -11,6 +11,7 @@ from tfstages.analysis import states
 from tfstages.analysis.check_graph import Surface, check_inputs, check_reads
 from tfstages.analysis.hazards import Hazard, Hazards
 from tfstages.analysis.scope import World
+from tfstages.analysis.states import backend_of
 from tfstages.analysis.survey import survey
 from tfstages.analysis.targets import Matcher
 from tfstages.analysis.values import Opaque
@@ -45,6 +46,9 @@ def check(stages: StagesFile, first_plans: dict[str, FirstPlan] | None = None) -
             one_root = _RootCheck(stages, root, world, folder)
             findings += one_root.findings((first_plans or {}).get(root.label))
             matchers.append(one_root.matcher)
+            if root.backend_config and not backend_of(world):
+                message = f"backend_config is given for {folder or '.'}, which has no backend block."
+                findings.append(_finding(True, "no-backend", message, stages.shown_as, 1))
             if stages.is_graph:
                 surfaces[root.label] = one_root.surface(root)
     findings += (_finding(*problem) for problem in (*check_inputs(stages, surfaces), *check_reads(stages, surfaces)))
@@ -57,17 +61,18 @@ def _finding(is_error: bool, kind: str, message: str, file: str, line: int) -> F
 
 
 def _idle_protection(stages: StagesFile, matchers: list[Matcher]) -> Iterator[Finding]:
-    """Yield a warning for each `protect` entry that matches nothing in any root module.
+    """Yield a warning for each `protect` or `holds_data` entry that matches nothing in any root module.
 
     It is not an error, because the entry may protect a resource that is still in the state after being removed from
     the configuration.
     """
     known = [block for matcher in matchers for block in matcher.blocks]
-    for entry in stages.protect:
+    entries = [*(("protect", one) for one in stages.protect), *(("holds_data", one) for one in stages.holds_data)]
+    for key, entry in entries:
         text = entry.text if address.is_pattern(entry.text) else address.block_of(entry.text)
         matches = [matcher.match(text) for matcher in matchers]
         if text not in known and all(match.problem and match.is_error for match in matches):
-            message = f"protect: {entry.text} matches nothing in the configuration.{did_you_mean(text, known)}"
+            message = f"{key}: {entry.text} matches nothing in the configuration.{did_you_mean(text, known)}"
             yield _finding(False, "no-match", message, stages.shown_as, entry.line)
 
 

@@ -24,7 +24,7 @@ def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
             input=given,
             capture_output=True,
         )
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):  # There is no git on PATH.
         return None
     return None if answer.returncode else answer.stdout
 
@@ -73,6 +73,11 @@ def unignored(top: Path) -> tuple[set[str], set[str]]:
         set(_text(top, "ls-files", "-z", *flags).split("\0")) for flags in ((), ("-o", "--exclude-standard"))
     )
     return tracked, others
+
+
+def staged(folder: Path) -> str:
+    """Returns what the repository's index holds, which any checkout of other content changes."""
+    return _text(top_level(folder) or folder, "ls-files", "--stage", "-z")
 
 
 def tracked(folders: Iterable[str]) -> list[str]:

@@ -25,7 +25,7 @@ class LocalFiles:
         self._folder = folder
         self.home = folder / "files" / stages_file
         self.run_lock = self.home / "lock"
-        self._turned_away = self.home / "turned-away"
+        self._turned_away = folder / "turned-away"
         self.plugin_cache_lock = folder / "init.lock"
 
     def note_turned_away(self) -> None:

@@ -38,6 +38,9 @@ class Attribute(Struct, frozen=True):
     diff: list[Node] = []  # only on an output's first leaf: that whole output, as a review draws it
 
 
+DATA_LOSS_CONFIRMATION = "lose data"
+
+
 class Change(Struct):
     """What a plan does to one resource."""
 
@@ -110,7 +113,8 @@ class Review(Struct):
     @property
     def must_be_typed(self) -> bool:
         """Whether even the plain prompt takes only the `confirm` word."""
-        return self.needs_person or any(change.needs_consent for change in self.data_losses)
+        # This must not look at the changes, which a front end may have dropped by the time that it asks.
+        return self.needs_person or self.confirm == DATA_LOSS_CONFIRMATION
 
     @property
     def is_pending(self) -> bool:

@@ -266,7 +266,9 @@ class Run:
     def end_job(self, job: events.JobStarted, end: events.JobEnded) -> None:
         """Notes that one of the run's jobs has ended, and whether that completes the run."""
         self.busy_seconds += end.at - job.at
-        self.last_end = end
+        is_turned_down = job.command == "rollback" and all(rollback.job != job.id for rollback in self.rollbacks)
+        if not (is_turned_down and self.last_end):  # That says nothing of how the run ended.
+            self.last_end = end
         is_repair = job.command in ("rollback", "untaint") or (job.command == "import" and job.id != self.first_job.id)
         if self._is_the_return(job.id):
             self.completed = end.code == 0 and self.changed_something

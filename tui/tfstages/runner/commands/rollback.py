@@ -40,7 +40,7 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         return "Nothing to roll back: no run has changed anything here."
     preface = [f"This undoes {found.run.describe(time.time())}.", *map(str, damage)]
     if newer:
-        preface.insert(0, f"{newer} The run below is an earlier one.")
+        preface.insert(0, f"{newer} What is undone below is from before that.")
     data_loss.heed_entries_of(job, found.run)
     try:
         message = _undo(job, roots, command, found, revision, preface)

@@ -4,6 +4,7 @@ It watches each root's `.tf` files and variable files, and what git tracks in th
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from tfstages.local.digests import Digests
 from tfstages.model.stages import Root
 
 _AUTOMATIC_VARIABLES = (".auto.tfvars", ".auto.tfvars.json", "terraform.tfvars", "terraform.tfvars.json")
+_WRITES_WITH_GIT = re.compile(r"(?:^|[\s;&|(])git\s[^;&|]*\b(?:add|checkout|commit|merge|pull|reset|restore|switch)\b")
 _ENGINES_OWN = (".tfstate", ".tfstate.backup", ".tfstate.lock.info", ".tfplan", ".terraform.lock.hcl")
 
 
@@ -89,11 +91,11 @@ class Edits:
 
     @contextmanager
     def running_command(self, command: str, folder: str) -> Iterator[None]:
-        """Takes what changes during a stage's command for its work, unless another commit is checked out meanwhile."""
-        earlier, head = {label: self.found_in(label) for label in self._roots}, git.head(Path(folder))
+        """Takes what changes during a stage's command for its work, unless someone else has used git meanwhile."""
+        earlier, staged = {label: self.found_in(label) for label in self._roots}, git.staged(Path(folder))
         try:
             yield
         finally:
-            if "git" in command or git.head(Path(folder)) == head:
+            if _WRITES_WITH_GIT.search(command) or git.staged(Path(folder)) == staged:
                 for label, known in earlier.items():
                     self.accept(label, {path: new for path, new in self.found_in(label).items() if path not in known})

@@ -6,11 +6,11 @@ from tfstages.model import events, values
 from tfstages.model.commands import Apply, Command
 from tfstages.model.errors import Refused
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
-from tfstages.model.review import Review
+from tfstages.model.review import DATA_LOSS_CONFIRMATION, Review
 from tfstages.model.text import headed, listing
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.questions import await_approval
-from tfstages.runner.pipeline import checks, data_loss
+from tfstages.runner.pipeline import checks
 from tfstages.runner.roots.task import Task
 
 # What may be left of an approved action after a failed attempt, or may do less than it.
@@ -42,7 +42,7 @@ def require_approval(scope: Task | Job, review: Review, covered_by: str | None =
     """
     job, report = scope.job if isinstance(scope, Task) else scope, scope.report
     if any(change.needs_consent for change in review.data_losses):
-        review.confirm = data_loss.CONFIRMATION
+        review.confirm = DATA_LOSS_CONFIRMATION
     asks = job.command.approval == "ask" and not covered_by
     refusal = checks.refusal(review, job.command, job.stages)
     if not (refusal or asks or covered_by):

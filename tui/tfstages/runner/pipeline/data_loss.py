@@ -16,7 +16,6 @@ from tfstages.runner.job.job import Job
 from tfstages.runner.roots import history
 from tfstages.runner.roots.task import Task
 
-CONFIRMATION = "lose data"
 KEPT = "it holds data, so it is kept; --allow-data-loss lets it go"
 
 

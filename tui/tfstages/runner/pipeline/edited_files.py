@@ -18,10 +18,8 @@ def confirm(task: Task) -> bool:
     """Gets any edits to a root's files approved, and drops its plans. Returns whether there were any."""
     if not (edited := task.job.edits.found_in(task.root.label)):
         return False
-    note = "Approve this to go on with the files as they are now."
-    require_approval(
-        task, Review("Files have changed", stage=task.stage_name, edited=names(task, edited), notes=[note])
-    )
+    notes = ["Approve this to go on with the files as they are now."] if task.job.command.approval == "ask" else []
+    require_approval(task, Review("Files have changed", stage=task.stage_name, edited=names(task, edited), notes=notes))
     job = task.job
     job.edits.accept(task.root.label, edited)
     if (run := job.ledger.joined_run) and (commit := git.head(job.store.folder)) != run.latest_commit:

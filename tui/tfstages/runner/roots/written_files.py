@@ -22,8 +22,8 @@ def _paths(attributes: Any, names: Iterable[str], root: str) -> set[str]:
 
 
 def by_data_sources(plan: Plan, root: str) -> set[str]:
-    """Returns the absolute paths that data sources, such as `archive_file`, wrote while a plan was made."""
-    sources = (item for item in plan.prior.values() if item.get("mode") == "data")
+    """Returns the absolute paths that data sources wrote while a plan was made. An `archive_file` resource does too."""
+    sources = (item for item in plan.prior.values() if item.get("mode") == "data" or item.get("type") == "archive_file")
     return {path for item in sources for path in _paths(item.get("values"), ["output_path"], root)}
 
 
