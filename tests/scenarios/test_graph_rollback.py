@@ -6,7 +6,6 @@ from support.estates import Estate, hashed, output, variable
 from support.fake_stack import kill
 from support.stack import data, fails_while, full
 from tfstages.model import events
-from tfstages.runner.rollback.links import Fates, renamings
 
 VPC = "terraform_data.vpc.id"
 FROM_STATE = "data.terraform_remote_state.net.outputs.id"
@@ -53,7 +52,7 @@ def assert_linked(estate, derive=str):
     assert "net.other" not in state
 
 
-def test_it_goes_in_reverse_and_each_root_gets_its_old_inputs(estate):
+def test_it_goes_forwards_and_each_root_gets_the_real_outputs_of_those_upstream(estate):
     def write(size):
         estate.configure("net", data("vpc", input=size), output("size", "terraform_data.vpc.input"))
         estate.configure("db", variable("size"), data("db", input="var.size"))
@@ -64,7 +63,7 @@ def test_it_goes_in_reverse_and_each_root_gets_its_old_inputs(estate):
     before = write(1)
     write(2)
     end = estate.run("rollback", code=0, whole_run=True)
-    assert estate.steps() == ["update db.db", "update net.vpc"]
+    assert estate.steps() == ["update net.vpc", "update db.db"]
     assert (estate.state(), estate.outputs("net")) == (before, {"size": 1})
     assert len(estate.asked()) == 1 and "inputs have changed" not in end.message
 
@@ -133,9 +132,10 @@ def test_outputs_that_a_partial_rollback_left_go_back_with_the_rest(estate):
     estate.run("apply", code=0)
     chain(estate, data("vpc"), value='"elsewhere"')
     estate.run("apply", code=0)
-    estate.run("rollback", code=0, stage="db", allow_wider=True)
+    estate.run("rollback", code=3, stage="db", allow_wider=True)
     assert estate.outputs("net") == {"id": "elsewhere"}
     estate.run("rollback", code=0, whole_run=True)
+    assert_linked(estate)
     assert estate.outputs("net") == {"id": estate.state()["net.vpc"]["id"]}
     assert estate.run("rollback", code=0, whole_run=True).message.startswith("Nothing more to undo")
 
@@ -180,19 +180,19 @@ def test_nothing_is_put_back_to_point_at_what_is_gone(estate, options):
     change(estate, **options)
     after = estate.state()
     estate.run("rollback", stage="db", allow_wider=True)
-    assert "net: terraform_data.vpc, which is gone" in estate.verdicts()["db.db"].detail
+    assert "may come from net, which is not rolled back" in estate.verdicts()["db.db"].detail
     assert estate.state() == after
 
 
 def test_a_consumer_that_was_rolled_back_first_follows_when_the_rest_is(estate):
     estate.stack.signal("broken")
     change(estate, REPLACED, code=1, in_db=FAILING)
-    estate.run("rollback", code=0)
-    assert estate.outcomes() == {"db.bad": "removed", "db.db": "recreated"}
-    end = estate.run("rollback", code=0, whole_run=True)
-    state = estate.state()
-    assert state["db.db"]["triggers_replace"] == state["net.vpc"]["id"]
-    assert "app: terraform_data.app" in end.message  # The run never reached it, and it has the first `db`.
+    assert "app: terraform_data.app (it depends on db)" in estate.run("rollback", code=3).message
+    estate.run("rollback", code=0, allow_wider=True)  # The run never reached `app`, which had the first `db`.
+    assert estate.outcomes() == {"db.bad": "removed", "db.db": "recreated", "app.app": "restored"}
+    assert_linked(estate)
+    estate.run("rollback", code=0, whole_run=True)
+    assert_linked(estate)
 
 
 @pytest.mark.parametrize("fault", ["failed", "killed", "cancelled"])
@@ -248,7 +248,7 @@ def test_every_failed_stage_is_undone_and_what_they_need_is_not(estate, unattend
     assert len(estate.stack.events(events.Undone)) == 1 + unattended
 
 
-def test_the_first_review_says_that_a_new_id_will_replace_what_still_holds_the_old_one(estate):
+def test_it_asks_again_only_if_a_new_id_replaces_what_the_first_review_showed_as_an_update(estate):
     def write(trigger, size):
         estate.configure("net", data("vpc", triggers_replace=trigger), output("id", VPC))
         held = data("db", triggers_replace="var.net", input=size), data("tag", input=f"[var.net, {size}]")
@@ -261,13 +261,13 @@ def test_the_first_review_says_that_a_new_id_will_replace_what_still_holds_the_o
     write(2, 2)
     estate.run("apply", code=0, stage="net")
     estate.run("rollback", code=0, to_run=1)
-    reviewed = estate.reviewed()
-    assert (reviewed["db.db"].action, reviewed["db.tag"].action) == ("replace", "update")
-    assert "data does not come back" in reviewed["db.db"].warning and not reviewed["db.tag"].warning
-    assert len(estate.asked()) == 1 and estate.state()["db.db"]["triggers_replace"] == estate.state()["net.vpc"]["id"]
+    first, second = ([one.action for one in review.changes if one.root == "db"] for review in estate.asked())
+    assert (first, second) == (["update", "update"], ["replace", "update"])
+    assert "data does not come back" in estate.reviewed()["db.db"].warning
+    assert estate.state()["db.db"]["triggers_replace"] == estate.state()["net.vpc"]["id"]
 
 
-def test_the_review_warns_where_no_plan_can_tell_whether_a_new_id_replaces(estate):
+def test_what_takes_a_new_id_says_that_it_waits_and_shows_no_value(estate):
     def write(trigger):
         estate.configure("net", data("vpc", triggers_replace=trigger), output("id", VPC))
         estate.configure("db", estate.reader_of("net"), data("tag", input=FROM_STATE))
@@ -277,13 +277,14 @@ def test_the_review_warns_where_no_plan_can_tell_whether_a_new_id_replaces(estat
     write(1)
     write(2)
     estate.run("rollback", code=0, whole_run=True)
-    assert "may force a replacement" in estate.reviewed()["db.tag"].warning
+    (tag,) = (one for review in estate.asked() for one in review.changes if one.root == "db")
+    assert "it waits for net" in tag.reason and not tag.attributes
 
 
 def test_a_verdict_says_if_it_goes_on_pointing_at_what_the_run_made(estate):
     change(estate, REPLACED)
     estate.run("rollback", code=0, stage="db", allow_wider=True)
-    assert "it points at the new net: terraform_data.vpc, which is not" in estate.verdicts()["db.db"].detail
+    assert "points at the new net: terraform_data.vpc, which is not" in estate.verdicts()["db.db"].detail
 
 
 def test_nothing_is_put_back_to_point_at_a_tainted_object(estate, fake):
@@ -337,14 +338,3 @@ def test_an_unknown_root_is_bad_input(estate):
     change(estate, REPLACED)
     end = estate.run("rollback", code=2, addresses=(full("db"),), root="bd")
     assert "the roots are net, db, app, dns" in end.message
-
-
-def test_a_short_id_is_followed_only_through_the_output_that_comes_from_it():
-    fates = Fates(identities={"8080": "41674", "vpc-11111111": "vpc-22222222"})
-    fates.arrived["net", "port"] = "8080", "41674"
-    assert fates.renewed(("net", "port"), "8080") == "41674"
-    assert fates.renewed(("net", "other"), ["8080", "vpc-11111111"]) == ["8080", "vpc-22222222"]
-
-
-def test_a_new_id_that_shifts_a_sorted_list_renames_none_of_the_others():
-    assert renamings(["a-old", "b"], ["b", "c-new"]) == {}

@@ -7,11 +7,8 @@ import pytest
 from support.fake_stack import kill
 from support.stack import data, fails_while, traced
 from tfstages.model import commands, events
-from tfstages.model.resources import ResourceChange
 from tfstages.render import summary
 from tfstages.render.board import Board
-from tfstages.runner.rollback import sightings
-from tfstages.runner.rollback.sightings import Sighting
 from tfstages.store.layout import events_of
 from tfstages.terraform.plan import SchemaFacts
 
@@ -136,23 +133,34 @@ def test_what_only_the_provider_sets_is_not_an_outside_change(fake):
     versions(fake, 1, 2)
     set_outside(fake, "still", output=9)
     assert fake.roll_back(to_run=1) == {"a": "restored"}
-    assert "still differs from run 1 in what its" in fake.events(events.ReviewOpened)[0].review.warnings[0]
+    assert not any(change.wider for change in fake.reviewed().values())
+
+
+def test_drift_is_found_although_todays_files_cannot_be_planned(fake):
+    versions(fake, 1, 2)
+    set_outside(fake, "still", input=9, output=9)
+    fake.write("more.tf", 'variable "lacking" {}')
+    assert fake.roll_back(to_run=1, allow_wider=True) == {"a": "restored", "still": "restored"}
 
 
 def test_it_says_so_if_drift_cannot_be_looked_for(fake):
     versions(fake, 1, 2)
-    fake.write("more.tf", 'variable "lacking" {}')
-    assert fake.roll_back(to_run=1) == {"a": "restored"}
-    assert fake.message.endswith("Drift was not looked for.")
+    (snapshot,) = job_of(fake, 1).snapshots_kept(key := fake.board().connections[""].deployment)
+    fake.store.blobs.delete(f"deployments/{key}/snapshots/{snapshot}")
+    assert fake.roll_back(to_run=1, code=3) == {"a": "not restored"}
+    assert any("Drift in the root was not looked for" in line.text for line in fake.events(events.Log))
 
 
 @pytest.mark.parametrize("kept", [[MOVED], []])
-def test_a_moved_resource_keeps_its_address_and_its_object_whether_or_not_the_block_is_still_there(fake, kept):
+def test_a_moved_resource_takes_each_runs_address_and_keeps_its_object_whether_or_not_the_block_is_still_there(
+    fake, kept
+):
     apply_each(fake, [data("a", input=1)], [data("b", input=2), MOVED], [data("b", input=3), *kept])
     identity = fake.state()["b"]["id"]
     for number in (1, 2, 1, 3):
-        assert fake.roll_back(to_run=number) == {"b": "restored"}
-        assert (fake.inputs(), fake.state()["b"]["id"]) == ({"b": number}, identity)
+        name = "a" if number == 1 else "b"
+        assert fake.roll_back(to_run=number) == {name: "restored"}
+        assert (fake.inputs(), fake.state()[name]["id"]) == ({name: number}, identity)
 
 
 def test_one_review_covers_a_user_of_a_recreated_object_that_has_another_baseline(fake):
@@ -194,11 +202,11 @@ def test_protect_and_no_destroy_hold(fake):
 
 def test_an_interrupted_return_is_recovered_and_run_again(fake):
     apply_each(fake, [data("a", input=1)], [data("a", input=2), data("b")])
-    fake.engines.before_apply = lambda: fake.inputs()["a"] == 1 and kill()
+    fake.engines.before_apply = lambda: "b" not in fake.state() and kill()
     fake.roll_back(to_run=1, code=None)
     fake.engines.before_apply = None
     fake.do(commands.Recover(approval="yes"))
-    assert fake.roll_back(to_run=1) == {"b": "removed"}
+    assert fake.roll_back(to_run=1) == {"a": "restored"}
 
 
 def test_a_run_of_the_earlier_release_is_returned_to_by_the_state_after_its_last_step(fake):
@@ -270,12 +278,3 @@ def test_every_root_goes_back_under_one_review_and_one_that_was_added_is_emptied
     fake.stages(one="rest")
     assert fake.roll_back(to_run=2, code=1) == {"a": "restored", "app": "not restored"}
     assert Board(events_of(fake.store.current_jobs())).run.returns_to == 2
-
-
-def test_an_old_value_that_no_engine_has_shown_counts_as_sensitive():
-    then = Sighting({"name": "db", "password": "old", "users": [{"key": "k"}]})
-    now = Sighting({"name": "db", "password": "new", "users": []}, {"password": True})
-    seen = sightings.as_one_change("x.y", "update", then, [], now, {"password", "users"})
-    assert seen.before_sensitive == {"name": False, "password": True, "users": True}
-    unseen = sightings.as_one_change("x.y", "delete", then, [], None, set())
-    assert unseen == ResourceChange("x.y", "delete", then.attributes, None, None, dict.fromkeys(then.attributes, True))

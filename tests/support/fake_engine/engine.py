@@ -180,6 +180,14 @@ class FakeEngine:
             state.objects[key] = replace(state.objects[key], tainted=False)
             self._save(place, state)
 
+    def forget(self, address):
+        with self._command("forget", "state rm"):
+            place = self._lock(self._storage())
+            state = place.read()
+            if state.objects.pop(addresses.from_text(address), None) is None:
+                raise Problem("Invalid target address", "No matching objects found.")
+            self._save(place, state)
+
     def force_unlock(self, lock_id):
         with self._command("force_unlock", "force-unlock"):
             if self.engines.lock_holder and lock_id != str(self.engines.lock_holder):

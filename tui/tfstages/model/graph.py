@@ -40,6 +40,11 @@ class Graph:
         """Returns every resource block that depends on these, directly or not."""
         return self._reach(blocks, self._needed_by) & self.resources
 
+    def outputs(self, nodes: Iterable[str]) -> set[str]:
+        """Returns the names of the root's outputs that depend on these blocks or variables, directly or not."""
+        users = self._reach(nodes, self._needed_by)
+        return {node.removeprefix("output.") for node in users if node.startswith("output.")}
+
     def variables(self, blocks: Iterable[str]) -> set[str]:
         """Returns the names of the root's variables that these depend on, directly or not."""
         return {node.removeprefix("var.") for node in self._reach(blocks, self._needs) if node.startswith("var.")}

@@ -151,6 +151,7 @@ class Run:
         self.owes_after: set[str] = set()  # stages that changed something, and whose `after` commands have not passed
         self.changes: dict[Key, NetChange] = {}
         self.first_steps: dict[str, FirstStep] = {}  # by root
+        self.steps: dict[str, list[StepRef]] = {}  # by root, in order
         self.rollbacks: list[RollbackRecord] = []
         self.completed = False
         self.last_end: events.JobEnded | None = None
@@ -236,6 +237,7 @@ class Run:
         effects = ended.effects
         self.has_applied |= bool(effects) or (ended.ok and started.kind != "metadata")
         self.first_steps.setdefault(started.root, FirstStep(StepRef(job, started.step), started.baseline))
+        self.steps.setdefault(started.root, []).append(StepRef(job, started.step))
         if effects and started.kind == "apply" and started.stage:
             # An automatic stage runs its commands once, after its last round.
             lasts = (rounds[-1].name for rounds in self.rounds.values() if started.stage in (r.name for r in rounds))
@@ -243,7 +245,7 @@ class Run:
         undoing = started.kind in ROLLBACK_STEPS
         if not self._is_the_return(job):
             _add_effects(self.changes, job, started, effects, undoing=undoing)
-        elif undoing or not self.rollbacks:  # The moves after a revert only lead back to the addresses it recorded.
+        elif undoing or not self.rollbacks:  # In format 2, moves after a revert led back to the addresses it recorded.
             _add_effects(self.changes, job, started, effects, undoing=False)
         if undoing and self.rollbacks:
             _add_effects(self.rollbacks[-1].changes, job, started, effects, undoing=False)

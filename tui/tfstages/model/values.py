@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 ValuePath = tuple[str | int, ...]
+_DISTINCTIVE = 8  # characters
 
 
 class Difference(NamedTuple):
@@ -91,3 +92,8 @@ def at(tree: Any, path: ValuePath) -> Any:
     for step in path:
         tree = child(tree, step)
     return tree
+
+
+def holds(value: Any, identity: str) -> bool:
+    """Whether a value is this ID, or a text that has it inside. A short ID turns up in texts by chance."""
+    return str(value) == identity or (isinstance(value, str) and len(identity) >= _DISTINCTIVE and identity in value)

@@ -39,4 +39,4 @@ class Ending(Struct, frozen=True):
 
     baselines: dict[str, str] = {}  # the snapshot that each resource matched
     has_state: bool = True  # False if the state could not be read or saved after the last step
-    outputs_baseline: str | None = None  # in a graph: the snapshot that its outputs came from
+    outputs_baseline: str | None = None  # the snapshot that its outputs came from

@@ -127,6 +127,9 @@ class CliEngine:
     def untaint(self, address: str) -> None:
         self._capture("untaint", address, no_color=FLAG)
 
+    def forget(self, address: str) -> None:
+        self._capture("state rm", address)
+
     def force_unlock(self, lock_id: str) -> None:
         self._capture("force-unlock", lock_id, force=FLAG)
 

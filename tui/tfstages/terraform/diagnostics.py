@@ -210,6 +210,16 @@ def trigger_is_not_in_plan(errors: list[Diagnostic]) -> bool:
     return bool(_with_summary(errors, "no change found for"))
 
 
+def is_about_what_is_left(errors: list[Diagnostic]) -> bool:
+    """Whether a plan failed on objects in the state that its configuration does not have."""
+    return _with_summary(errors, "Provider configuration not present", "Missing required provider") is not None
+
+
+def has_cycle(errors: list[Diagnostic]) -> bool:
+    """Whether the engine found no order for a plan's changes."""
+    return any(error.summary.startswith("Cycle:") for error in errors)
+
+
 def is_about_instances(error: Diagnostic) -> bool:
     """Whether the engine could not work out a block's `count` or `for_each`."""
     return error.summary in ("Invalid count argument", "Invalid for_each argument")

@@ -129,6 +129,9 @@ class Engine(Protocol):
     def untaint(self, address: str) -> None:
         """Removes the taint from one instance."""
 
+    def forget(self, address: str) -> None:
+        """Takes one instance out of the state, and leaves its object as it is."""
+
     def force_unlock(self, lock_id: str) -> None:
         """Releases someone else's state lock."""
 

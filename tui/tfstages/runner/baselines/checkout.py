@@ -5,16 +5,20 @@ import dataclasses
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from tfstages.hcl import module
 from tfstages.local.files import private_dir, write_private
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
 from tfstages.records.snapshots import File, Snapshot
+from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.roots import planning
 from tfstages.runner.roots.config_files import LOCK_FILE, OPERATORS_FILES, module_folders
 from tfstages.runner.roots.task import Task
@@ -48,6 +52,7 @@ class Checkout:
         # At the root's own path below a private folder, so that `../` means what it does in the real one.
         self.root = self.home / "tree" / self._real.relative_to(self._real.anchor)
         self._values = self.home / "kept.tfvars.json"
+        self._added: dict[str, object] = {}  # all that has been written over the snapshot, by its purpose
         self.set_variables(snapshot.variables)
         self.engine = task.root.engine.using(
             dataclasses.replace(
@@ -63,15 +68,23 @@ class Checkout:
                 dataclasses.replace(self.engine.settings, workspace="default", init_workspace="default")
             )
         self._overrides: list[Path] = []
-        self.linked_states: dict[str, Path] = {}  # by their names in the snapshot
         self._write_files()
         self._own_backend = backend is not None
         bound_to = backend or task.root.workdir.backend.seen_from_elsewhere(str(self._real))
         write_private(self.root / f"{_OURS}_backend_override.tf.json", bound_to.as_override().encode(), durable=False)
 
+    @property
+    def plan_key(self) -> Hashable:
+        """Stands for this checkout, with all that has been added to it."""
+        return self.home, tuple(sorted((name, added) for name, added in self._added.items() if added))
+
     def set_variables(self, variables: dict[str, Any]) -> None:
         """Sets the values that win over today's."""
-        write_private(self._values, json.dumps(variables).encode(), durable=False)
+        content = msgspec.json.Encoder(decimal_format="number").encode(variables)
+        if self._added.get("variables") != content:
+            self._added["variables"] = content
+            write_private(self._values, content, durable=False)
+            vars(self).pop("wiring", None)
 
     def read_todays_states(self) -> None:
         """Links to other roots' local states. A snapshot holds one that `terraform_remote_state` names by path."""
@@ -79,7 +92,6 @@ class Checkout:
             if name.endswith(".tfstate") and not (path := self._path(name)).is_symlink():
                 path.unlink(missing_ok=True)
                 self._link(path)
-                self.linked_states[name] = path
 
     def _path(self, name: str) -> Path:
         return Path(os.path.normpath(self.root / name))
@@ -178,6 +190,16 @@ class Checkout:
         """The dependencies in this configuration."""
         return self._task.root.cache.graph(self.engine)
 
+    @cached_property
+    def wiring(self) -> Wiring:
+        """What its providers are configured from, and where its errors are."""
+        root, var_files = self._task.root, self.engine.settings.var_files
+        settings = msgspec.structs.replace(root.definition, dir=str(self.root), var_files=var_files, vars={})
+        return Wiring(settings, self._module_folders().values(), self.engine.settings.binary.name)
+
+    def _module_folders(self) -> dict[str, str]:
+        return module_folders(self._path(self._config.modules))
+
     def mentions_itself(self, value: Any) -> bool:
         """Whether a value holds the checkout's own path, as `abspath(path.root)` would."""
         return json.dumps(str(self.home))[1:-1] in json.dumps(value)
@@ -185,17 +207,37 @@ class Checkout:
     def set_moves(self, moves: dict[str, str]) -> None:
         """Adds `moved` blocks, from each address in the state to the one that this configuration knows."""
         blocks = "".join(f"moved {{\n  from = {now}\n  to = {then}\n}}\n" for now, then in sorted(moves.items()))
+        self._added["moves"] = blocks
         (self.root / f"{_OURS}_moves.tf").write_text(blocks)
+
+    def drop_own_moves(self) -> None:
+        """Takes the configuration's `moved` blocks out, since they would undo a move that a rollback makes.
+
+        Line numbers stay as they are. The blocks in a JSON file stay too.
+        """
+        folders = ((self.root / name).resolve() for name in {".", *self._module_folders().values()})
+        for folder in (folder for folder in folders if folder.is_relative_to(self.home.resolve()) and folder.is_dir()):
+            for path in module.configuration_files(folder):
+                if path.suffix == ".json" or path.name.startswith(_OURS) or b"moved" not in path.read_bytes():
+                    continue
+                content = path.read_bytes()
+                for block in reversed(module.read(path, path.name).nested("moved")):
+                    start, end = block.span.start, block.span.end
+                    content = content[:start] + b"\n" * content.count(b"\n", start, end) + content[end:]
+                path.unlink()  # It may be a link to today's file.
+                path.write_bytes(content)
+        self._added["without its moves"] = True
 
     def set_import(self, address: str, identity: str) -> None:
         """Adds an `import` block."""
         block = f"import {{\n  to = {address}\n  id = {quoted(identity)}\n}}\n"
+        self._added["import"] = block
         write_private(self.root / f"{_OURS}_import.tf", block.encode(), durable=False)
 
     def folder_declaring(self, block: str) -> Path:
         """Returns the folder of the module that declares a block. Raises Refused if that is a link to a real one."""
         key = ".".join(part.name.removeprefix("module.") for part in addresses.parse(block).parts[:-1])
-        folder = self._path(module_folders(self._path(self._config.modules)).get(key, os.devnull) if key else ".")
+        folder = self._path(self._module_folders().get(key, os.devnull) if key else ".")
         if not folder.resolve().is_relative_to(self.home.resolve()):
             raise Refused(f"the module that declares {block} is not part of the configuration snapshot")
         return folder
@@ -204,6 +246,7 @@ class Checkout:
         """Replaces the earlier overrides with these, by block. Each goes inside the module that declares its block."""
         while self._overrides:
             self._overrides.pop().unlink()
+        self._added["overrides"] = tuple(sorted(bodies.items()))
         for number, (block, body) in enumerate(bodies.items()):
             kind, name = addresses.parse(block).parts[-1].name.split(".")
             header = f'module "{name}"' if kind == "module" else f'resource "{kind}" "{name}"'

@@ -43,7 +43,7 @@ def recent_commits(task: Task, today: Snapshot) -> list[str]:
 def plan_commit(task: Task, commit: str, request: PlanRequest) -> tuple[SavedPlan, str]:
     """Plans a commit's configuration in a checkout. Returns the plan, and the name of that configuration's snapshot."""
     checkout = _Commit(task, commit).check_out(todays_files(task))
-    saved = planning.plan(task, request, engine=checkout.engine, trial=True)
+    saved = planning.plan(task, request, files=checkout, trial=True)
     return saved, planning.save_snapshot(task.root, _as_snapshot(task, checkout), saved.plan, checkout.root)
 
 

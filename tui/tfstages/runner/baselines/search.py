@@ -83,13 +83,13 @@ def _candidates(task: Task, missing: set[str]) -> Iterator[_Candidate]:
     def stored(name: str, request: PlanRequest) -> tuple[SavedPlan, str | None]:
         checkout = Checkout(task, task.root.records.snapshots.load(name))
         checkout.initialise()
-        return planning.plan(task, request, engine=checkout.engine, trial=True), name
+        return planning.plan(task, request, files=checkout, trial=True), name
 
     def with_earlier_inputs(request: PlanRequest) -> tuple[SavedPlan, str | None]:
         files = todays_files(task)
         checkout = Checkout(task, structs.replace(files, variables=plain(task.root.inputs.at_start)))
         checkout.initialise()
-        saved = planning.plan(task, request, engine=checkout.engine, trial=True)
+        saved = planning.plan(task, request, files=checkout, trial=True)
         return saved, planning.save_snapshot(task.root, files, saved.plan)
 
     records = task.root.baselines.records

@@ -85,7 +85,7 @@ def _emptied(tasks: list[Task], review: Review) -> list[str]:
 
 def _destroy(task: Task, approval: Approval) -> list[ResourceChange]:
     task.set_status("planning")
-    task.take_inputs()
+    task.root.inputs.refresh()
     changes = []
     if objects := _objects(task):
         request = PlanRequest(_targets(task.root, objects), destroy=True)

@@ -121,4 +121,4 @@ class _Importer:
     def _plan_with(self, *, ignored: set[str], pinned: set[str]) -> SavedPlan:
         self._checkout.set_overrides(dict.fromkeys(sorted(ignored), IGNORE_CHANGES))
         request = PlanRequest((self._address, *map(pin, sorted(pinned))))
-        return planning.plan(self._task, request, engine=self._checkout.engine, trial=True)
+        return planning.plan(self._task, request, files=self._checkout, trial=True)

@@ -13,16 +13,13 @@ from tfstages.model.review import Review
 from tfstages.model.run import NetChange, Run
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import data_loss, moved_blocks
-from tfstages.runner.rollback import consumers
+from tfstages.runner.pipeline import data_loss
 from tfstages.runner.rollback.order import position
 from tfstages.runner.rollback.roll_back import Revision, roll_back
 from tfstages.runner.rollback.to_run import return_to
-from tfstages.runner.roots import known_rounds, newest_run, runs, together
+from tfstages.runner.roots import known_rounds, newest_run, runs
 from tfstages.runner.roots.history import StoredRun
 from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.task import Task
-from tfstages.terraform.state import parse_state
 
 
 def run(job: Job, roots: Roots, command: Rollback) -> str:
@@ -81,58 +78,49 @@ def _undo(
     known_rounds.take_from(job, found.run)
     if command.stage is not None:
         job.stages.position(command.stage)
-    is_undone = all(net.is_undone for net in _named(job, roots, command, found.run)[1])
-    if is_undone and not _has_outputs_left(job, roots, command, found.run):
+    title, named = _named(job, roots, command, found.run)
+    reached = _roots_reached(job, command, found.run)
+    if not (any(not net.is_undone for net in named) or reached):
         return _nothing_left(job, roots, command, found.run)
     job.join(found.jobs, events.RunJoined(found.run.number, False, id=found.run.id))
-    # Pending moves matter to today's configuration, which plans only removals, and to what the run itself moved.
-    affected = {net.root for net in job.run.changes.values() if net.kind != "updated" or net.address != net.original}
-    labels = [label for label in job.stages.roots if label in affected]
-    together.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.open(label))))
-    title, named = _named(job, roots, command, job.run)
     named = [net for net in named if not net.is_undone]
-    later: consumers.Later = []
-    reached = _roots_reached(job, command, job.run)
-    if command.addresses:
-        later, reached = consumers.of_resources(job, roots, named)
-    elif not command.whole_run:
-        later = consumers.of_stages(job, set(_stages_meant(job, command, job.run)), named)
-    whole = [label for label in reached if label in job.run.first_steps and label in roots.opened]
-    done = roll_back(
-        job,
-        roots,
-        Review(title, preface=preface),
-        named,
-        later=later,
-        whole_roots=whole,
-        revision=revision,
-        is_all=command.whole_run,
+    later = (
+        [] if command.addresses or command.whole_run else _built_on(job, _stages_meant(job, command, job.run), named)
     )
+    whole = [label for label in reached if label in roots.opened]
+    heading = Review(title, preface=preface)
+    done = roll_back(job, roots, heading, named, later=later, whole_roots=whole, revision=revision)
     return done or _nothing_left(job, roots, command, job.run)
 
 
-def _roots_reached(job: Job, command: Rollback, past: Run, *, downstream: bool = True) -> list[str]:
-    """Returns, in a graph, the roots of the stages that the command means, and of those that need them."""
+def _roots_reached(job: Job, command: Rollback, past: Run) -> list[str]:
+    """Returns the roots in which the run took a step, among those of the stages meant and of the stages after them."""
     stages = job.stages
-    if command.addresses or not stages.is_graph:
+    if command.addresses:
         return []
-    if command.whole_run:
-        return list(stages.roots)
-    meant = [
-        name for name in _stages_meant(job, command, past) if name and (name in stages.needs or stages.rounds_of(name))
+    if command.whole_run or not past.changes:
+        return list(past.first_steps)
+    meant = _listed(job, _stages_meant(job, command, past))
+    labels = (stage.root for stage in (*map(stages.stage, meant), *stages.downstream(*meant)))
+    return [label for label in dict.fromkeys(labels) if label in past.first_steps]
+
+
+def _listed(job: Job, names: list[str | None]) -> list[str]:
+    return [name for name in names if name and (name in job.stages.needs or job.stages.rounds_of(name))]
+
+
+def _built_on(job: Job, names: list[str | None], named: list[NetChange]) -> list[tuple[NetChange, str]]:
+    """Returns the standing changes of the stages that need these, each with the reason why it goes back too."""
+    stages, listed = job.stages, _listed(job, names)
+    needing = {stage.name for stage in (stages.stages if None in names else stages.downstream(*listed))}
+    labels = {net.root for net in named} | {stages.stage(name).root for name in (*listed, *needing)}
+    keys = {net.key for net in named}
+    return [
+        (net, f"stage {net.stage} came later in the run")
+        for net in job.run.changes.values()
+        if not net.is_undone and net.key not in keys and net.stage not in names
+        if net.stage in needing or (net.stage and net.stage not in stages.needs and net.root in labels)
     ]
-    return [stage.root for stage in (*map(stages.stage, meant), *(stages.downstream(*meant) if downstream else ()))]
-
-
-def _has_outputs_left(job: Job, roots: Roots, command: Rollback, past: Run) -> bool:
-    """Whether a root that the command means has no change left standing, but other outputs than before the run."""
-    for label in dict.fromkeys(_roots_reached(job, command, past, downstream=False)):
-        first, is_undone = past.first_steps.get(label), all(net.is_undone for net in past.changes_in(label))
-        if first and label in roots.opened and is_undone:
-            before = parse_state(job.store.job(first.step.job).state_before(first.step.step).read()).outputs
-            if any(roots.opened[label].state.outputs.get(name) != value for name, value in before.items()):
-                return True
-    return False
 
 
 def _revision(job: Job, typed: str) -> Revision:
@@ -143,10 +131,9 @@ def _revision(job: Job, typed: str) -> Revision:
 
 def _stages_meant(job: Job, command: Rollback, past: Run) -> list[str | None]:
     """Returns the named stage, or else those that failed, or else the last that changed something."""
-    failed = past.failed_stages if job.stages.is_graph else past.failed_stages[-1:]
     changed = {net.stage for net in past.changes.values()}
     last = max(changed, key=lambda stage: position(job.stages, stage), default=None)
-    return [command.stage] if command.stage else [*failed] or [last]
+    return [command.stage] if command.stage else [*past.failed_stages] or [last]
 
 
 def _in_words(stages: list[str | None], past: Run) -> str:
@@ -157,7 +144,7 @@ def _in_words(stages: list[str | None], past: Run) -> str:
 def _named(job: Job, roots: Roots, command: Rollback, past: Run) -> tuple[str, list[NetChange]]:
     """Returns the review's title, and the run's changes that the command names."""
     changes = list(past.changes.values())
-    if command.whole_run:
+    if command.whole_run or not (changes or command.addresses):
         return f"Roll back run {past.number}", changes
     if not command.addresses:
         meant = _stages_meant(job, command, past)
@@ -184,9 +171,7 @@ def _named(job: Job, roots: Roots, command: Rollback, past: Run) -> tuple[str, l
 
 def _nothing_left(job: Job, roots: Roots, command: Rollback, past: Run) -> str:
     if not past.changes:
-        raise Refused(
-            f"Run {past.number} changed no resource, so nothing was rolled back. Revert your files and apply."
-        )
+        return f"Nothing to undo: run {past.number} changed no resource, and the outputs are as they were."
     what = listing(command.addresses) or _in_words([] if command.whole_run else _stages_meant(job, command, past), past)
     if _named(job, roots, command, past)[1]:
         text = f"Nothing more to undo: {what} has been rolled back."

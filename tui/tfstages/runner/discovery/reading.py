@@ -73,11 +73,11 @@ class Reading:
         commands = {name for name, block in blocks if block and any(b.type == "provisioner" for b in block.blocks)}
         return self._writers.of(path) or commands
 
-    def creates_first(self, address: str) -> bool:
-        """Whether a block has `create_before_destroy`."""
+    def has_setting(self, address: str, name: str) -> bool:
+        """Whether a block's `lifecycle` switches this setting on."""
         block = self._graph[address].block if address in self._graph else None
         settings = (inner for inner in block.blocks if inner.type == "lifecycle") if block else ()
-        return any(inner.literal("create_before_destroy") for inner in settings)
+        return any(inner.literal(name) for inner in settings)
 
     def instances_of(self, module: str) -> list[str] | None:
         """Returns the addresses of a module call's instances, or None if some key cannot be worked out."""

@@ -64,7 +64,11 @@ class Wiring:
 
     def creates_first(self, block: str) -> bool:
         """Whether a block has `create_before_destroy`."""
-        return self._reading.creates_first(block)
+        return self._reading.has_setting(block, "create_before_destroy")
+
+    def prevents_destroy(self, block: str) -> bool:
+        """Whether a block has `prevent_destroy`."""
+        return self._reading.has_setting(block, "prevent_destroy")
 
     def keys_of(self, module: str) -> list[str] | None:
         """Returns the addresses of a module call's instances, or None if the files alone do not tell."""

@@ -42,9 +42,9 @@ def after_step_ends(task: Task, run: Run, job: JobRecord, outcome: StepOutcome) 
 
 
 def note_in_effect(task: Task, saved: SavedPlan) -> None:
-    """Records, in a graph, the inputs and the source of the outputs once the state is all that a plan has."""
+    """Records the inputs and the source of the outputs once the state is all that a plan has."""
     root = task.root
-    if not task.job.stages.is_graph or saved.snapshot is None:
+    if saved.snapshot is None:
         return
     root.inputs.remember(root.state)
     if saved.request.targets is None and root.outputs_baseline != saved.snapshot:

@@ -24,8 +24,8 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
     while True:
         proposal = propose()
         task, job = proposal.task, proposal.task.job
-        # A plan of a snapshot does not rest on today's files.
-        if proposal.kind != "revert" and not approval.unattended and edited_files.confirm(task):
+        rests_on_todays_files = proposal.checkout is None or proposal.saved.snapshot or proposal.kind == "import"
+        if rests_on_todays_files and not approval.unattended and edited_files.confirm(task):
             approved_late = None
             continue
         is_precaution = proposal.review.metadata == [state_metadata.UNREADABLE]
@@ -68,9 +68,8 @@ def _earlier_approval(proposal: Proposal, approval: Approval) -> str | None:
     """Returns the name of an approval that covers the proposal. If a binding one does not, marks the excess."""
     task = proposal.task
     beyond = {change.address for change in proposal.changes if not approval.covers(task.root.label, change)}
-    approved_in = task.job.ledger.approved_in
-    if task.job.stages.is_graph:  # The answer to one root's review says nothing of another root's outputs.
-        approved_in = approved_in & {None, task.root.label}
+    # The answer to one root's review says nothing of another root's outputs.
+    approved_in = task.job.ledger.approved_in & {None, task.root.label}
     if not beyond and (approved_in or approval.unattended):
         return "an earlier review"
     if approval.unattended:

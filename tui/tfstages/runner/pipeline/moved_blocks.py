@@ -20,7 +20,7 @@ def pending(task: Task) -> tuple[str, ...]:
     """Returns the old and the new address of each pending move."""
     root = task.root
     # A plan of the real folder either holds every pending move or fails.
-    plans = [saved for saved in planning.fresh_plans(task) if saved.engine is root.engine and not saved.request.destroy]
+    plans = [saved for saved in planning.fresh_plans(task) if not saved.request.destroy]
     if not root.state.objects or any(not any(change.previous for change in saved.plan.changes) for saved in plans):
         return ()
     transcript, file = planning.run(task, NOTHING, root.engine, trial=True)

@@ -39,8 +39,9 @@ class StalePlan(Exception):
 class ApplyFailed(Failed):
     """The engine's apply failed. Its errors have already been reported."""
 
-    def __init__(self, transcript: Transcript) -> None:
-        self.errors = transcript.failures()
+    def __init__(self, outcome: verify.StepOutcome) -> None:
+        self.outcome = outcome
+        self.errors = outcome.transcript.failures()
         failed = sorted({error.address for error in self.errors if error.address})
         super().__init__(
             f"The apply failed on {listing(failed)}." if failed else f"The apply failed: {self.errors[0].summary}"
@@ -131,7 +132,7 @@ def _checkpoint(proposal: Proposal) -> Checkpoint:
             for change in saved.plan.changes
             if (baseline := baselines.of(change.previous or change.address, saved.state))
         },
-        snapshot=saved.snapshot if proposal.kind == "apply" else None,
+        snapshot=saved.snapshot if proposal.kind in ("apply", "outputs") else None,
         aliases=proposal.aliases,
         blocks={change.address: block_digest(saved.plan, change.address) for change in saved.plan.changes},
         owes=proposal.owes,
@@ -260,7 +261,7 @@ def _raise_unless_done(proposal: Proposal, outcome: verify.StepOutcome, unsaved:
         raise stop("The engine stopped before it had recorded everything. Run `tfstages recover`.")
     if not outcome.transcript.ok:
         job.check_cancel()
-        raise ApplyFailed(outcome.transcript)
+        raise ApplyFailed(outcome)
     if outcome.after is None:
         raise NeedsRecovery("The apply ended, but the state cannot be read, so its result is not verified.")
     if gone := sorted(proposal.skipped - {item.address for item in outcome.after.objects}):

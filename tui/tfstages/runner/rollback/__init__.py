@@ -1,5 +1,5 @@
-"""Undoes a run. docs/rollback.md says what is promised.
+"""A rollback is an apply of older files: goal, restore, remove, verify.
 
-`roll_back.py` is the entry point. For each root, `planning.py` makes an immutable `RollbackPlan` (`plan.py`), which
-is reviewed as a whole, and then `execute.py` carries it out and gives each resource its verdict.
+`goal` and `earlier_run` say what each root goes back to. `scoping` works out what that takes, in a `Scope` for each
+root, and `review` shows it. `restore`, `remove` and `verify` carry it out, and `roll_back` runs them in order.
 """

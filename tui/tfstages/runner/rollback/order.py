@@ -1,25 +1,10 @@
-"""Carries a rollback out across its roots, in up to three passes.
+"""The order of a rollback's stages, which is the order in which the old files were deployed."""
 
-1. In reverse, each stage undoes what it can. That is all, unless something has to point at an object that a root
-   upstream has to make again first.
-2. Forwards, what was waiting for that goes back, and so do the outputs that others read.
-3. In reverse, the creations go that those were still using.
-
-Last, the outputs go back that could be worked out only once those upstream had.
-"""
-
-from collections import defaultdict
+from itertools import pairwise
 
 from tfstages.model import needs as graphs
 from tfstages.model.stages import Stage, StagesFile
-from tfstages.runner.pipeline.approval import Approval
-from tfstages.runner.rollback.estate import Estate
-from tfstages.runner.rollback.execute import Execution
-from tfstages.runner.rollback.in_root import InRoot
-from tfstages.runner.rollback.links import Fates
-from tfstages.runner.roots import together
-
-_Place = tuple[str, str | None]  # a root, and a stage of it or none
+from tfstages.runner.rollback.scope import Scope, Undo
 
 
 def position(stages: StagesFile, stage: str | None) -> int:
@@ -29,139 +14,52 @@ def position(stages: StagesFile, stage: str | None) -> int:
     return stages.position(stage) if stage in stages.needs or stages.rounds_of(stage) else len(stages.stages)
 
 
-class Passes:
-    """The execution of every root's plan."""
+def stage_of(stages: StagesFile, undo: Undo) -> Stage:
+    """Returns the stage in which a resource goes back. An automatic stage finds its rounds anew, so it counts as one."""
+    own = stages.stages_of(undo.root)
+    stage = next((stage for stage in own if undo.change.stage in (stage.name, stage.auto or stage.name)), own[-1])
+    return stages.rounds_of(stage.auto)[-1] if stage.auto else stage
 
-    def __init__(self, estate: Estate, approval: Approval) -> None:
-        self._estate = estate
-        self._job = estate.job
-        self._approval = approval
-        self.executions = {
-            label: Execution(part.plan, part.changes, part.reverts, approval)
-            for label, part in estate.parts.items()
-            if part.plan
-        }
-        self._stages = {
-            label: sorted({undo.stage for undo in one.left}, key=lambda name: position(self._job.stages, name))
-            for label, one in self.executions.items()
-        }
-        self._due: dict[str, set[str | None]] = defaultdict(set)
-        self._held: set[str] = set()  # roots whose removals were put off
-        self._has_had_outputs: set[str] = set()
 
-    def run(self) -> None:
-        """Undoes all that can be undone. Raises what stopped it, once the applies under way have ended."""
-        job, order = self._job, self._estate.order
-        together.in_order(job, graphs.backwards(self._places()), lambda place: place[0], self._first)
-        if len(order) == 1 and not job.stages.is_graph:
-            return
-        # One round is enough, unless two roots need each other's stages.
-        for _ in job.stages.stages:
-            before = self._progress()
-            together.in_order(job, order, str, self._second)
-            if self._progress() == before or not any(one.awaiting for one in self.executions.values()):
-                break
-        together.in_order(job, graphs.backwards(graphs.among(order, self.executions)), str, self._third)
-        together.in_order(job, graphs.among(order, self.executions), str, self._settle_outputs)
+def stage_needs(stages: StagesFile, scopes: dict[str, Scope]) -> dict[str, set[str]]:
+    """Returns what each stage of these roots needs. Where the old files and today's disagree, the old ones win."""
+    own = {label: [stage.name for stage in stages.stages_of(label)] for label in scopes}
+    today = graphs.among(stages.needs, (stage.name for stage in stages.stages if stage.root in scopes))
+    in_root = [(later, earlier) for names in own.values() for earlier, later in pairwise(names)]
+    old = [
+        (own[label][0], stages.stage(needed).name)
+        for label, scope in scopes.items()
+        for needed in _needed_then(scope)
+        if scope.files.root_of(needed) in scopes.keys() - {label}
+        and not any(stages.stage(needed).name in today[name] for name in own[label])
+    ]
+    if not old:
+        return today
+    found: dict[str, set[str]] = {name: set() for name in today}
+    new = [(name, needed) for name in today for needed in sorted(today[name])]
+    for name, needed in (*in_root, *old, *new):
+        if name not in graphs.upstream(found, [needed]):
+            found[name].add(needed)
+    return {name: found[name] for name in graphs.in_order(found)}
 
-    def _progress(self) -> list[tuple[int, int, Fates | None]]:
-        steps, parts = self._job.ledger.steps_ended, self._estate.all
-        return [(steps[label], len(one.left), parts[label].fates) for label, one in self.executions.items()]
 
-    def _places(self) -> dict[_Place, set[_Place]]:
-        """Returns each stage that has work, with those that came before it in the run."""
-        stages = self._job.stages
-        needs: dict[_Place, set[_Place]] = {}
-        for stage in stages.stages:
-            needs[stage.root, stage.name] = {(stages.stage(name).root, name) for name in stages.needs[stage.name]}
-        places = []
-        for label, names in self._stages.items():
-            own = stages.stages_of(label)
-            needs[label, None] = set(needs[label, own[0].name])
-            needs[label, own[0].name].add((label, None))
-            for before, name in zip([None, *names], names, strict=False):
-                if name is not None:  # It may have left the file, or this root.
-                    needs.setdefault((label, name), set()).add((label, before))
-                places.append((label, name))
-        return graphs.among(needs, sorted(places, key=lambda place: position(stages, place[1])))
+def _needed_then(scope: Scope) -> list[str]:
+    return sorted({stage for name in scope.goal.old_files for stage in scope.files.snapshot(name).needs})
 
-    def _first(self, place: _Place) -> None:
-        label, name = place
-        self._due[label].add(name)
-        stages = self._job.stages
-        later = {stage.name for stage in stages.downstream(name)} if name in stages.needs else set()
-        is_in_use = any(
-            undo.stage in later for other, one in self.executions.items() if other != label for undo in one.left
-        )
-        if is_in_use:
-            self._held.add(label)
-        self._advance(label, name, may_remove=not is_in_use)
 
-    def _second(self, label: str) -> None:
-        estate, part, execution = self._estate, self._estate.all[label], self.executions.get(label)
-        if not (execution or any(other.is_reached for other in estate.downstream(label))):
-            return
-        estate.look_upstream(part)
-        if execution and execution.awaiting:
-            part.changes.links.reads_todays_states = True
-            part.reverts.renew()
-            part.changes.task.root.forget_plans()
-            execution.take_up_awaiting()
-            self._held.add(label)
-            self._advance(label, self._earliest(label), may_remove=False)
-        estate.survey(part)
-        is_read = any(self.executions[one.label].awaiting for one in estate.downstream(label) if one.is_reached)
-        if execution and is_read and not any(undo.is_revert for undo in execution.left):
-            self._put_outputs_back(part)
+def link(stages: StagesFile, scopes: dict[str, Scope], needs: dict[str, set[str]]) -> dict[str, set[str]]:
+    """Tells each root which are upstream and downstream of it. Returns an order in which to plan them.
 
-    def _third(self, label: str) -> None:
-        part, execution = self._estate.all[label], self.executions[label]
-        if execution.left and label in self._held:
-            self._advance(label, self._earliest(label), may_remove=True)
-            self._estate.survey(part)
-        if not execution.left and (self._job.stages.is_graph or label in self._has_had_outputs):
-            self._put_outputs_back(part)
-
-    def _settle_outputs(self, label: str) -> None:
-        """Puts back the outputs that come from another root's state, whose own went back only in the third pass."""
-        part = self._estate.all[label]
-        if self._job.stages.is_graph and not self.executions[label].left and not part.has_outputs_ready:
-            self._estate.look_upstream(part)
-            self._estate.survey(part)
-            self._put_outputs_back(part)
-
-    def _put_outputs_back(self, part: InRoot) -> None:
-        if part.is_whole and part.has_outputs_ready:
-            self._has_had_outputs.add(part.label)
-            part.outputs.put_back(part.renewed_outputs, self._approval)
-            self._estate.survey(part)
-
-    def _earliest(self, label: str) -> str | None:
-        return next(iter(self._stages[label]), None)
-
-    def _advance(self, label: str, name: str | None, *, may_remove: bool) -> None:
-        """Undoes what is due. What has to wait for an earlier stage's values is taken up again with that stage."""
-        stages, execution = self._job.stages, self.executions[label]
-        stage = (stages.stage(name) if name in stages.needs else Stage(name, ())) if name else None
-        part = self._estate.all[label]
-        part.changes.task.take_inputs()
-        self._estate.find_users(part)
-        if part.changes.links.users:
-            self._held.add(label)
-        execution.advance(stage, self._due[label], may_remove=may_remove)
-        while name == self._earliest(label) and execution.advance(stage, self._due[label], may_remove=may_remove):
-            pass
-        part.reverted = set(execution.reverted)
-
-    def remember_inputs(self, part: InRoot) -> None:
-        """Records the inputs that a root has gone back to."""
-        root, execution = part.changes.task.root, self.executions[part.label]
-        baselines = [undo.baseline for undo in execution.reverted]
-        if root.inputs.files and part.is_whole and not execution.left and self._has_taken_part(part.label):
-            baselines.append(part.outputs.baseline)
-        if inputs := next(filter(None, map(part.reverts.feeds.renewed, baselines)), None):
-            root.inputs.remember(root.state, root.inputs.with_values(inputs))
-
-    def _has_taken_part(self, label: str) -> bool:
-        """Whether a root was given other inputs at all. One that the run never reached still has its old ones."""
-        return label in self._job.run.first_steps
+    Two roots can need each other's stages. Then each is upstream of the other, and the first to begin is planned first.
+    """
+    labels = list(dict.fromkeys(stages.stage(name).root for name in needs))
+    direct: dict[str, set[str]] = {label: set() for label in labels}
+    for name in needs:  # What uses a creation goes by today's needs, and what is restored by the old ones.
+        needed = (stages.stage(other).root for other in (*needs[name], *stages.needs[name]))
+        direct[stages.stage(name).root].update(label for label in needed if label in scopes)
+    for label in labels:
+        found = graphs.upstream(direct, [label]) - {label}
+        scopes[label].upstream = [scopes[other] for other in labels if other in found]
+        for other in scopes[label].upstream:
+            other.downstream.append(scopes[label])
+    return {label: direct[label] & set(labels[:number]) for number, label in enumerate(labels)}

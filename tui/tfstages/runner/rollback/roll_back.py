@@ -2,37 +2,32 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import msgspec
-
 from tfstages.model import events
+from tfstages.model import needs as graphs
 from tfstages.model.errors import Cancelled, Failed, Refused, Stop
-from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.review import Review
 from tfstages.model.run import NetChange
 from tfstages.model.text import labelled, listing
 from tfstages.runner.baselines import from_git
 from tfstages.runner.job.job import Job
-from tfstages.runner.job.parallel import work_through
 from tfstages.runner.job.questions import Declined
 from tfstages.runner.pipeline import data_loss, policy
 from tfstages.runner.pipeline.approval import Approval, require_approval
-from tfstages.runner.pipeline.proposal import described_change
-from tfstages.runner.pipeline.review import describe_invocation
-from tfstages.runner.rollback import verdicts
-from tfstages.runner.rollback.estate import Estate
-from tfstages.runner.rollback.in_root import InRoot
-from tfstages.runner.rollback.order import Passes, position
-from tfstages.runner.rollback.run_changes import RunChanges, recreates
+from tfstages.runner.rollback import order, review, scoping, verdicts
+from tfstages.runner.rollback.goal import before_the_run
+from tfstages.runner.rollback.limits import Limits
+from tfstages.runner.rollback.passes import Passes
+from tfstages.runner.rollback.scope import OutputsAhead, Scope
 from tfstages.runner.roots.registry import Roots
+from tfstages.runner.roots.state_health import NeedsRecovery
 from tfstages.runner.roots.task import Task
 from tfstages.terraform.engine import NOTHING, EngineError
 
-_NEXT_APPLY_NOTE = "Your files are unchanged, so the next apply will bring these changes back."
-_MAY_BE_REPLACED = "the new ID may force a replacement, which would lose its data and be out of scope"
-_WORTH_A_WARNING = ("not restored", "may exist outside state", "cannot be undone")
+_NEXT_APPLY_NOTE = "Your files are unchanged, so they still ask for these changes."
 
 
 class Revision(NamedTuple):
@@ -56,8 +51,8 @@ def roll_back_unattended(job: Job, roots: Roots, name: str) -> str:
     job.report.about(stage.root, stage.name).say(f"Rolling back stage {name} (on_failure: rollback).", "warning")
     try:
         with job.alone("rollback"):  # The journal tells a rollback's steps by where they stand.
-            review = Review(f"Roll back stage {name}", preface=[f"This undoes {job.run.describe(time.time())}."])
-            return roll_back(job, roots, review, named, unattended=True) + left
+            heading = Review(f"Roll back stage {name}", preface=[f"This undoes {job.run.describe(time.time())}."])
+            return roll_back(job, roots, heading, named, unattended=True) + left
     except Cancelled:
         raise
     except Stop as error:
@@ -74,7 +69,6 @@ def roll_back(
     whole_roots: Iterable[str] = (),
     revision: Revision | None = None,
     unattended: bool = False,
-    is_all: bool = False,
 ) -> str:
     """Undoes the `named` changes and, as out of scope for the reason given, the `later` ones.
 
@@ -82,102 +76,139 @@ def roll_back(
     was nothing to do, or raises it.
     """
     job.report.say("Planning the rollback.")
-    asked = [*((net, "") for net in named), *later]
-    parts = []
-    for label in dict.fromkeys((*(net.root for net, _ in asked), *whole_roots)):
-        if label in job.stages.roots:
-            task = Task(job, roots.open(label))
-            changes = RunChanges(task, _snapshot_at(task, revision) if revision else None)
-            own = {changes.standing[net.address]: reason for net, reason in asked if net.root == label}
-            parts.append(InRoot(changes, own))
-    unreachable = [
-        events.Result(net.address, "not restored", "its root is no longer in the stages file", net.root)
-        for net, _ in asked
-        if net.root not in job.stages.roots
-    ]
-    return review_and_execute(Estate(job, roots, parts, unattended=unattended, is_all=is_all), heading, unreachable)
+    asked = {net.key: reason for net, reason in (*((net, "") for net in named), *later)}
+    is_whole_run = all(net.is_undone or asked.get(net.key) == "" for net in job.run.changes.values())
+    if is_whole_run and not unattended:
+        asked |= dict.fromkeys(_followers_left(job), "")
+    own = {label for label, _ in asked} | set(whole_roots)
+    for label in own & job.stages.roots.keys():
+        roots.open(label)
+    # During an apply, other roots are at work, and only the outputs of those upstream are read.
+    upstream = (
+        {stage.root for label in own for stage in job.stages.upstream(job.stages.stages_of(label)[-1].name)}
+        if unattended
+        else set()
+    )
+    scopes: dict[str, Scope] = {}
+    for task in (task for task in roots.tasks() if not unattended or task.root.label in own | upstream):
+        label = task.root.label
+        baseline = _snapshot_at(task, revision) if revision and label in own else None
+        scopes[label] = Scope(task, before_the_run(task, baseline), scopes)
+        scopes[label].is_named = label in whole_roots
+    unreachable = []
+    for (label, address), reason in asked.items():
+        if label not in scopes:
+            unreachable.append(
+                events.Result(address, "not restored", "its root is no longer in the stages file", label)
+            )
+        elif address in scopes[label].goal.changes or address in scopes[label].goal.state.managed:
+            scopes[label].asked[address] = reason
+    limits = Limits(is_whole_run, unattended)
+    return Rollback(job, roots, scopes, heading, limits, unreachable, own if unattended else None).run()
 
 
-def review_and_execute(
-    estate: Estate, heading: Review, unreachable: list[events.Result], note: str = _NEXT_APPLY_NOTE
-) -> str:
-    """Plans the roots, gets that approved and carries it out. Returns the closing message, or raises it."""
-    job, unattended = estate.job, estate.unattended
-    command, title = job.command, heading.title
-    estate.keeps_data = command.approval == "yes" and not (command.allow_data_loss or unattended)
-    if (approval := _plan_and_approve(estate, heading, unreachable, note)) is None:
-        return ""
-
-    record = events.RollbackStarted(f"{job.stored.id}.{len(job.run.rollbacks) + 1}", job.run.id, title)
-    job.report.emit(record)
-    passes = Passes(estate, approval)
-
-    def conclude(stopped: str = "") -> list[events.Result]:
-        found: dict[str, list[events.Result]] = {label: [] for label in estate.parts}
-
-        def judge(label: str) -> None:
-            found[label] = list(map(estate.parts[label].with_stand_ins, passes.executions[label].verdicts(stopped)))
-            passes.remember_inputs(estate.parts[label])
-
-        # Even after a cancel, every root gets its verdicts.
-        for error in work_through(dict.fromkeys(found, ()), judge, job.stages.roots_at_once, lambda _: False).values():
-            raise error
-        results = [*(result for own in found.values() for result in own), *unreachable]
-        job.report.emit(events.Undone(results, record.id))
-        _update_stages(job, results)
-        return results
-
-    steps_before = job.steps_applied
-    try:
-        passes.run()
-    except Stop as stop:
-        if job.steps_applied == steps_before and isinstance(stop, Refused):
-            raise
-        summary = _summary(conclude("the rollback stopped before it was back"))
-        raise (Cancelled if isinstance(stop, Cancelled) else Failed)(f"{stop} {summary} It can be run again.") from None
-    results, changed = conclude(), job.steps_applied > steps_before
-    if any(result.outcome == "not restored" for result in results):
-        if any(result.detail == data_loss.KEPT for result in results):
-            raise Failed(f"{_summary(results)} To lose the data too, run it again with --allow-data-loss.")
-        raise Failed(_summary(results)) if changed else Refused(f"{_summary(results)} Nothing was changed.")
-    remarks = [note, *([] if unattended else estate.roots.remark_on_outdated_inputs())] if changed else []
-    if changed and (dangling := estate.left_dangling()):
-        remarks.append(
-            f"Warning: these still point at objects that are gone, until the next apply: {listing(dangling)}."
-        )
-    if outputs := _outputs_not_back(estate):
-        remarks.append(
-            f"Warning: these outputs could not be put back, and stay until the next apply: {listing(outputs)}."
-        )
-    return " ".join([_summary(results), *remarks])
+def _followers_left(job: Job) -> list[tuple[str, str]]:
+    """Returns what the last rollback could not put back, including resources that the run itself never changed."""
+    results = next((rollback.results for rollback in reversed(job.run.rollbacks) if rollback.results), [])
+    return [(result.root, result.address) for result in results if result.outcome == "not restored"]
 
 
-def _plan_and_approve(estate: Estate, heading: Review, unreachable: list[events.Result], note: str) -> Approval | None:
-    """Plans the roots, and returns what was approved, or None if there is nothing to undo."""
-    job, unattended = estate.job, estate.unattended
-    approval = Approval(binding=True, by_action=True, unattended=unattended)
-    estate.plan()
-    review = _review(estate, Review(heading.title, preface=list(heading.preface), notes=[note]), approval)
-    _tell_of_unreachable(job, review, unreachable)
-    if outputs := _outputs_not_back(estate):
-        review.notes.insert(0, f"The old files then give these outputs again: {listing(outputs)}.")
-    elif not (unreachable or any(part.asked for part in estate.parts.values())):
-        return None
-    can_keep_data = any(change.needs_consent for change in review.changes) and not estate.keeps_data
-    if can_keep_data:
-        review.preface.append("Decline this to be offered a rollback that keeps what holds data.")
-    if review.changes or outputs:
-        for part in estate.parts.values():
-            for plan in (plan for plan in (part.plan.engine_plans if part.plan else ()) if plan.changes):
-                policy.judge(part.changes.task, plan, review, "rollback")
+@dataclass
+class Rollback:
+    """One rollback, from its planning to its verdicts."""
+
+    job: Job
+    roots: Roots
+    scopes: dict[str, Scope]
+    heading: Review
+    limits: Limits
+    unreachable: list[events.Result] = field(default_factory=list)  # in roots that cannot be opened
+    only: set[str] | None = None  # the roots that it may change, if not all
+    note: str = _NEXT_APPLY_NOTE
+    before_review: Callable[[], None] = lambda: None  # called once there is something to do
+
+    def run(self) -> str:
+        """Returns the closing message, which is empty if there was nothing to do, or raises it."""
+        job, command, stages = self.job, self.job.command, self.job.stages
+        needs = order.stage_needs(stages, self.scopes)
+        root_order = order.link(stages, self.scopes, needs)
+        if self.only is not None:
+            needs = graphs.among(needs, (name for name in needs if stages.stage(name).root in self.only))
+            root_order = graphs.among(root_order, (label for label in root_order if label in self.only))
+            for scope in self.scopes.values():
+                scope.downstream = []
+        keeps_data = command.approval == "yes" and not (command.allow_data_loss or self.limits.unattended)
+        self.limits = replace(self.limits, keeps_data=keeps_data)
+        if (approval := self._plan_and_approve(root_order)) is None:
+            return ""
+        for scope in self.scopes.values():
+            scope.ahead = OutputsAhead()  # From here on, an input is only ever a real output.
+        record = events.RollbackStarted(f"{job.stored.id}.{len(job.run.rollbacks) + 1}", job.run.id, self.heading.title)
+        job.report.emit(record)
+        passes, steps_before = Passes(job, self.scopes, needs, root_order, approval, self.limits), job.steps_applied
         try:
-            require_approval(job, review, "on_failure: rollback" if unattended else None)
+            passes.run()
+        except Stop as stop:
+            if job.steps_applied == steps_before and isinstance(stop, Refused):
+                raise
+            if not isinstance(stop, Cancelled | NeedsRecovery):
+                passes.verify_what_was_done()
+            summary = _summary(self._conclude(record, "the rollback stopped"))
+            kind = Cancelled if isinstance(stop, Cancelled) else Failed
+            raise kind(f"{stop} {summary} It can be run again.") from None
+        results = self._conclude(record, "")
+        return self._closing_message(results, passes.left_alone, has_changed=job.steps_applied > steps_before)
+
+    def _plan_and_approve(self, root_order: dict[str, set[str]]) -> Approval | None:
+        """Plans the roots, and returns what was approved, or None if there is nothing to undo."""
+        job, unattended, scopes = self.job, self.limits.unattended, self.scopes.values()
+        scoping.work_out(job, self.scopes, root_order, self.limits)
+        approval = Approval(by_action=True, unattended=unattended)
+        shown = Review(self.heading.title, preface=list(self.heading.preface), notes=[self.note])
+        review.fill_in(shown, scopes, self.unreachable, approval)
+        has_work = shown.changes or any(scope.changing_outputs for scope in scopes)
+        if not (has_work or self.unreachable or any(scope.asked or scope.goal.unrestorable for scope in scopes)):
+            return None
+        self.before_review()
+        if not has_work:
+            return approval
+        can_keep_data = any(change.needs_consent for change in shown.changes) and not self.limits.keeps_data
+        if can_keep_data:
+            shown.preface.append("Decline this to be offered a rollback that keeps what holds data.")
+        for scope in scopes:
+            for plan in (plan for plan in scope.plans if plan.changes):
+                policy.judge(scope.task, plan, shown, "rollback")
+        try:
+            require_approval(job, shown, "on_failure: rollback" if unattended else None)
         except Declined:
             if not can_keep_data:
                 raise
-            estate.keeps_data = True
-            return _plan_and_approve(estate, heading, unreachable, note)
-    return approval
+            self.limits = replace(self.limits, keeps_data=True)
+            return self._plan_and_approve(root_order)
+        return approval
+
+    def _conclude(self, record: events.RollbackStarted, stopped: str) -> list[events.Result]:
+        results = [result for scope in self.scopes.values() for result in verdicts.conclude(scope, stopped)]
+        results += self.unreachable
+        self.job.report.emit(events.Undone(results, record.id))
+        _update_stages(self.job, results)
+        return results
+
+    def _closing_message(self, results: list[events.Result], left_alone: list[str], *, has_changed: bool) -> str:
+        parts = [_summary(results)]
+        if stale := [labelled(one.label, name) for one in self.scopes.values() for name in sorted(one.stale_outputs)]:
+            parts.append(
+                f"Warning: these outputs could not be put back, and stay until the next apply: {listing(stale)}."
+            )
+        if any(result.outcome == "not restored" for result in results):
+            if any(result.detail == data_loss.KEPT for result in results):
+                raise Failed(" ".join([*parts, "To lose the data too, run it again with --allow-data-loss."]))
+            raise Failed(" ".join(parts)) if has_changed else Refused(" ".join([*parts, "Nothing was changed."]))
+        if left_alone:
+            parts.append(f"The old files would also change {listing(left_alone)}, which the rollback left alone.")
+        if has_changed and not self.limits.unattended:
+            parts += self.roots.remark_on_outdated_inputs()
+        return " ".join([*parts, self.note] if has_changed else parts)
 
 
 def _snapshot_at(task: Task, revision: Revision) -> str:
@@ -187,68 +218,12 @@ def _snapshot_at(task: Task, revision: Revision) -> str:
         raise Refused(f"The configuration at {revision.typed} cannot be used: {error}") from None
 
 
-def _review(estate: Estate, review: Review, approval: Approval) -> Review:
-    """Fills in and returns the one review of the whole rollback, and adds its changes to `approval`."""
-    job = estate.job
-    for label, part in estate.parts.items():
-        plan, changes = part.plan, part.changes
-        assert plan
-        approval.add(label, [ResourceChange(name, "move") for name in changes.moves])
-        for item in plan.items:
-            if item.stays and not item.verdict:
-                review.warnings.append(
-                    f"{labelled(label, item.undo.address)}: not restored: {verdicts.why_it_stays(item.stays)}"
-                )
-            if item.verdict and item.verdict.outcome in _WORTH_A_WARNING:
-                review.warnings.append(
-                    f"{labelled(label, item.undo.address)}: {item.verdict.outcome}: {item.verdict.detail}"
-                )
-            elif not item.verdict and item.preview and item.preview.action != "none":
-                raw = msgspec.structs.replace(item.preview, reason=None, deposed=None)
-                change = described_change(changes.task, raw, item.undo.owner)
-                change.reason = changes.reason_for(item.undo)
-                if item.awaits_upstream:
-                    change.reason += "; it goes back after what it points at"
-                change.reach, change.wider = item.out_of_scope, bool(item.out_of_scope)
-                change.warning = verdicts.recreation_warning(item) if recreates(raw) else ""
-                if item.may_be_replaced and not change.warning:
-                    change.warning = _MAY_BE_REPLACED
-                review.changes.append(change)
-                approval.add(label, [raw])
-        for raw in plan.extra:
-            change = described_change(changes.task, raw, None)
-            change.reach, change.wider = "the engine cannot leave it out", True
-            review.changes.append(change)
-        for raw in plan.invocations:
-            change = describe_invocation(raw, label, None, job.secrets)
-            change.reach, change.wider = "the rollback's changes trigger it", True
-            review.changes.append(change)
-        approval.add(label, (*plan.extra, *plan.invocations))
-        review.concerns += plan.concerns
-        review.warnings += changes.warnings
-    return review
-
-
-def _tell_of_unreachable(job: Job, review: Review, unreachable: list[events.Result]) -> None:
-    """Adds what stays in roots that cannot be opened. In a graph, it may be using anything that is to be destroyed."""
-    review.warnings += [f"{labelled(one.root, one.address)}: {one.outcome}: {one.detail}" for one in unreachable]
-    if unreachable and job.stages.is_graph and any(change.action in DESTRUCTIVE for change in review.changes):
-        labels = listing(one.root or "the root" for one in unreachable)
-        review.concerns.append(f"what stays in {labels} may be using what is destroyed")
-
-
-def _outputs_not_back(estate: Estate) -> list[str]:
-    """Returns, in a graph, the outputs that are not back in the roots that are wholly undone."""
-    whole = (part for part in estate.parts.values() if estate.job.stages.is_graph and part.is_whole)
-    return [labelled(part.label, name) for part in whole for name in part.outputs_not_back]
-
-
 def _update_stages(job: Job, results: list[events.Result]) -> None:
     run = job.run
     undone = {
         net.stage for result in results if (net := run.changes.get((result.root, result.address))) and net.is_undone
     }
-    for stage in sorted(filter(None, undone), key=lambda name: position(job.stages, name)):
+    for stage in sorted(filter(None, undone), key=lambda name: order.position(job.stages, name)):
         if all(net.is_undone for net in run.changes.values() if net.stage == stage):
             job.set_stage(stage, "rolled back")
         elif run.stages.get(stage) == "done":

@@ -13,7 +13,7 @@ from tfstages.store.layout import StoredJob, events_of
 
 
 @dataclass(eq=False)
-class Trail:
+class ResourceHistory:
     """What the steps since a run did to one resource, across its moves."""
 
     address: str
@@ -31,23 +31,28 @@ class Since:
     """What the steps since a run did on one deployment."""
 
     label: str  # its root's, in the latest of them
-    first_step: StepRef
-    trails: dict[str, Trail] = field(default_factory=dict)
-    displaced: list[Trail] = field(default_factory=list)  # deleted, and then another resource moved to the address
+    steps: list[StepRef] = field(default_factory=list)
+    resources: dict[str, ResourceHistory] = field(default_factory=dict)
+    displaced: list[ResourceHistory] = field(
+        default_factory=list
+    )  # deleted, and then another resource moved to the address
 
     def add(self, step: StepRef, effects: list[events.Effect], revert: Checkpoint | None) -> None:
-        """Takes in the next step's effects. Only a revert's checkpoint has its moves to old addresses."""
+        """Takes in the next step's effects. A revert with aliases has its moves only in its checkpoint."""
+        self.steps.append(step)
         moves = {effect.address: effect.previous for effect in effects if effect.previous}
-        moves |= {change.address: change.previous for change in (revert.changes if revert else ()) if change.previous}
         in_state = {alias: name for name, alias in revert.aliases.items()} if revert else {}
-        moving = {new: self.trails.pop(old, Trail(new, old)) for new, old in moves.items()}
-        for address, trail in moving.items():
-            self.displaced += [self.trails[address]] if address in self.trails else []
-            trail.address, self.trails[address] = address, trail
+        if revert and revert.aliases:
+            moves |= {change.address: change.previous for change in revert.changes if change.previous}
+        moving = {new: self.resources.pop(old, ResourceHistory(new, old)) for new, old in moves.items()}
+        for address, history in moving.items():
+            if address in self.resources:
+                self.displaced.append(self.resources[address])
+            history.address, self.resources[address] = address, history
         for effect in effects:
             if effect.kind != "moved" and not effect.unseen:
                 address = in_state.get(effect.address, effect.address)
-                self.trails.setdefault(address, Trail(address, address)).effects.append((step, effect))
+                self.resources.setdefault(address, ResourceHistory(address, address)).effects.append((step, effect))
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,7 @@ def steps_since(job: Job, point: Point, keys: Mapping[str, str]) -> dict[str, Si
         for started, ended in later.steps():
             key, step = places.get(started.root, ""), StepRef(later.id, started.step)
             if key in ours or started.root not in keys:
-                since = found.setdefault(key, Since(started.root, step))
+                since = found.setdefault(key, Since(started.root))
                 since.label = started.root
                 has_reverted = started.kind == "revert" and (ended.ok or ended.effects)
                 since.add(step, ended.effects, later.checkpoint(step.step).load() if has_reverted else None)

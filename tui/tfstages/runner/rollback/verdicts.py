@@ -1,58 +1,54 @@
 """Gives each resource in a rollback its verdict, from what is there and not from what was attempted."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator
 from typing import Any
+
+from msgspec import structs
 
 from tfstages.model import address as addresses
 from tfstages.model import values
-from tfstages.model.errors import Refused
 from tfstages.model.events import Result
 from tfstages.model.resources import ResourceChange
+from tfstages.model.respelling import real_differences
 from tfstages.model.text import listing
-from tfstages.runner.baselines import write_only
-from tfstages.runner.rollback import compare, delayed_deletion
-from tfstages.runner.rollback.plan import PlannedUndo, RollbackPlan
-from tfstages.runner.rollback.run_changes import RunChanges, Undo
-from tfstages.runner.roots import planning
-from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.model.values import ValuePath
+from tfstages.runner.baselines import left_out, write_only
+from tfstages.runner.pipeline.step import ApplyFailed
+from tfstages.runner.rollback import delayed_deletion, differences
+from tfstages.runner.rollback.restore_plans import RestorePlan
+from tfstages.runner.rollback.scope import Scope, Undo
+from tfstages.terraform.diagnostics import explain
+from tfstages.terraform.engine import EngineError
 
 
-def without_planning(undo: Undo, changes: RunChanges) -> Result | None:
-    """Returns the verdict on a resource that needs no change or can take none, and None for any other."""
-    if undo in changes.obstacles:
-        return undo.verdict("not restored", changes.obstacles[undo])
-    who = changes.subject
-    if undo.kind == "lost" or (undo.kind == "nothing" and undo.effects[-1] == "lost"):
-        return undo.verdict("may exist outside state", _how_to_check(undo))
-    if undo.kind == "invoked":
-        return undo.verdict("cannot be undone", f"{who} invoked this action")
-    if undo.kind == "moved":
-        return undo.verdict("kept", f"the same object, moved from {undo.then}")
-    if undo.kind == "imported" and {"updated", "replaced", "deleted"}.isdisjoint(undo.effects):
-        return undo.verdict("kept", f"{who} imported it")
-    if undo.kind == "imported":
-        return undo.verdict(
-            "not restored", f"{who} imported it, so it is kept; no configuration has its earlier values"
-        )
-    if undo.kind == "forgotten":
-        return undo.verdict("not restored", f"{who} dropped it from the state without destroying it; import it again")
-    if undo.kind == "nothing" or (undo.is_removal and not changes.is_in_state(undo)):
-        return undo.verdict("removed", "it is no longer in the state")
-    if changes.is_another_object(undo) and (undo.is_removal or undo.kind == "deleted"):
-        return undo.verdict("not restored", "someone else has made the object that is there now")
-    if undo.is_revert and undo.baseline is None:
-        return undo.verdict("not restored", "the configuration that it had before the run is not known; try --to REV")
-    return None
+def without_planning(scope: Scope, undo: Undo) -> None:
+    """Gives its verdict to a resource that needs no change, or can take none."""
+    change, who = undo.change, scope.goal.culprit
+    if change.obstacle:
+        scope.decide(undo, "not restored", change.obstacle)
+    elif change.kind == "lost" or (change.kind == "nothing" and change.effects[-1] == "lost"):
+        scope.decide(undo, "may exist outside state", _how_to_check(change.first))
+    elif change.kind == "invoked":
+        scope.decide(undo, "cannot be undone", f"{who} invoked this action")
+    elif change.kind == "forgotten":
+        scope.decide(undo, "not restored", f"{who} dropped it from the state without destroying it; import it again")
+    elif change.kind == "imported" and not scope.is_in_state(change.address):
+        _on_removal(scope, undo)
+    elif change.kind == "nothing" or (change.is_removal and not scope.is_in_state(change.address)):
+        scope.decide(undo, "removed", "it is no longer in the state")
+    elif change.is_foreign and (change.is_removal or change.kind == "deleted"):
+        scope.decide(undo, "not restored", "someone else has made the object that is there now")
+    elif change.is_restore and change.baseline is None:
+        advice = "" if scope.goal.is_return else "; try --to REV"
+        scope.decide(undo, "not restored", f"the configuration that it had {scope.goal.when} is not known{advice}")
 
 
-def _how_to_check(undo: Undo) -> str:
-    planned = undo.first_change.after if isinstance(undo.first_change.after, dict) else {}
+def _how_to_check(attempt: ResourceChange | None) -> str:
+    planned, marks = (attempt.after, attempt.after_sensitive) if attempt else (None, None)
     names = [
-        f"{key} = {planned[key]}"
+        f"{key} = {values.child(planned, key)}"
         for key in ("name", "identifier", "bucket", "filename")
-        if isinstance(planned.get(key), str)
-        and not values.any_marked(values.child(undo.first_change.after_sensitive, key))
+        if isinstance(values.child(planned, key), str) and not values.any_marked(values.child(marks, key))
     ]
     which = f" ({names[0]})" if names else ""
     return (
@@ -61,117 +57,142 @@ def _how_to_check(undo: Undo) -> str:
     )
 
 
-def why_it_stays(attributes: Iterable[str]) -> str:
-    """Returns what to say of attributes that the provider keeps once the configuration stops setting them."""
-    return (
-        f"the old configuration does not set {listing(attributes, 4)}, and the provider then keeps the new value. "
-        "Set the old value in your files, and apply"
-    )
-
-
-def recreation_warning(item: PlannedUndo) -> str:
+def recreation_warning(undo: Undo) -> str:
     """Returns what to say of a resource that comes back as a new object."""
-    stale = f"; {listing(item.stale_users)} still points at the old one, until the next apply" * bool(item.stale_users)
-    old = delayed_deletion.note(item.undo.address, item.undo.first_change.before) if item.undo.kind != "updated" else ""
-    return f"new identity, its data does not come back{stale}" + f". The old one: {old}" * bool(old)
+    change, warning = undo.change, "new identity, its data does not come back"
+    if change.kind != "updated" and (old := delayed_deletion.note(change.address, change.old)):
+        return f"{warning}. The old one: {old}"
+    return warning
 
 
-def after_execution(
-    plan: RollbackPlan,
-    changes: RunChanges,
-    blocks: Mapping[Undo, dict[str, Any]],
-    applied: Mapping[Undo, ResourceChange],
-    causes: Mapping[Undo, str],
-    stopped: str,
-    as_applied: Callable[[str], str],
-) -> list[Result]:
-    """Returns a verdict for every item of a plan, and records the baseline of each resource that is back.
+def on_failure(scope: Scope, undos: list[Undo], failure: ApplyFailed) -> None:
+    """Gives up on the resources that an apply failed on, or on all that it left if its errors name none of them."""
+    left, before = [undo for undo in undos if not undo.is_done], len(scope.verdicts)
+    for error in failure.errors:
+        cause = f"it failed with: {error.summary.rstrip('.')}"
+        if advice := explain(error.summary, error.detail, error.address):
+            cause = f"{cause}. {advice}"
+        named = (undo for undo in undos if error.address in (undo.change.address, undo.change.old_address))
+        scope.give_up(named, cause)
+    started = {address for address, _ in failure.outcome.transcript.started}
+    failed = [undo for undo in left if undo.change.old_address in started]
+    for undo in failed:
+        undo.is_optional = False
+    if len(scope.verdicts) == before:
+        scope.give_up(failed or left, f"the apply failed with: {failure.errors[0].summary.rstrip('.')}")
 
-    `applied` has each revert that was applied or needed no applying, and `causes` why others were not. `stopped`
-    says why the rollback ended early, if it did. `as_applied` gives a baseline the inputs that it was applied with.
-    """
-    root = changes.task.root
-    try:
-        state = root.read_state()
-        actual = _actual_values(
-            changes, [item.undo for item in plan.active if item.undo.is_revert], refresh=not stopped
+
+def on_restore(scope: Scope, undo: Undo, found: RestorePlan) -> None:
+    """Judges a restore by the verifying plan, and by how it differs from the goal."""
+    change = undo.change
+    planned = next((one for one in found.by_address.get(change.old_address, ()) if not one.deposed), None)
+    if change.block in found.waiting:
+        scope.give_up([undo], f"not verified, since it waits for {found.waiting[change.block]}")
+    elif planned is None or planned.after is None:
+        _on_lacking(scope, undo, found)
+    elif planned.before is None or planned.reason == "replace_because_tainted":
+        scope.give_up([undo], "it is missing" if planned.before is None else "it is tainted")
+    else:
+        try:
+            _on_present(scope, undo, planned, found.plan.blocks.get(change.block, {}))
+        except EngineError as error:
+            scope.give_up([undo], f"not verified, since the provider's schema cannot be read: {error}")
+
+
+def _on_lacking(scope: Scope, undo: Undo, found: RestorePlan) -> None:
+    siblings = [one for one in found.plan.considered if addresses.block_of(one.address) == undo.change.block]
+    new = [one for one in siblings if one.address not in scope.goal.state.managed and one.after is not None]
+    if new and all(one.action == "none" for one in new):
+        names = listing((one.address for one in new), 2)
+        scope.decide(
+            undo, "recreated", f"its key came from an object that was made again, and the block now has {names}"
         )
-    except EngineError as error:
-        cause = f"not verified, since the state cannot be read: {error.errors[0].summary}"
-        return [item.verdict or item.undo.verdict("not restored", cause) for item in plan.items]
-    identities = compare.new_identities(changes, actual.get, blocks, applied)
-
-    def verdict_on(item: PlannedUndo) -> Result:
-        undo, cause = item.undo, causes.get(item.undo, stopped)
-        if undo.is_removal:
-            if changes.is_in_state(undo):
-                return undo.verdict("not restored", cause)
-            return undo.verdict(
-                "removed", delayed_deletion.note(undo.address, item.preview.before if item.preview else None)
-            )
-        current = changes.current(undo)
-        if undo not in applied or current is None or actual.get(current.address) is None:
-            return undo.verdict("not restored", "it is missing" if undo in applied and not stopped else cause)
-        if current.tainted:
-            return undo.verdict("not restored", "making it again failed, and it is tainted")
-        comparison = compare.compare(
-            changes, undo, blocks[undo], applied[undo], actual[current.address], None, identities
-        )
-        verdict = _on_revert(item, changes, applied[undo], blocks[undo], comparison)
-        if verdict.outcome == "not restored" and stopped and undo in causes:
-            return undo.verdict("not restored", f"{verdict.detail}: {cause}")
-        if verdict.outcome != "not restored":
-            root.baselines.record([current.address], undo.baseline and as_applied(undo.baseline), state)
-        return verdict
-
-    return [item.verdict or verdict_on(item) for item in plan.items]
+    else:
+        lacking = left_out.behind_values(scope.task.root.config, found.checkout.snapshot)
+        scope.give_up([undo], f"the last good configuration does not have it{lacking}")
 
 
-def _on_revert(
-    item: PlannedUndo,
-    changes: RunChanges,
-    applied: ResourceChange,
-    block: dict[str, Any],
-    comparison: compare.Comparison,
-) -> Result:
-    undo = item.undo
-    if comparison.wrong:
-        return undo.verdict("not restored", f"it differs from the checkpoint in {listing(comparison.wrong, 4)}")
-    if comparison.stays:
-        return undo.verdict("not restored", why_it_stays(comparison.stays))
-    try:
-        # By the run's own change too, so that rolling back again, with nothing left to apply, cannot pass it.
-        sent = {
-            name
-            for change in (applied, undo.first_change)
-            for name in write_only.sent_by(changes.task.root, change, block)
-        }
-    except EngineError as error:
-        return undo.verdict("not restored", f"not verified, since the provider's schema cannot be read: {error}")
-    if sent:
-        return undo.verdict(
-            "not restored",
-            f"its other values are back, but write-only {listing(sorted(sent))} is not in the state and cannot be "
+def _on_present(scope: Scope, undo: Undo, planned: ResourceChange, block: dict[str, Any]) -> None:
+    change, explained = undo.change, differences.explain(scope, undo, planned, block)
+    # By the run's own change too, so that rolling back again, with nothing left to apply, cannot pass it.
+    sending = [
+        one for one in (undo.applied, None if undo.is_follower else change.first) if one and one.action != "move"
+    ]
+    sent = sorted({name for one in sending for name in write_only.sent_by(scope.task.root, one, block)})
+    if explained.failures:
+        scope.give_up([undo], "; ".join(explained.failures))
+    elif sent:
+        scope.give_up(
+            [undo],
+            f"its other values are back, but write-only {listing(sent)} is not in the state and cannot be "
             "verified. An ephemeral value was sent as it is today: set the old one yourself",
         )
-    if changes.has_new_identity(undo):
-        forgotten = "; the object that it replaces was forgotten, not destroyed" * applied.forgets_old
-        return undo.verdict("recreated", recreation_warning(item) + forgotten)
-    if comparison.provider_set:
-        return undo.verdict("restored", f"except for what the provider sets: {listing(comparison.provider_set, 4)}")
-    return undo.verdict("restored")
+    else:
+        remarks = [f"it is back at this address from {change.address}"] if change.address != change.old_address else []
+        if is_new := scope.has_new_identity(change):
+            remarks.insert(0, recreation_warning(undo))
+        if undo.applied and undo.applied.forgets_old:
+            remarks.append("the object that it replaces was forgotten, not destroyed")
+        scope.decide(undo, "recreated" if is_new else "restored", "; ".join((*remarks, *explained.remarks)))
 
 
-def _actual_values(changes: RunChanges, reverts: list[Undo], *, refresh: bool) -> dict[str, Any]:
-    """Returns attributes by address: from the providers if today's configuration can be planned, or else the state."""
-    if not reverts:
-        return {}
-    resources = None
-    present = [current.address for undo in reverts if (current := changes.current(undo))]
-    if refresh and present:
-        with contextlib.suppress(EngineError, Refused):
-            request = PlanRequest(tuple(sorted(set(map(addresses.resource_of, present)))), refresh_only=True)
-            resources = planning.plan(changes.task, request, trial=True).plan.prior
-    if resources is None:
-        resources = changes.task.root.engine.show_state()
-    return {address: resource.get("values") for address, resource in resources.items()}
+def _on_removal(scope: Scope, undo: Undo) -> None:
+    change, who = undo.change, scope.goal.culprit
+    if change.kind == "created":
+        before = undo.previews[0].before if undo.previews else None
+        scope.decide(undo, "removed", delayed_deletion.note(change.address, before))
+    elif {"updated", "replaced", "deleted"}.isdisjoint(change.effects):
+        scope.decide(undo, "kept", f"{who} imported it, so it has left the state and goes on existing")
+    else:
+        cause = f"{who} imported and changed it. It has left the state, and no configuration has its earlier values"
+        scope.give_up([undo], cause)
+
+
+def conclude(scope: Scope, stopped: str) -> list[Result]:
+    """Gives a verdict on all that has none yet, and returns them all. `stopped` says why the rollback ended early."""
+    for undo in scope.active:
+        if undo.change.is_restore:
+            scope.give_up([undo], f"{stopped} before it was {'verified' if undo.is_done else 'back'}")
+        elif not scope.is_in_state(undo.change.address):
+            _on_removal(scope, undo)
+        elif users := [user.name for user in undo.users if not user.is_done]:
+            scope.give_up([undo], f"{listing(users, 3)} still uses it")
+        else:
+            scope.give_up([undo], f"{stopped} before it was removed" if stopped else "what used it is not back")
+    return decided(scope)
+
+
+def decided(scope: Scope) -> list[Result]:
+    """Returns the verdicts so far, under the addresses that the run knows. A follower that stayed as it was has none."""
+    run, found = scope.task.job.ledger.joined_run, []
+    for address, undo in scope.undos.items():
+        if (verdict := scope.verdicts.get(address)) is None:
+            continue
+        is_harmless = undo.is_optional or verdict.outcome != "not restored"
+        if undo.is_follower and undo.applied is None and is_harmless:
+            continue
+        is_known = run and not scope.goal.is_return and (scope.label, address) in run.changes
+        found.append(verdict if is_known else structs.replace(verdict, address=scope.place_of(undo.change)))
+    return [*found, *scope.goal.unrestorable]
+
+
+def foreseen(scope: Scope) -> Iterator[str]:
+    """Returns a warning for each restore whose plan already shows that some value will not be back."""
+    for undo in (undo for undo in scope.restores if not (undo.waits_for or undo.is_follower)):
+        for change in (change for change in undo.previews if left_unchanged(scope, undo, change)):
+            plan = next(plan for plan in scope.plans if change in plan.considered)
+            expected = structs.replace(change, action="none", before=change.after)
+            block = plan.blocks.get(undo.change.block, {})
+            for failure in differences.explain(scope, undo, expected, block, is_forecast=True).failures:
+                yield f"{undo.name}: not restored: {failure}"
+
+
+def left_unchanged(scope: Scope, undo: Undo, planned: ResourceChange) -> list[ValuePath]:
+    """Returns the values that differ from the goal, and that a plan leaves as they are, other than new IDs."""
+    if planned.deposed or planned.before is None:
+        return []
+    return [
+        found.path
+        for found in real_differences(undo.change.old, planned.after, planned.unknown)
+        if found.after == values.at(planned.before, found.path) and not differences.new_identity_in(scope, undo, found)
+    ]

@@ -89,15 +89,13 @@ class Inputs:
         self._fallback = self._applied.values
         self.refresh()
 
-    def refresh(self) -> bool:
-        """Takes the outputs as they are now. Returns whether any value has changed."""
+    def refresh(self) -> None:
+        """Takes the outputs as they are now."""
         found = {one.variable: current(self._context, one) or self._fallback.get(one.variable) for one in self._listed}
         values = {name: value for name, value in found.items() if value}
-        if values == self.values:
-            return False
-        self.values = values
-        self._write()
-        return True
+        if values != self.values:
+            self.values = values
+            self._write()
 
     def _write(self) -> None:
         content = _encode({name: msgspec.Raw(value.json) for name, value in self.values.items()})

@@ -1,6 +1,7 @@
 """Makes plans, and uses a plan again for as long as it is not stale."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from tfstages.hcl import declarations
 from tfstages.model.commands import Rollback
 from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot
+from tfstages.runner.discovery.search import Found, Search
 from tfstages.runner.roots import state_health, written_files
 from tfstages.runner.roots.config_files import TooLarge, module_folders
 from tfstages.runner.roots.config_queries import read_by_locals, require_readable
+from tfstages.runner.roots.files import Files
 from tfstages.runner.roots.saved_plan import SavedPlan
 from tfstages.runner.roots.session import RootSession
 from tfstages.runner.roots.state_lock import waiting_for_lock
@@ -34,45 +37,47 @@ class PlanFailed(EngineError):
         self.partial: Plan | None = None  # once it has been read
 
 
-def fresh_plans(task: Task) -> list[SavedPlan]:
-    """Returns the root's saved plans that are not stale."""
-    return [saved for saved in task.root.saved_plans if not saved.is_stale(task.job, task.root.state, task.epoch)]
+def fresh_plans(task: Task, files: Files | None = None) -> list[SavedPlan]:
+    """Returns the saved plans of these files, by default today's, that are not stale."""
+    key, state = (files or task.root).plan_key, task.root.state
+    own = (saved for saved in task.root.saved_plans if saved.made_from == key)
+    return [saved for saved in own if not saved.is_stale(task.job, state, task.epoch)]
 
 
-def fresh(task: Task, request: PlanRequest, engine: Engine | None = None) -> SavedPlan | None:
+def fresh(task: Task, request: PlanRequest, files: Files | None = None) -> SavedPlan | None:
     """Returns the saved plan for this request, if there is one that is not stale."""
-    engine = engine or task.root.engine
-    return next((saved for saved in fresh_plans(task) if saved.request == request and saved.engine is engine), None)
+    return next((saved for saved in fresh_plans(task, files) if saved.request == request), None)
 
 
-def plan(task: Task, request: PlanRequest, *, engine: Engine | None = None, trial: bool = False) -> SavedPlan:
+def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial: bool = False) -> SavedPlan:
     """Returns a saved plan that has been read. Raises PlanFailed.
 
-    `engine` is a checkout's, to plan there and not in the real folder. A `trial` logs only warnings.
+    `files` is a checkout, to plan there and not in the real folder. A `trial` logs only warnings.
     """
     job, root = task.job, task.root
-    engine = engine or root.engine
-    if saved := fresh(task, request, engine):
+    files = files or root
+    engine, key = files.engine, files.plan_key
+    if saved := fresh(task, request, files):
         return saved
     # Finding a round starts from the failure that planning ahead has just met.
-    if engine is root.engine and (failure := root.failed_plans.get((request, task.epoch))):
+    if failure := root.failed_plans.get((key, request, task.epoch)):
         raise failure
     job.check_cancel()
-    is_todays = engine is root.engine and not request.destroy and request != NOTHING
-    files = capture(task) if is_todays else None
+    is_todays = files is root and not request.destroy and request != NOTHING
+    captured = capture(task) if is_todays else None
     transcript, file = run(task, request, engine, trial=trial)
     if not transcript.ok:
         if engine is root.engine and root.workdir.init_if_asked(transcript.failures()):
             return plan(task, request, trial=trial)
         failure = PlanFailed(transcript.failures(), engine, file)
-        if engine is root.engine and root.stages[-1].auto:
-            root.failed_plans[request, task.epoch] = failure
+        if files is not root or root.stages[-1].auto:
+            root.failed_plans[key, request, task.epoch] = failure
         raise failure
     made_at = time.time()
-    shown, snapshot = _read(task, request, engine, transcript, file, files)
+    shown, snapshot = _read(task, request, engine, transcript, file, captured)
     if state_health.describe_loss(root):
         state_health.refuse_if_faulty(job, root)
-    saved = SavedPlan(engine, request, file, shown, root.state, snapshot, made_at, task.epoch)
+    saved = SavedPlan(engine, key, request, file, shown, root.state, snapshot, made_at, task.epoch)
     _forget_outdated(task)
     root.saved_plans.append(saved)
     return saved
@@ -127,13 +132,13 @@ def _forget_outdated(task: Task) -> None:
     for saved in task.root.saved_plans:
         if saved.epoch != task.epoch:
             saved.file.unlink(missing_ok=True)
-    task.root.failed_plans = {key: one for key, one in task.root.failed_plans.items() if key[1] == task.epoch}
+    task.root.failed_plans = {key: one for key, one in task.root.failed_plans.items() if key[-1] == task.epoch}
     task.root.saved_plans = [saved for saved in task.root.saved_plans if saved.epoch == task.epoch]
 
 
 def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tuple[Transcript, Path]:
     """Runs the engine's `plan` once it gets the state lock, and returns its output and its file, unread."""
-    listener = _warnings_only(task, engine) if trial else task.report.engine_output
+    listener = _trial_listener(task, engine) if trial else task.report.engine_output
     early, task.root.early_plan = task.root.early_plan, None
     taken = early.take(request, engine, listener) if early else None
     # The lock may have been released since, or `init` run.
@@ -148,17 +153,38 @@ def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tup
     return transcript, file
 
 
-def _warnings_only(task: Task, engine: Engine) -> Listener:
+def _trial_listener(task: Task, engine: Engine) -> Listener:
     """Returns the listener of a trial. An old configuration's warnings matter only to a rollback, which applies it."""
-    is_todays = engine is task.root.engine
-    if not (is_todays or isinstance(task.job.command, Rollback)):
+    is_todays, is_rollback = engine is task.root.engine, isinstance(task.job.command, Rollback)
+    if not (is_todays or is_rollback):
         return quiet
 
     def listen(message: Message) -> None:
-        if message.type == "diagnostic" and (is_todays or not diagnostics.is_about_a_checkout(message.text)):
+        if message.type != "diagnostic":
+            if is_rollback:  # All its plans are trials, and the front ends show their progress from these lines.
+                task.report.engine_output(message)
+        elif is_todays or not diagnostics.is_about_a_checkout(message.text):
             task.report.engine_output(message)
 
     return listen
+
+
+def plannable(
+    task: Task, files: Files, request: PlanRequest, make: Callable[[PlanRequest], SavedPlan]
+) -> tuple[SavedPlan | None, Found]:
+    """Returns a plan of what can be planned now, and what waits. No provider is used before it is ready.
+
+    `make` plans each request that the search tries. Raises EngineError for an error that no apply can mend.
+    """
+
+    def attempt(one: PlanRequest) -> tuple[Plan | None, list[Diagnostic]]:
+        try:
+            return make(one).plan, []
+        except EngineError as error:
+            return partial(task, error), error.errors
+
+    found = Search(attempt, files.graph, task.root.state, files.wiring).find(request)
+    return make(found.request) if found.plan else None, found
 
 
 def partial(task: Task, failure: EngineError) -> Plan | None:

@@ -1,6 +1,7 @@
 """A plan file that has been read, and what it rests on."""
 
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ class SavedPlan:
     """A plan that can be applied, for as long as it is not stale."""
 
     engine: Engine
+    made_from: Hashable  # the `plan_key` of its files
     request: PlanRequest
     file: Path
     plan: Plan

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
@@ -141,7 +141,8 @@ class RootSession:
         self.warnings: list[str] = []  # shown in each review of this root
         self.concerns: list[str] = []  # out of scope in each review of a stage that changes resources
         self.saved_plans: list[SavedPlan] = []
-        self.failed_plans: dict[tuple[PlanRequest, int], EngineError] = {}  # with the job's epoch
+        self.failed_plans: dict[tuple[Hashable, PlanRequest, int], EngineError] = {}  # by files, request and epoch
+        self._edition = 0  # counts the edits to its files that the job has gone on with
         self.early_plan: EarlyPlan | None = None
         self.waiting: frozenset[str] = frozenset()  # the blocks that must stay out of every plan in this round
         self.repeating: tuple[frozenset[str], Plan] | None = None  # what providers need pinned, and a plan with it
@@ -169,14 +170,13 @@ class RootSession:
 
     @property
     def outputs_baseline(self) -> str | None:
-        """In a graph, the configuration snapshot that its outputs came from, if that is known."""
+        """The configuration snapshot that its outputs came from, if that is known."""
         return self.records.outputs_baseline.load()
 
-    def forget_plans(self) -> None:
-        """Deletes its saved plans."""
-        for saved in self.saved_plans:
-            saved.file.unlink(missing_ok=True)
-        self.saved_plans, self.failed_plans = [], {}
+    @property
+    def plan_key(self) -> Hashable:
+        """Stands for today's files, with the inputs that they have now."""
+        return self._edition, tuple(self.inputs.values.items())
 
     def set_aside(self) -> None:
         """Frees what it holds in memory, in a graph. All of that is read or worked out again if it is needed."""
@@ -187,12 +187,15 @@ class RootSession:
                 write_private(self._state_file, self._state.raw, durable=False)
             self._state = None
         self._attributes = None
+        for saved in self.saved_plans:
+            saved.file.unlink(missing_ok=True)
+        self.saved_plans, self.failed_plans = [], {}
         self.forget_configuration()
         self.records.snapshots.forget_what_was_read()
 
     def forget_configuration(self) -> None:
-        """Drops its plans and all that it has worked out from the files."""
-        self.forget_plans()
+        """Drops all that it has worked out from the files. No earlier plan of them is used again."""
+        self._edition += 1
         self.repeating, self._ownership = None, None
         for name, member in vars(RootSession).items():
             if isinstance(member, cached_property):

@@ -41,11 +41,6 @@ class Task:
         """Waits for something to change in the root. Raises Cancelled as soon as that is asked for."""
         self.job.pause(seconds, self.root.label)
 
-    def take_inputs(self) -> None:
-        """Gives the root's inputs the values that their outputs have now."""
-        if self.root.inputs.refresh():
-            self.root.forget_plans()
-
     def in_stage(self, stage: Stage | None) -> "Task":
         """Returns the task for another stage of the same root, or for none."""
         return Task(self.job, self.root, stage)

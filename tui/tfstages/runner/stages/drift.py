@@ -1,12 +1,11 @@
 """Finds what was changed outside Terraform, apart from what providers merely fill in or respell."""
 
-import json
 from collections.abc import Container, Iterator
-from typing import Any
 
 from tfstages.model import address as addresses
 from tfstages.model import values
 from tfstages.model.resources import ResourceChange
+from tfstages.model.respelling import is_respelling
 from tfstages.model.review import Review
 from tfstages.model.text import count, listing
 from tfstages.runner.pipeline import moved_blocks
@@ -19,25 +18,9 @@ from tfstages.terraform.plan import Plan
 _MOST_LINES = 8
 
 
-def _is_respelling(before: Any, after: Any) -> bool:
-    """Whether two values mean the same: both empty, or one JSON document."""
-    if not before and not after:
-        return before is None or after is None
-    if not all(isinstance(text, str) and text.lstrip().startswith(("{", "[")) for text in (before, after)):
-        return False  # The version "1.10" is not "1.1".
-    try:
-        return bool(json.loads(before) == json.loads(after))
-    except ValueError:
-        return False
-
-
 def changed_attributes(drift: ResourceChange) -> set[str]:
     """Returns the names of the attributes whose values really differ from the state's."""
-    return {
-        str(found.path[0])
-        for found in drift.differences()
-        if found.path and not _is_respelling(found.before, found.after)
-    }
+    return {str(found.path[0]) for found in drift.differences() if found.path and not is_respelling(found)}
 
 
 def matters(plan: Plan, drift: ResourceChange) -> bool:

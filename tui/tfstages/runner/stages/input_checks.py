@@ -79,7 +79,7 @@ def never_came(job: Job, one: Input) -> Failed:
 def take(task: Task, roots: Roots) -> None:
     """Gives a stage its inputs as they are now. Raises Failed if one has no value."""
     assert task.stage
-    task.take_inputs()
+    task.root.inputs.refresh()
     if absent := lacking(task.job, roots, task.stage):
         raise never_came(task.job, absent[0])
     root = task.root

@@ -95,7 +95,7 @@ def plan_ignoring(task: Task, request: PlanRequest, pinned: frozenset[str], unpi
     checkout = Checkout(task, files)
     checkout.set_overrides(dict.fromkeys(blocks, IGNORE_CHANGES))
     checkout.initialise()
-    saved = planning.plan(task, request, engine=checkout.engine, trial=True)
+    saved = planning.plan(task, request, files=checkout, trial=True)
     # An override reaches every instance of its block, in every module that is called from the same folder.
     overridden = {_declaration(checkout, block) for block in blocks}
     kept = {change.key for change in saved.plan.changes}

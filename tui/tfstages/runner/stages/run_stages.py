@@ -9,7 +9,7 @@ from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import count
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import edited_files
+from tfstages.runner.pipeline import edited_files, hooks
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.rollback.roll_back import roll_back_unattended
@@ -20,7 +20,6 @@ from tfstages.runner.roots.task import Task
 from tfstages.runner.stages import (
     approved_run,
     closing,
-    hooks,
     input_checks,
     input_sources,
     rounds,

@@ -1,0 +1,118 @@
+"""Checkouts of a root's older files, each made once, and fed with the outputs of the roots that they read."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from tfstages.model import values
+from tfstages.model.errors import BadInput, Refused
+from tfstages.model.graph import Graph
+from tfstages.records.snapshots import Snapshot
+from tfstages.runner.baselines import left_out
+from tfstages.runner.baselines.checkout import Checkout
+from tfstages.runner.rollback.goal import Change
+from tfstages.runner.roots.task import Task
+from tfstages.terraform.engine import EngineError
+
+# Returns the outputs of the root with this label, or nothing if it is not open.
+OutputsOf = Callable[[str], dict[str, Any]]
+
+
+class OldFiles:
+    """The snapshots that a rollback plans from in one root. Inputs are wired as they were when each was taken."""
+
+    def __init__(self, task: Task, changes: Iterable[Change], outputs_of: OutputsOf) -> None:
+        self._task = task
+        self._firsts = [change.first for change in changes if change.first]
+        self._outputs_of = outputs_of
+        self._checkouts: dict[str, Checkout | str] = {}
+
+    def checkout(self, name: str | None) -> Checkout:
+        """Returns a snapshot's checkout, with the outputs of other roots as its inputs. Raises Refused."""
+        found = self._open(name)
+        found.set_variables(found.snapshot.variables | self.inputs(name))
+        return found
+
+    def _open(self, name: str | None) -> Checkout:
+        if name is None:
+            raise Refused("the old configuration is not known")
+        if name not in self._checkouts:
+            snapshot = None
+            try:
+                checkout = Checkout(self._task, snapshot := self._with_credentials(name))
+                checkout.read_todays_states()
+                checkout.initialise()
+                checkout.drop_own_moves()
+                checkout.graph  # noqa: B018 - fails here if the configuration does not load
+                self._checkouts[name] = checkout
+            except (Refused, EngineError) as error:
+                lacking = left_out.behind_error(self._task.root.config, snapshot, str(error)) if snapshot else ""
+                self._checkouts[name] = f"the last good configuration cannot be used: {error}{lacking}"
+        if isinstance(found := self._checkouts[name], str):
+            raise Refused(found)
+        return found
+
+    def _with_credentials(self, name: str) -> Snapshot:
+        """Loads a snapshot. A credential that a resource reads too takes its old value only if that was overwritten."""
+        snapshot = self._task.root.records.snapshots.load(name)
+        overwritten = {
+            variable: value
+            for variable, value in snapshot.credentials.items()
+            if any(_holds(change.before, value) and not _holds(change.after, value) for change in self._firsts)
+        }
+        return msgspec.structs.replace(snapshot, variables=snapshot.variables | overwritten)
+
+    def is_usable(self, name: str | None) -> bool:
+        """Whether a snapshot is known, and loads."""
+        try:
+            self._open(name)
+        except Refused:
+            return False
+        return True
+
+    def graph(self, name: str | None) -> Graph:
+        """Returns a snapshot's dependencies. One that is not usable has none, and `checkout` says why."""
+        return self._open(name).graph if self.is_usable(name) else Graph((), ())
+
+    def snapshot(self, name: str | None) -> Snapshot:
+        """Returns a snapshot, which is empty if it is not known or is gone."""
+        with contextlib.suppress(Refused):
+            if name:
+                return self._task.root.records.snapshots.load(name)
+        return Snapshot({}, [], [])
+
+    def root_of(self, stage: str) -> str | None:
+        """Returns the label of the root of a stage that a snapshot names, or None if it has left the stages file."""
+        with contextlib.suppress(BadInput):
+            return self._task.job.stages.stage(stage).root
+        return None
+
+    def sources(self, name: str | None) -> dict[str, tuple[str | None, str]]:
+        """Returns the root and the output that each of a snapshot's inputs came from."""
+        parts = {variable: source.rpartition(".") for variable, source in self.snapshot(name).inputs.items()}
+        return {variable: (self.root_of(stage), output) for variable, (stage, _, output) in parts.items()}
+
+    def inputs(self, name: str | None) -> dict[str, Any]:
+        """Returns the values that a snapshot's inputs have now. One whose output is gone is left out."""
+        found = {}
+        for variable, (label, output) in self.sources(name).items():
+            if label is not None and output in (outputs := self._outputs_of(label)):
+                found[variable] = outputs[output]
+        self._task.root.inputs.with_values(self.snapshot(name).variables)  # which learns the secret ones
+        return found
+
+    def as_applied(self, name: str) -> str:
+        """Returns the name of a snapshot that has the inputs which this one is given now."""
+        old = self.snapshot(name)
+        plain = msgspec.json.decode(msgspec.json.Encoder(decimal_format="number").encode(self.inputs(name)))
+        variables = {variable: plain.get(variable, value) for variable, value in old.variables.items()}
+        if variables == old.variables:
+            return name
+        return self._task.root.records.snapshots.save(msgspec.structs.replace(old, variables=variables))
+
+
+def _holds(attributes: object, value: object) -> bool:
+    texts = [str(leaf) for leaf in values.leaves(attributes)]
+    return all(any(str(part) in text for text in texts) for part in values.leaves(value))
