@@ -19,7 +19,7 @@ from support.stack import Stack, data
 from tfstages.config.load import load
 from tfstages.records.blobs.folder import FolderBlobs
 from tfstages.records.snapshots import Snapshots
-from tfstages.runner.roots.config_files import ConfigFiles
+from tfstages.runner.capture.config_files import ConfigFiles
 
 FILES, FILE_BYTES = 2000, 4000
 

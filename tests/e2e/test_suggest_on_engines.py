@@ -8,7 +8,7 @@ import pytest
 
 from support.modules import write
 from support.tools import engine_path
-from tfstages.analysis.suggest import suggest
+from tfstages.authoring.suggest import suggest
 
 COMMON = """\
 resource "terraform_data" "a" { input = "x" }

@@ -16,7 +16,7 @@ from tfstages.model.resources import State
 from tfstages.render.board import Board
 from tfstages.runner.state_query import read_outputs
 from tfstages.store.shared.team import Team
-from tfstages.terraform import turns
+from tfstages.terraform import runner_lock
 from tfstages.terraform.plan import Plan
 
 ASK = commands.Apply(approval="ask")
@@ -116,7 +116,7 @@ def test_reviews_come_one_at_a_time_and_a_declined_one_holds_up_only_what_needs_
     diamond(fake)
 
     def once_both_are_queued():
-        with turns.waiting():
+        with runner_lock.waiting():
             wait_until(lambda: (found := statuses(fake))["db"] == found["cache"] == "review")
         return False
 
@@ -138,7 +138,7 @@ def test_other_roots_go_on_while_a_review_waits(fake):
 
     def once_the_other_is_done():
         asked.set()
-        with turns.waiting():
+        with runner_lock.waiting():
             wait_until(lambda: "done" in statuses(fake).values())
         return True
 

@@ -2,8 +2,8 @@
 
 from textwrap import dedent
 
-from tfstages.analysis.check import check
-from tfstages.analysis.suggest import suggest
+from tfstages.authoring.check import check
+from tfstages.authoring.suggest import suggest
 from tfstages.config.load import load
 from tfstages.model.stages import Root
 from tfstages.runner.discovery.reading import Reading

@@ -8,7 +8,7 @@ from tfstages.model.review import Review
 from tfstages.render import comment, summary
 from tfstages.render.board import Board
 from tfstages.render.estimates import Estimates
-from tfstages.render.standing import Standing, activities, queued
+from tfstages.render.graph_status import Standing, activities, queued
 
 
 def status(run, live=True):

@@ -5,7 +5,7 @@ from tfstages.model import events
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Attribute, Change, PolicyResult, Review
 from tfstages.model.secrets import Secrets
-from tfstages.runner.pipeline.review import describe
+from tfstages.runner.approval.review import describe
 from tfstages.ui.screens.review import QUIET_SECONDS, key_clock
 
 CHANGES = [

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from support.modules import CLUSTER, write
-from tfstages.analysis.check import check
+from tfstages.authoring.check import check
 from tfstages.config.load import load
 
 FILES = {

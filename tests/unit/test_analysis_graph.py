@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from support.modules import CLUSTER, write
-from tfstages.analysis.check import check
-from tfstages.analysis.suggest_graph import suggest_graph
+from tfstages.authoring.check import check
+from tfstages.authoring.suggest_graph import suggest_graph
 from tfstages.config.load import load
 from tfstages.model.errors import BadInput
 from tfstages.runner import first_plan

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.modules import places, suggested, targets, write
-from tfstages.analysis.suggest import suggest
+from tfstages.authoring.suggest import suggest
 from tfstages.model.errors import BadInput
 
 SOURCE = 'resource "x_y" "a" {}\n'

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.modules import CLUSTER, places, provider_sources, suggested, targets, write
-from tfstages.analysis.suggest import suggest
+from tfstages.authoring.suggest import suggest
 from tfstages.config.load import load
 
 NAMESPACE = 'resource "kubernetes_namespace_v1" "n" {\n  metadata { name = "n" }\n}\n'

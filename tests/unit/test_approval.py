@@ -7,8 +7,8 @@ from tfstages.model import commands, events
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change, Review
 from tfstages.model.stages import StagesFile, Target
-from tfstages.runner.pipeline import checks
-from tfstages.runner.pipeline.approval import Approval, why_flags_cannot_approve
+from tfstages.runner.approval import checks
+from tfstages.runner.approval.approval import Approval, why_flags_cannot_approve
 
 PROTECTING = StagesFile("", "", {}, (), protect=(Target("x_db.*"),))
 YES, NO_DESTROY = commands.Apply(approval="yes"), commands.Apply(approval="yes", no_destroy=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from tfstages.model.resources import ResourceChange
-from tfstages.runner.stages.drift import changed_attributes
+from tfstages.runner.stage_plans.drift import changed_attributes
 
 
 @pytest.mark.parametrize(

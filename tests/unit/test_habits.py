@@ -9,7 +9,7 @@ from tfstages.cli.habits import COMMANDS, FLAGS, refuse_habits
 from tfstages.cli.main import tfstages
 from tfstages.model import commands
 from tfstages.model.errors import BadInput
-from tfstages.runner.roots import shortcuts
+from tfstages.runner.root import shortcuts
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from tfstages.hcl import declarations
 from tfstages.hcl.syntax import Unreadable
 from tfstages.model.stages import Root
 from tfstages.runner.discovery.wiring import Wiring
-from tfstages.runner.roots import config_queries
+from tfstages.runner.root import config_queries
 from tfstages.terraform import hosted, variables
 
 UNUSUAL = 'locals {\n  a = "${\n    var.token\n  }"\n  b = (5\n  - 2)\n}\n'

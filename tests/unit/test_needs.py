@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tfstages.config.load import load
 from tfstages.model import needs as graphs
 from tfstages.model.errors import BadInput
-from tfstages.runner.job.parallel import work_through
-from tfstages.terraform import plugin_cache, turns
+from tfstages.runner.job.work_queue import work_through
+from tfstages.terraform import plugin_cache, runner_lock
 
 
 @pytest.fixture
@@ -119,7 +119,7 @@ def test_work_follows_its_needs_within_the_limit_and_a_failure_holds_up_only_wha
     def work(name):
         assert needs[name] <= done
         under_way.add(name)
-        turns.sleep(0)
+        runner_lock.sleep(0)
         most.append(len(under_way))
         under_way.remove(name)
         if name in failing:
@@ -137,7 +137,7 @@ def test_threads_overlap_only_while_they_wait():
     barrier, inside, seen = threading.Barrier(3, timeout=60), [], []
 
     def work(name):
-        with turns.waiting():
+        with runner_lock.waiting():
             barrier.wait()
         inside.append(name)
         time.sleep(0.002)  # Without the turn, the others would run now.

@@ -10,7 +10,7 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Attribute, Change, Review
 from tfstages.model.secrets import Secrets
 from tfstages.render import present
-from tfstages.runner.pipeline.review import describe, describe_outputs
+from tfstages.runner.approval.review import describe, describe_outputs
 from tfstages.terraform.plan import Plan
 
 

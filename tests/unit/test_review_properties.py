@@ -13,7 +13,7 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change
 from tfstages.model.secrets import Secrets
 from tfstages.render import present
-from tfstages.runner.pipeline.review import describe
+from tfstages.runner.approval.review import describe
 from tfstages.terraform.plan import Plan
 
 checked = settings(derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=HealthCheck)

@@ -5,8 +5,8 @@ import pytest
 from support.stack import data
 from tfstages.config.load import load
 from tfstages.records.snapshots import Snapshots
-from tfstages.runner.roots import config_files
-from tfstages.runner.roots.config_files import ConfigFiles, TooLarge
+from tfstages.runner.capture import config_files
+from tfstages.runner.capture.config_files import ConfigFiles, TooLarge
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from support.fake_engine.expressions import read_variables
 from support.fake_engine.planning import make_plan
 from support.fake_engine.reporter import Reporter
 from tfstages.model.graph import Graph
-from tfstages.terraform import turns
+from tfstages.terraform import runner_lock
 from tfstages.terraform.binary import Binary
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import Engines, EngineSettings, failure
@@ -142,10 +142,10 @@ class FakeEngine:
 
     def _apply(self, file, reporter):
         if self.engines.before_apply:
-            with turns.waiting():
+            with runner_lock.waiting():
                 self.engines.before_apply()
         if hook := self.engines.before_apply_in.get(Path(self.settings.directory).name):
-            with turns.waiting():
+            with runner_lock.waiting():
                 hook()
         plan = _read_plan(file)
         place = self._lock(self._storage(plan.configuration))
@@ -215,7 +215,7 @@ class FakeEngine:
     def _stream(self, method, reporter, work, request=None):
         """Runs a command that reports its errors in a transcript. `work` raises one, or returns a list of them."""
         self.engines.calls.append((method, request))
-        turns.sleep(0)  # A real engine lets the other roots go on.
+        runner_lock.sleep(0)  # A real engine lets the other roots go on.
         try:
             result = work()
         except Problem as problem:

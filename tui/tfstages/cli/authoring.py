@@ -33,7 +33,7 @@ def _first_plans(stages: "StagesFile", *, static: bool) -> "dict[str, FirstPlan]
 @options.common
 def check(settings: Settings, static: bool) -> int:
     """Check the stages file against the configuration. Changes nothing."""
-    from tfstages.analysis.check import check as find
+    from tfstages.authoring.check import check as find
     from tfstages.cli.output import output
     from tfstages.config.load import load
     from tfstages.model.errors import Exit
@@ -61,9 +61,9 @@ def relative_dir(directory: str, file: str) -> str | None:
 
 
 def _from_files(settings: Settings, directory: str, *, static: bool) -> "Suggestion":
-    from tfstages.analysis.folders import has_configuration
-    from tfstages.analysis.suggest import suggest as propose
-    from tfstages.analysis.suggest_graph import suggest_graph
+    from tfstages.authoring.folders import has_configuration
+    from tfstages.authoring.suggest import suggest as propose
+    from tfstages.authoring.suggest_graph import suggest_graph
     from tfstages.config.implied import DEFAULT_FILE, implied
 
     if not has_configuration(Path(directory)):

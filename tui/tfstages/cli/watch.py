@@ -18,8 +18,8 @@ from tfstages.records.journal import Tail
 from tfstages.render import present
 from tfstages.render.board import Board
 from tfstages.render.graph import MANY
+from tfstages.render.graph_status import STOPPED, Standing, activities
 from tfstages.render.lines import Line, tagged
-from tfstages.render.standing import STOPPED, Standing, activities
 from tfstages.render.summary import INTERRUPTED, where
 from tfstages.store.layout import StoredJob
 

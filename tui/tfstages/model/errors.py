@@ -64,3 +64,7 @@ class Cancelled(Stop):
     """The operator cancelled the job."""
 
     code = Exit.CANCELLED
+
+
+class NeedsRecovery(Failed):
+    """A failure after which nothing more may be tried, not even `on_failure: rollback`."""

@@ -13,9 +13,9 @@ from tfstages.model.run import NetChange
 from tfstages.model.text import count, duration, labelled, listing
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.graph import MANY
+from tfstages.render.graph_status import Standing, queue_remark, wait_text
 from tfstages.render.lines import tagged
 from tfstages.render.present import Line, change_markdown, fenced, headline, policy_lines, problem_lines, result_lines
-from tfstages.render.standing import Standing, queue_remark, wait_text
 
 _ENDINGS: dict[int, str] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
 INTERRUPTED = "The runner is gone without having finished. Run `tfstages recover`."

@@ -12,13 +12,13 @@ from tfstages.model.errors import Stop
 from tfstages.model.first_plan import Blocked, FirstPlan
 from tfstages.model.secrets import Secrets
 from tfstages.model.stages import Root, StagesFile
+from tfstages.runner.capture.config_files import module_folders
 from tfstages.runner.discovery.search import Search
 from tfstages.runner.discovery.waits import Wait
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
-from tfstages.runner.roots.config_files import module_folders
-from tfstages.runner.roots.workdir import Workdir
+from tfstages.runner.root.workdir import Workdir
 from tfstages.store.layout import Store
 from tfstages.terraform import diagnostics
 from tfstages.terraform.diagnostics import Diagnostic

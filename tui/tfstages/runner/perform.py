@@ -17,8 +17,8 @@ from tfstages.runner import commands
 from tfstages.runner.job import logout
 from tfstages.runner.job.job import Job
 from tfstages.runner.pruning import prune
-from tfstages.runner.roots import endings, runs
-from tfstages.runner.roots.registry import Roots
+from tfstages.runner.root import final_states, runs
+from tfstages.runner.root.registry import Roots
 from tfstages.store.layout import Store
 from tfstages.terraform import inputs
 from tfstages.terraform.engine import EngineError, Engines
@@ -70,7 +70,7 @@ def _close_records(job: Job, roots: Roots) -> None:
         if isinstance(job.command, Apply) and not job.sharing.interrupted_jobs():
             runs.join(job, roots.opened, [], resume=job.open_run is not None)
     if has_endings:
-        endings.save(job, roots)
+        final_states.save(job, roots)
     prune(job, roots.locked)
 
 

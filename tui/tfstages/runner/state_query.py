@@ -20,13 +20,13 @@ from tfstages.model.masking import masked
 from tfstages.model.resources import ResourceChange
 from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
+from tfstages.runner.approval.review import attributes
 from tfstages.runner.job.context import Context
-from tfstages.runner.job.parallel import work_through
 from tfstages.runner.job.reporter import Reporter
-from tfstages.runner.pipeline.review import attributes
-from tfstages.runner.roots import given
-from tfstages.runner.roots.inputs import opening_order
-from tfstages.runner.roots.session import RootSession, open_root
+from tfstages.runner.job.work_queue import work_through
+from tfstages.runner.root import cli_variables
+from tfstages.runner.root.inputs import opening_order
+from tfstages.runner.root.session import RootSession, open_root
 from tfstages.store.layout import Store
 from tfstages.terraform.cli_engine import CliEngines
 from tfstages.terraform.engine import EngineError, Engines
@@ -84,7 +84,7 @@ def read_outputs(
                 }
             except EngineError as error:
                 cause = (
-                    given.missing(stages, stages.roots[label], error.errors)
+                    cli_variables.missing(stages, stages.roots[label], error.errors)
                     or f"{error}\n{error.errors[0].detail}".strip()
                 )
                 if label == labels[0]:

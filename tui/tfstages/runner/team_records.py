@@ -15,8 +15,8 @@ from tfstages.model.stages import StagesFile
 from tfstages.records.jobs import new_id
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
-from tfstages.runner.roots.shared_records import place_of
-from tfstages.runner.roots.workdir import Workdir
+from tfstages.runner.root.shared_records import place_of
+from tfstages.runner.root.workdir import Workdir
 from tfstages.store.layout import Store
 from tfstages.store.shared.lease import Holder
 from tfstages.store.shared.mirror import Place

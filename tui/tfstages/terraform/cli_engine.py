@@ -10,7 +10,7 @@ from typing import Any
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.resources import State
-from tfstages.terraform import binary, diagnostics, process, stream, turns
+from tfstages.terraform import binary, diagnostics, process, runner_lock, stream
 from tfstages.terraform.argv import FLAG, command_line
 from tfstages.terraform.backend import read_backend
 from tfstages.terraform.diagnostics import Diagnostic
@@ -150,7 +150,7 @@ class CliEngine:
         """Keeps a job's `init` apart from its other commands, since it can overwrite the provider that one is using."""
         if not self.settings.has_plugin_cache:
             return nullcontext()
-        return turns.holding_file(self.settings.scratch / "plugin-cache.lock", shared=not installs)
+        return runner_lock.holding_file(self.settings.scratch / "plugin-cache.lock", shared=not installs)
 
     def _stream(
         self,
@@ -182,7 +182,7 @@ class CliEngine:
     ) -> bytes:
         """Runs a short command to its end. It uses no file and ignores a cancel, since those are when it is needed."""
         argv = self._argv(command, *arguments, **options)
-        with self._plugin_cache(), turns.waiting():
+        with self._plugin_cache(), runner_lock.waiting():
             answer = subprocess.run(
                 argv,
                 cwd=self.settings.started_in or self.settings.directory,

@@ -11,7 +11,7 @@ from typing import BinaryIO, Protocol
 
 import psutil
 
-from tfstages.terraform import turns
+from tfstages.terraform import runner_lock
 
 POLL_SECONDS = 0.02
 
@@ -62,7 +62,7 @@ def run(
     try:
         follow(process.pid, has_ended, output, on_line, supervisor, stop)
     finally:
-        with turns.waiting():
+        with runner_lock.waiting():
             waiter.join()  # Even a fault of ours must not leave an apply running unwatched.
     if process.returncode < 0:
         signal_group(process.pid, signal.SIGKILL)  # its providers have lost their parent
@@ -81,7 +81,7 @@ def follow(
     stopped = killed = False
     with output.open("rb") as source:
         while True:
-            with turns.waiting():
+            with runner_lock.waiting():
                 ended = has_ended(POLL_SECONDS)
             for line in whole_lines(source, final=ended):
                 on_line(line)

@@ -3,9 +3,9 @@
 from tfstages.model.errors import Exit
 from tfstages.model.text import duration, listing
 from tfstages.render.board import Board, Row
+from tfstages.render.graph_status import activities, queue_remark, wait_text
 from tfstages.render.outline import Item
 from tfstages.render.present import Line
-from tfstages.render.standing import activities, queue_remark, wait_text
 from tfstages.render.summary import INTERRUPTED
 from tfstages.terraform.diagnostics import already_exists
 from tfstages.ui.keys import Hint

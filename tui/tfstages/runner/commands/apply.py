@@ -3,9 +3,9 @@
 from tfstages.model import approved
 from tfstages.model.commands import Apply
 from tfstages.records.blobs import keyring
+from tfstages.runner.apply.run_stages import open_and_select, run_stages
 from tfstages.runner.job.job import Job
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.stages.run_stages import open_and_select, run_stages
+from tfstages.runner.root.registry import Roots
 
 
 def run(job: Job, roots: Roots, command: Apply) -> str:

@@ -11,18 +11,21 @@ from tfstages.model.errors import Failed, Refused
 from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.review import Review
 from tfstages.model.text import count, listing
+from tfstages.runner.approval import data_loss, policy
+from tfstages.runner.approval.approval import Approval, require_approval
+from tfstages.runner.approval.proposal import Proposal, described
+from tfstages.runner.approval.review import describe, describe_outputs
+from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import data_loss, moved_blocks, policy
-from tfstages.runner.pipeline.approval import Approval, require_approval
+from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal, described
-from tfstages.runner.pipeline.review import describe, describe_outputs
+from tfstages.runner.planning import planner
 from tfstages.runner.rollback import delayed_deletion
-from tfstages.runner.roots import planning, runs, together
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.session import RootSession
-from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import teardown_rounds
+from tfstages.runner.root import runs
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.session import RootSession
+from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import teardown_rounds
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
@@ -48,14 +51,14 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
         return "Nothing to destroy: the state is empty."
     runs.join(job, roots.opened, [stage.name for stage in stages], resume=False)
     labels = list(dict.fromkeys(task.root.label for task in reversed(tasks)) if job.stages.is_graph else roots.opened)
-    together.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.opened[label])))
+    scheduler.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.opened[label])))
     approval = Approval(binding=True, by_action=True)
     review = _review(tasks, command.stage, {stage.name for stage in named}, approval)
     emptied = _emptied(tasks, review) if command.stage and job.stages.is_graph else []
     if emptied:
         review.notes.append(f"These roots are left empty, and lose their outputs: {listing(emptied)}.")
     if review.changes:
-        together.each(job, labels, lambda label: _mark_forgotten(Task(job, roots.opened[label]), review))
+        scheduler.each(job, labels, lambda label: _mark_forgotten(Task(job, roots.opened[label]), review))
         require_approval(job, review)
     notes: list[str] = []
 
@@ -69,7 +72,7 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
                 _clear_outputs(task.in_stage(None), approval)
             task.root.set_aside()
 
-    together.stages(job, graphs.backwards(graphs.among(job.stages.needs, reversed(by_stage))), destroy)
+    scheduler.stages(job, graphs.backwards(graphs.among(job.stages.needs, reversed(by_stage))), destroy)
     job.report.say("\n".join(notes), "warning")
     forgotten = [net.address for net in job.run.changes.values() if net.kind == "forgotten"]
     remark = f" Forgotten, and not destroyed: {listing(forgotten)}." if forgotten else ""
@@ -124,7 +127,7 @@ def _try_whole_plan(task: Task, going: set[str], review: Review) -> set[str]:
         return set()
     request = PlanRequest(task.root.state.targets_for(going), destroy=True, refresh=False)
     try:
-        plan = planning.plan(task, request, trial=True).plan
+        plan = planner.plan(task, request, trial=True).plan
     except EngineError as error:
         if diagnostics.prevents_destroy(error.errors):
             task.report.errors(error.errors)
@@ -206,14 +209,14 @@ def _review(tasks: list[Task], wanted: str | None, in_scope: set[str], approval:
 
 def _propose(task: Task, request: PlanRequest) -> Proposal:
     try:
-        saved = planning.plan(task, request)
+        saved = planner.plan(task, request)
     except EngineError as error:
         if diagnostics.prevents_destroy(error.errors) or not request.refresh:
             raise
         task.report.say(
             f"The plan cannot refresh ({error.errors[0].summary}), so it goes by the state alone.", "warning"
         )
-        saved = planning.plan(task, request._replace(refresh=False))
+        saved = planner.plan(task, request._replace(refresh=False))
     review = Review(
         f"Destroy stage {task.stage_name}" if task.stage else "Destroy what is left",
         stage=task.stage_name,

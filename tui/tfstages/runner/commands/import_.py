@@ -6,16 +6,17 @@ from tfstages.model.errors import BadInput, Failed, Refused
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Review
 from tfstages.model.text import listing
-from tfstages.runner.baselines.checkout import IGNORE_CHANGES, Checkout, todays_files
+from tfstages.runner.approval.proposal import Proposal, described
+from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.pins import pin
-from tfstages.runner.pipeline.proposal import Proposal, described
-from tfstages.runner.pipeline.review import describe_outputs
-from tfstages.runner.roots import planning, runs
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.saved_plan import SavedPlan
-from tfstages.runner.roots.task import Task
+from tfstages.runner.planning import planner
+from tfstages.runner.planning.pins import pin
+from tfstages.runner.root import runs
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.saved_plan import SavedPlan
+from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout, todays_files
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 from tfstages.terraform.plan import Plan
@@ -121,4 +122,4 @@ class _Importer:
     def _plan_with(self, *, ignored: set[str], pinned: set[str]) -> SavedPlan:
         self._checkout.set_overrides(dict.fromkeys(sorted(ignored), IGNORE_CHANGES))
         request = PlanRequest((self._address, *map(pin, sorted(pinned))))
-        return planning.plan(self._task, request, files=self._checkout, trial=True)
+        return planner.plan(self._task, request, files=self._checkout, trial=True)

@@ -1,10 +1,10 @@
 """`init`: runs the engine's `init`, with flags that no other command passes."""
 
 from tfstages.model.commands import Init
+from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
-from tfstages.runner.roots import together
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.workdir import Workdir
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.workdir import Workdir
 
 
 def run(job: Job, roots: Roots, command: Init) -> str:
@@ -13,5 +13,5 @@ def run(job: Job, roots: Roots, command: Init) -> str:
     def initialise(label: str) -> None:
         Workdir(job, job.stages.roots[label]).init(upgrade=command.upgrade, reconfigure=command.reconfigure)
 
-    together.each(job, job.stages.roots, initialise)
+    scheduler.each(job, job.stages.roots, initialise)
     return "Initialised."

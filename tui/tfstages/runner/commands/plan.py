@@ -7,14 +7,15 @@ from tfstages.model.commands import Plan
 from tfstages.model.errors import Refused
 from tfstages.model.stages import Stage
 from tfstages.model.text import count, labelled
+from tfstages.runner.apply import approved_file
+from tfstages.runner.apply.previews import Preview, preview_all
+from tfstages.runner.apply.run_stages import open_and_select
+from tfstages.runner.approval import checks, edited_files, policy
+from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import checks, edited_files, policy
-from tfstages.runner.roots import together
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import approved_file, drift
-from tfstages.runner.stages.previews import Preview, preview_all
-from tfstages.runner.stages.run_stages import open_and_select
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import drift
 
 
 def run(job: Job, roots: Roots, command: Plan) -> str:
@@ -75,6 +76,6 @@ def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
             found.append(len(review.changes))
         task.root.set_aside()
 
-    together.each(job, (stage.root for stage in asked), show)
+    scheduler.each(job, (stage.root for stage in asked), show)
     drifted = sum(found)
     return f"{count(drifted, 'resource')} changed outside Terraform. Nothing was applied." if drifted else "No drift."

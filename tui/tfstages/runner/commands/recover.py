@@ -7,10 +7,10 @@ from tfstages.model.text import labelled
 from tfstages.runner.job.job import Job
 from tfstages.runner.recovery import interrupted_job, lost_state, stale_lock, unsaved_state
 from tfstages.runner.recovery.finding import Finding
-from tfstages.runner.roots import state_health
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.session import RootSession
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root import state_health
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.session import RootSession
+from tfstages.runner.root.task import Task
 from tfstages.terraform.engine import StateNotForThisEngine
 
 

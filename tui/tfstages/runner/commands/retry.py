@@ -6,17 +6,18 @@ from tfstages.model.errors import BadInput, Failed, Refused
 from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage
 from tfstages.model.text import did_you_mean, listing
+from tfstages.runner.apply import closing, rounds
+from tfstages.runner.apply.run_stages import finish_stage, pass_earlier_gates, run_stage, run_stages
+from tfstages.runner.approval import policy
+from tfstages.runner.approval.approval import Approval, require_approval
+from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import policy
-from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal
-from tfstages.runner.roots import runs
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.task import Task
-from tfstages.runner.stages import closing, input_checks, next_round, rounds, stage_plan, target_checks
-from tfstages.runner.stages.run_stages import finish_stage, pass_earlier_gates, run_stage, run_stages
-from tfstages.runner.stages.stage_plan import Scope
+from tfstages.runner.root import runs
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import input_checks, next_round, stage_plan, target_checks
+from tfstages.runner.stage_plans.stage_plan import Scope
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
 

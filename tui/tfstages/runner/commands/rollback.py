@@ -12,14 +12,15 @@ from tfstages.model.errors import BadInput, Cancelled, Failed, MissingVariables,
 from tfstages.model.review import Review
 from tfstages.model.run import NetChange, Run
 from tfstages.model.text import did_you_mean, listing
+from tfstages.runner.approval import data_loss
+from tfstages.runner.job import newest_run
+from tfstages.runner.job.history import StoredRun
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import data_loss
 from tfstages.runner.rollback.order import position
 from tfstages.runner.rollback.roll_back import Revision, roll_back
 from tfstages.runner.rollback.to_run import return_to
-from tfstages.runner.roots import known_rounds, newest_run, runs
-from tfstages.runner.roots.history import StoredRun
-from tfstages.runner.roots.registry import Roots
+from tfstages.runner.root import known_rounds, runs
+from tfstages.runner.root.registry import Roots
 
 
 def run(job: Job, roots: Roots, command: Rollback) -> str:

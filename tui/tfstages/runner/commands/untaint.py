@@ -8,11 +8,11 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change, Review
 from tfstages.model.text import count, did_you_mean, listing
 from tfstages.records.checkpoints import Checkpoint
+from tfstages.runner.approval.approval import require_approval
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline.approval import require_approval
 from tfstages.runner.pipeline.step import begin_step
-from tfstages.runner.roots import runs
-from tfstages.runner.roots.registry import Roots
+from tfstages.runner.root import runs
+from tfstages.runner.root.registry import Roots
 
 
 def run(job: Job, roots: Roots, command: Untaint) -> str:

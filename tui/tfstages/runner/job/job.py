@@ -20,7 +20,7 @@ from tfstages.runner.job.edits import Edits
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.sharing import JobSharing
 from tfstages.store.layout import Store, StoredJob, events_of
-from tfstages.terraform import turns
+from tfstages.terraform import runner_lock
 from tfstages.terraform.engine import Engines
 from tfstages.terraform.process import POLL_SECONDS
 
@@ -130,7 +130,7 @@ class Job(Context):
 
     def alone(self, at: str) -> AbstractContextManager[None]:
         """Keeps the job's other threads out of whatever is named."""
-        return turns.holding(self._locks[at])
+        return runner_lock.holding(self._locks[at])
 
     def note_outside_change(self, root: str | None) -> None:
         """Notes that something other than a step, such as a stage's command, may have changed the infrastructure."""
@@ -142,7 +142,7 @@ class Job(Context):
         self.note_outside_change(root)
         self.check_cancel()
         while time.monotonic() < deadline:
-            turns.sleep(POLL_SECONDS)
+            runner_lock.sleep(POLL_SECONDS)
             self.check_cancel()
 
     def check_may_change(self) -> None:

@@ -7,7 +7,7 @@ from tfstages.model.errors import Cancelled, Refused
 from tfstages.model.text import duration
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.reporter import Reporter
-from tfstages.terraform import turns
+from tfstages.terraform import runner_lock
 from tfstages.terraform.process import POLL_SECONDS
 
 
@@ -29,7 +29,7 @@ def await_approval(job: Job, report: Reporter, review: int) -> str:
             job.halted = "nobody is answering reviews"  # or each queued one would wait as long
             report.emit(events.ReviewClosed(review, "timed out"))
             raise Refused(f"Nobody answered the review within {duration(job.stages.review_timeout)} (review_timeout).")
-        turns.sleep(POLL_SECONDS)
+        runner_lock.sleep(POLL_SECONDS)
     approved, who = answer
     if not approved:
         report.emit(events.ReviewClosed(review, "declined", who))

@@ -4,12 +4,12 @@ from tfstages.model.events import StepStarted
 from tfstages.model.run import ROLLBACK_STEPS, Run
 from tfstages.records.checkpoints import Fingerprint
 from tfstages.records.jobs import JobRecord
-from tfstages.runner.pipeline import owed_replacements
 from tfstages.runner.pipeline.verify import StepOutcome
-from tfstages.runner.roots import state_health
-from tfstages.runner.roots.saved_plan import SavedPlan
-from tfstages.runner.roots.session import RootSession
-from tfstages.runner.roots.task import Task
+from tfstages.runner.planning import owed_replacements
+from tfstages.runner.root import state_health
+from tfstages.runner.root.saved_plan import SavedPlan
+from tfstages.runner.root.session import RootSession
+from tfstages.runner.root.task import Task
 
 
 def before_step_ends(root: RootSession, step: StepStarted, outcome: StepOutcome) -> None:

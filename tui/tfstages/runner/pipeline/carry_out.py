@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from tfstages.model.errors import Refused
 from tfstages.model.text import duration, listing
-from tfstages.runner.baselines import search
-from tfstages.runner.pipeline import approved_match, bookkeeping, edited_files, policy, state_metadata
-from tfstages.runner.pipeline.approval import Approval, require_approval
-from tfstages.runner.pipeline.proposal import Proposal
+from tfstages.runner.approval import approved_match, edited_files, policy
+from tfstages.runner.approval.approval import Approval, require_approval
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.pipeline import bookkeeping
 from tfstages.runner.pipeline.step import StalePlan, take_step
+from tfstages.runner.planning import state_metadata
+from tfstages.runner.snapshots import baselines
 
 _MOST_STALE_PLANS = 5
 
@@ -30,7 +32,7 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
             continue
         is_precaution = proposal.review.metadata == [state_metadata.UNREADABLE]
         if proposal.is_empty or (is_precaution and job.command.approval == "nobody"):
-            search.record_unchanged(task.root, proposal.saved)
+            baselines.record_unchanged(task.root, proposal.saved)
             bookkeeping.note_in_effect(task, proposal.saved)
             return proposal
         if is_precaution:

@@ -5,8 +5,9 @@ import time
 from tfstages.model.errors import Failed
 from tfstages.model.stages import ShellCommand
 from tfstages.model.text import duration
-from tfstages.runner.pipeline import edited_files, shell
-from tfstages.runner.roots.task import Task
+from tfstages.runner.approval import edited_files
+from tfstages.runner.root import shell
+from tfstages.runner.root.task import Task
 from tfstages.terraform.diagnostics import Diagnostic
 
 _AT_ONCE_SECONDS = 2.0

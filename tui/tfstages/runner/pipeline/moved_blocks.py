@@ -2,11 +2,11 @@
 
 from tfstages.model.errors import Failed
 from tfstages.model.review import Review
-from tfstages.runner.pipeline.approval import Approval
+from tfstages.runner.approval.approval import Approval
+from tfstages.runner.approval.proposal import Proposal, described
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal, described
-from tfstages.runner.roots import planning
-from tfstages.runner.roots.task import Task
+from tfstages.runner.planning import planner
+from tfstages.runner.root.task import Task
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import NOTHING, EngineError, PlanRequest
 
@@ -20,10 +20,10 @@ def pending(task: Task) -> tuple[str, ...]:
     """Returns the old and the new address of each pending move."""
     root = task.root
     # A plan of the real folder either holds every pending move or fails.
-    plans = [saved for saved in planning.fresh_plans(task) if not saved.request.destroy]
+    plans = [saved for saved in planner.fresh_plans(task) if not saved.request.destroy]
     if not root.state.objects or any(not any(change.previous for change in saved.plan.changes) for saved in plans):
         return ()
-    transcript, file = planning.run(task, NOTHING, root.engine, trial=True)
+    transcript, file = planner.run(task, NOTHING, root.engine, trial=True)
     file.unlink(missing_ok=True)
     return tuple(diagnostics.excluded_moves(transcript.failures()))
 
@@ -32,7 +32,7 @@ def propose(task: Task, moved: tuple[str, ...]) -> Proposal:
     """Returns a proposal that makes these moves and nothing else."""
     task = task.in_stage(None)
     try:
-        saved = planning.plan(task, PlanRequest(moved, refresh_only=True))
+        saved = planner.plan(task, PlanRequest(moved, refresh_only=True))
     except EngineError as error:
         if all(map(diagnostics.is_not_known_yet, error.errors)):
             task.report.errors(error.errors)

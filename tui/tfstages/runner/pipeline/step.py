@@ -7,20 +7,20 @@ from pathlib import Path
 from tfstages.hcl import declarations
 from tfstages.model import address as addresses
 from tfstages.model import events
-from tfstages.model.errors import Cancelled, Failed, Refused
+from tfstages.model.errors import Cancelled, Failed, NeedsRecovery, Refused
 from tfstages.model.resources import State
 from tfstages.model.text import listing
 from tfstages.records.checkpoints import Checkpoint
-from tfstages.runner.baselines import search
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.capture import written_files
+from tfstages.runner.capture.config_files import OPERATORS_FILES
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.pipeline import bookkeeping, verify
-from tfstages.runner.pipeline.proposal import Proposal
-from tfstages.runner.roots import state_health, written_files
-from tfstages.runner.roots.config_files import OPERATORS_FILES
-from tfstages.runner.roots.state_health import NeedsRecovery
-from tfstages.runner.roots.state_lock import waiting_for_lock
-from tfstages.runner.roots.task import Task
-from tfstages.runner.roots.workdir import short_digest
+from tfstages.runner.root import state_health
+from tfstages.runner.root.state_lock import waiting_for_lock
+from tfstages.runner.root.task import Task
+from tfstages.runner.root.workdir import short_digest
+from tfstages.runner.snapshots import baselines
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, Listener
 from tfstages.terraform.plan import Plan
@@ -93,7 +93,7 @@ def _take_step(proposal: Proposal) -> None:
     checkpoint = _checkpoint(proposal)
     if proposal.kind == "apply":  # Even an apply that fails can leave them in the state.
         root.inputs.remember(root.state)
-    search.record_unchanged(root, saved)
+    baselines.record_unchanged(root, saved)
     step = begin_step(task, proposal.kind, checkpoint, saved.state)
     report = job.report.about(root.label, task.stage_name, step.step)
     task.advance("applying", only_from=("planning", "review"))

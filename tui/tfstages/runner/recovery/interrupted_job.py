@@ -12,9 +12,9 @@ from tfstages.model.ledger import Ledger
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.pipeline import bookkeeping, verify
-from tfstages.runner.roots import state_health
-from tfstages.runner.roots.session import RootSession
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root import state_health
+from tfstages.runner.root.session import RootSession
+from tfstages.runner.root.task import Task
 from tfstages.store.layout import StoredJob, events_of
 from tfstages.terraform import process, stream
 from tfstages.terraform.state import parse_state

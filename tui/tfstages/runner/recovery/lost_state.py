@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tfstages.model.review import Review
 from tfstages.model.text import count
-from tfstages.runner.pipeline.approval import require_approval
+from tfstages.runner.approval.approval import require_approval
 from tfstages.runner.recovery.finding import Finding
-from tfstages.runner.roots import state_health
-from tfstages.runner.roots.session import RootSession
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root import state_health
+from tfstages.runner.root.session import RootSession
+from tfstages.runner.root.task import Task
 from tfstages.terraform.state import parse_state
 
 _BACKUPS_LISTED = 8

@@ -2,9 +2,9 @@
 
 from tfstages.model.errors import Refused
 from tfstages.model.review import Review
-from tfstages.runner.pipeline.approval import require_approval
+from tfstages.runner.approval.approval import require_approval
 from tfstages.runner.recovery.finding import Finding
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root.task import Task
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import NOTHING, EngineError, quiet
 

@@ -8,11 +8,12 @@ from tfstages.model.resources import State
 from tfstages.model.review import Review
 from tfstages.model.text import count
 from tfstages.records.blobs.store import Blob
-from tfstages.runner.baselines.checkout import Checkout
-from tfstages.runner.pipeline.approval import require_approval
+from tfstages.runner.approval.approval import require_approval
+from tfstages.runner.planning import planner
 from tfstages.runner.recovery.finding import Finding
-from tfstages.runner.roots import planning, state_health
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root import state_health
+from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots.checkout import Checkout
 from tfstages.terraform import diagnostics
 from tfstages.terraform.backend import Backend
 from tfstages.terraform.engine import EngineError
@@ -73,7 +74,7 @@ def _read(task: Task, unsaved: Blob) -> State:
 
 def _decrypt(task: Task, raw: bytes) -> State:
     """Has OpenTofu read the state, which it does only as a local state under the same configuration."""
-    if (today := planning.capture(task)) is None:
+    if (today := planner.capture(task)) is None:
         raise Refused("it is encrypted, and the configuration that holds its key is too large to copy.")
     write_private(local := task.job.scratch_path("encrypted", ".tfstate"), raw)
     checkout = Checkout(task, today, Backend("local", {"path": str(local)}))

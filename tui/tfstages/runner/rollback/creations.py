@@ -6,7 +6,7 @@ from tfstages.model import address as addresses
 from tfstages.model import values
 from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.text import labelled
-from tfstages.runner.pipeline import data_loss
+from tfstages.runner.approval import data_loss
 from tfstages.runner.rollback import followers, removal_plans
 from tfstages.runner.rollback.goal import Change
 from tfstages.runner.rollback.limits import Limits

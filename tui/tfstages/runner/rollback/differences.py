@@ -9,9 +9,9 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.respelling import real_differences
 from tfstages.model.text import labelled, listing
 from tfstages.model.values import Difference, ValuePath
-from tfstages.runner.baselines import left_out
 from tfstages.runner.rollback.goal import Change
 from tfstages.runner.rollback.scope import Scope, Undo, needs
+from tfstages.runner.snapshots import left_out
 
 _BY_PROVIDER = "except for what the provider sets: {}"
 _UNSTEADY = "{} differs in every plan"
@@ -63,7 +63,7 @@ class _Judge:
         self._at_start = scope.attributes_at_start.get(undo.change.address)
 
     def cause_of(self, found: Difference) -> tuple[bool, str] | None:
-        """Returns whether a difference is a failure, and a sentence with a place for its path. None if it is no news."""
+        """Returns whether a difference is a failure, and a sentence with a place for its path, if it is news."""
         scope, undo, path = self._scope, self._undo, found.path
         stays = self._at_start is not None and values.at(self._at_start, path) == found.after
         pending = [one for one in self._planned.differences() if values.overlaps(one.path, path)]

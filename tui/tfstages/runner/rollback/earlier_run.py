@@ -14,8 +14,8 @@ from tfstages.model.run import NetKind
 from tfstages.records.checkpoints import Ending
 from tfstages.runner.rollback.goal import Change, Goal, Steps
 from tfstages.runner.rollback.timeline import Point, ResourceHistory, Since
-from tfstages.runner.roots import endings
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root import final_states
+from tfstages.runner.root.task import Task
 
 
 def goal_after(task: Task, point: Point, since: Since | None) -> Goal:
@@ -34,7 +34,7 @@ def _as_it_stood(task: Task, steps: Steps, point: Point, since: Since | None) ->
     root, number = task.root, point.number
     label = next((label for label, key in point.deployments.items() if key == root.key), None)
     ending = point.job.ending(root.key).load()
-    if label is not None and (state := endings.state_left_by(point.job, label, root.key)):
+    if label is not None and (state := final_states.state_left_by(point.job, label, root.key)):
         if state.managed and state.lineage != root.state.lineage:
             raise Refused(f"The state is of another lineage than after run {number}, so the two cannot be compared.")
         return state, ending or Ending()
@@ -161,7 +161,7 @@ class _Comparison:
     def _left_by(self, job_id: str, address: str) -> StateObject | None:
         root, store = self._task.root, self._task.job.store
         if job_id not in self._states_left:
-            self._states_left[job_id] = endings.state_left_by(store.job(job_id), root.label, root.key)
+            self._states_left[job_id] = final_states.state_left_by(store.job(job_id), root.label, root.key)
         if state := self._states_left[job_id]:
             return state.managed.get(address)
         joined = store.job(job_id).joined()

@@ -12,8 +12,8 @@ from tfstages.model.lazy import cached_property
 from tfstages.model.resources import ResourceChange, State
 from tfstages.model.run import NetChange, NetKind, StepRef
 from tfstages.records.checkpoints import Checkpoint, Ending, Fingerprint
-from tfstages.runner.roots import endings
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root import final_states
+from tfstages.runner.root.task import Task
 from tfstages.terraform.state import attributes_in, parse_state
 
 
@@ -155,7 +155,7 @@ def _recorded_baselines(task: Task, state: State) -> dict[str, str]:
     earlier = (name for name in reversed(root.records.job_ids()) if name < job.run.first_job.id)
     for before in map(job.store.job, earlier):
         ending: Ending | None = before.ending(root.key).load()
-        if ending and (left := endings.state_left_by(before, root.label, root.key)):
+        if ending and (left := final_states.state_left_by(before, root.label, root.key)):
             same = (name for name, item in left.managed.items() if state.managed.get(name) == item)
             return {name: ending.baselines[name] for name in same if name in ending.baselines}
     return {}

@@ -7,7 +7,7 @@ from tfstages.model import address as addresses
 from tfstages.model.errors import BadInput
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.text import listing
-from tfstages.runner.pipeline import data_loss
+from tfstages.runner.approval import data_loss
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import NEEDS_PERSON, Scope, Undo, by_baseline, needs
 from tfstages.terraform.engine import EngineError

@@ -10,10 +10,10 @@ from tfstages.model import values
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.graph import Graph
 from tfstages.records.snapshots import Snapshot
-from tfstages.runner.baselines import left_out
-from tfstages.runner.baselines.checkout import Checkout
 from tfstages.runner.rollback.goal import Change
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots import left_out
+from tfstages.runner.snapshots.checkout import Checkout
 from tfstages.terraform.engine import EngineError
 
 # Returns the outputs of the root with this label, or nothing if it is not open.

@@ -15,7 +15,7 @@ def position(stages: StagesFile, stage: str | None) -> int:
 
 
 def stage_of(stages: StagesFile, undo: Undo) -> Stage:
-    """Returns the stage in which a resource goes back. An automatic stage finds its rounds anew, so it counts as one."""
+    """Returns the stage in which a resource goes back. An automatic stage counts as one, with new rounds."""
     own = stages.stages_of(undo.root)
     stage = next((stage for stage in own if undo.change.stage in (stage.name, stage.auto or stage.name)), own[-1])
     return stages.rounds_of(stage.auto)[-1] if stage.auto else stage

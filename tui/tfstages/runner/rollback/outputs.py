@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.review import Review
-from tfstages.runner.baselines import from_git
-from tfstages.runner.baselines.checkout import IGNORE_CHANGES, Checkout
-from tfstages.runner.pipeline.approval import Approval
+from tfstages.runner.approval.approval import Approval
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal
-from tfstages.runner.pipeline.review import describe_outputs
+from tfstages.runner.planning import planner
 from tfstages.runner.rollback import restore_plans
 from tfstages.runner.rollback.scope import OutputsAhead, Scope
-from tfstages.runner.roots import planning
-from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.root.saved_plan import SavedPlan
+from tfstages.runner.snapshots import from_git
+from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout
 from tfstages.terraform.engine import EVERYTHING, NOTHING, EngineError, PlanRequest
 
 
@@ -54,7 +54,9 @@ def look_ahead(scope: Scope) -> None:
         renewed = (change.block for change in scope.goal.changes.values() if scope.has_new_identity(change))
         unknown |= changed & graph.outputs(renewed) if is_exact else changed
         orphaning |= changed if scope.removals else set()
-    if changed and not (own or is_fed):  # They may differ only by new IDs, after an earlier rollback.
+    is_idle = all(undo.action == "none" for undo in scope.active)
+    if changed and is_idle and not scope.fed_by(files, lambda other: other.ahead.values)[1]:
+        # They may differ only by new IDs, after an earlier rollback.
         found = _find(scope)
         now = scope.task.root.state.outputs
         planned = found.values if found else old
@@ -91,7 +93,7 @@ def put_back(scope: Scope, approval: Approval) -> None:
     try:
         if not (scope.goal.state.objects or scope.goal.state.outputs or state.managed):
             request = PlanRequest(None, destroy=True, refresh=False)
-            carry_out(lambda: _proposal(scope, planning.plan(task, request, trial=True), None), approval)
+            carry_out(lambda: _proposal(scope, planner.plan(task, request, trial=True), None), approval)
             task.root.records.outputs_baseline.delete()
         else:
             carry_out(propose, approval)
@@ -139,7 +141,7 @@ def _recent_commits(scope: Scope) -> Iterator[str]:
     if scope.commits is None:
         scope.commits = []
         with contextlib.suppress(Refused, EngineError):
-            for commit in from_git.recent_commits(task, files) if (files := planning.capture(task)) else ():
+            for commit in from_git.recent_commits(task, files) if (files := planner.capture(task)) else ():
                 with contextlib.suppress(Refused, EngineError):
                     scope.commits.append(from_git.plan_commit(task, commit, NOTHING)[1])
     yield from scope.commits
@@ -151,7 +153,7 @@ def _plan(scope: Scope, snapshot: str) -> _Found | None:
         checkout = scope.files.checkout(snapshot)
         checkout.set_moves({})
         checkout.set_overrides({})
-        saved = planning.fresh(task, EVERYTHING, checkout)
+        saved = planner.fresh(task, EVERYTHING, checkout)
         if saved is None or saved.plan.changes:
             saved = _refresh_only(scope, checkout)
     except (Refused, EngineError):
@@ -169,8 +171,8 @@ def _refresh_only(scope: Scope, checkout: Checkout) -> SavedPlan | None:
         return None
     checkout.take_written_files()
     request = PlanRequest(None, refresh_only=True)
-    saved, found = planning.plannable(
-        scope.task, checkout, request, lambda one: planning.plan(scope.task, one, files=checkout, trial=True)
+    saved, found = planner.plannable(
+        scope.task, checkout, request, lambda one: planner.plan(scope.task, one, files=checkout, trial=True)
     )
     return None if found.waits else saved
 
@@ -182,7 +184,7 @@ def _without_refresh_only(scope: Scope, found: _Found) -> _Found:
         if not whole.waiting and all(change.action in ("update", "replace") for change in whole.plan.changes):
             unsteady = {addresses.block_of(change.address) for change in whole.plan.changes}
             found.checkout.set_overrides(dict.fromkeys(unsteady, IGNORE_CHANGES))
-            if not (saved := planning.plan(scope.task, EVERYTHING, files=found.checkout, trial=True)).plan.changes:
+            if not (saved := planner.plan(scope.task, EVERYTHING, files=found.checkout, trial=True)).plan.changes:
                 return found._replace(saved=saved)
     raise _NoneGivesThem
 

@@ -12,13 +12,13 @@ from collections.abc import Callable
 from tfstages.model import needs as graphs
 from tfstages.model.errors import Stop
 from tfstages.model.stages import Stage
+from tfstages.runner.approval.approval import Approval
+from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import hooks
-from tfstages.runner.pipeline.approval import Approval
 from tfstages.runner.rollback import order, outputs, remove, restore, verify
 from tfstages.runner.rollback.limits import Limits, note_broken_outputs
 from tfstages.runner.rollback.scope import Scope, Undo
-from tfstages.runner.roots import together
 
 
 class Passes:
@@ -61,7 +61,7 @@ class Passes:
             stage = self._job.stages.stage(name)
             work(self._scopes[stage.root], stage)
 
-        together.stages(self._job, needs, in_stage)
+        scheduler.stages(self._job, needs, in_stage)
 
     def _remove_what_is_free(self) -> None:
         def left() -> int:
@@ -103,4 +103,4 @@ class Passes:
                 self._verified.add(label)
                 self.left_alone += verify.verify(scope, self._approval, self._limits, may_change=may_change)
 
-        together.in_order(self._job, self._root_order, str, in_root)
+        scheduler.in_order(self._job, self._root_order, str, in_root)

@@ -11,12 +11,12 @@ from tfstages.hcl.syntax import Unreadable
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.text import listing
-from tfstages.runner.baselines.checkout import Checkout, todays_files
-from tfstages.runner.pipeline.pins import pin
+from tfstages.runner.planning import planner
+from tfstages.runner.planning.pins import pin
 from tfstages.runner.rollback.scope import Scope, Undo
-from tfstages.runner.roots import planning
-from tfstages.runner.roots.files import Files
-from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.root.files import Files
+from tfstages.runner.root.saved_plan import SavedPlan
+from tfstages.runner.snapshots.checkout import Checkout, todays_files
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
@@ -86,7 +86,7 @@ def _destroy(scope: Scope, files: Files, going: set[str], *, refresh: bool) -> S
     refresh = refresh and not _may_lose_its_provider(scope, files, going)
     held = _pins(scope, files, going) if refresh else []
     request = PlanRequest((*scope.task.root.state.targets_for(going), *held), destroy=True, refresh=refresh)
-    return planning.plan(scope.task, request, files=files, trial=True)
+    return planner.plan(scope.task, request, files=files, trial=True)
 
 
 def _pins(scope: Scope, files: Files, going: set[str]) -> list[str]:
@@ -138,7 +138,7 @@ def _plan_without(scope: Scope, going: set[str], baseline: str) -> Removal:
     checkout.set_moves({})
     checkout.set_overrides({})
     request = PlanRequest((*sorted(going), *_pins(scope, checkout, going)))
-    return Removal(planning.plan(scope.task, request, files=checkout, trial=True), checkout)
+    return Removal(planner.plan(scope.task, request, files=checkout, trial=True), checkout)
 
 
 def _orphaning_plan(scope: Scope, like: Checkout | None, going: set[str]) -> Removal:
@@ -160,7 +160,7 @@ def _orphaning_plan(scope: Scope, like: Checkout | None, going: set[str]) -> Rem
         {block: _repetition(block, instances, staying, checkout) for block, instances in dropped.items()}
     )
     request = PlanRequest((*sorted(going), *_pins(scope, checkout, going)))
-    return Removal(planning.plan(scope.task, request, files=checkout, trial=True), checkout)
+    return Removal(planner.plan(scope.task, request, files=checkout, trial=True), checkout)
 
 
 def _repetition(block: str, dropped: set[str], staying: set[str], checkout: Checkout) -> str:

@@ -4,15 +4,15 @@ from tfstages.model import events
 from tfstages.model.errors import Refused
 from tfstages.model.review import Review
 from tfstages.records.checkpoints import Checkpoint
+from tfstages.runner.approval.approval import Approval
+from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.pipeline import bookkeeping
-from tfstages.runner.pipeline.approval import Approval
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal
 from tfstages.runner.pipeline.step import ApplyFailed, begin_step
 from tfstages.runner.pipeline.verify import assess
 from tfstages.runner.rollback import removal_plans, review, verdicts
 from tfstages.runner.rollback.scope import Scope, Undo
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root.task import Task
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.stream import Transcript
 

@@ -3,16 +3,16 @@
 from tfstages.model.errors import Refused
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Review
-from tfstages.runner.pipeline.approval import Approval
+from tfstages.runner.approval.approval import Approval
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.pipeline.proposal import Proposal
-from tfstages.runner.pipeline.review import describe_outputs
 from tfstages.runner.pipeline.step import ApplyFailed
 from tfstages.runner.rollback import restore_plans, review, verdicts
 from tfstages.runner.rollback.limits import Limits, give_up_on_dangling
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import Scope, Undo, by_baseline, needs
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root.task import Task
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
 

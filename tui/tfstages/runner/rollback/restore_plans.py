@@ -8,14 +8,14 @@ from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.lazy import cached_property
 from tfstages.model.resources import ResourceChange
-from tfstages.runner.baselines import left_out
-from tfstages.runner.baselines.checkout import IGNORE_CHANGES, Checkout
 from tfstages.runner.discovery import targets
 from tfstages.runner.discovery.search import Found
-from tfstages.runner.pipeline.pins import pin
+from tfstages.runner.planning import planner
+from tfstages.runner.planning.pins import pin
 from tfstages.runner.rollback.scope import Scope, Undo
-from tfstages.runner.roots import planning
-from tfstages.runner.roots.saved_plan import SavedPlan
+from tfstages.runner.root.saved_plan import SavedPlan
+from tfstages.runner.snapshots import left_out
+from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 from tfstages.terraform.plan import Plan
@@ -89,11 +89,11 @@ def plan_whole(scope: Scope, baseline: str | None, undos: Iterable[Undo] = ()) -
         checkout.set_overrides({})
         if request.targets is not None:
             request = request._replace(targets=(*request.targets, *moves, *moves.values()))
-        return planning.plan(scope.task, request, files=checkout, trial=True)
+        return planner.plan(scope.task, request, files=checkout, trial=True)
 
     checkout.take_written_files()
     request = EVERYTHING._replace(replace=_triggered(undos))
-    return _restore_plan(checkout, *planning.plannable(scope.task, checkout, request, make))
+    return _restore_plan(checkout, *planner.plannable(scope.task, checkout, request, make))
 
 
 def _triggered(undos: Iterable[Undo]) -> tuple[str, ...]:
@@ -128,7 +128,7 @@ class _Targeted:
         self._checkout.take_written_files()
         while True:
             request = PlanRequest(tuple(sorted(self._wanted)), replace=_triggered(self._undos))
-            found = _restore_plan(self._checkout, *planning.plannable(self._task, self._checkout, request, self._make))
+            found = _restore_plan(self._checkout, *planner.plannable(self._task, self._checkout, request, self._make))
             # The old files may ask for more instances than there ever were.
             surplus = {addresses.block_of(change.address) for change in found.beyond(self._undos)}
             surplus &= set(map(addresses.block_of, self._wanted))
@@ -152,7 +152,7 @@ class _Targeted:
                 self._checkout.set_overrides(dict.fromkeys(ignored, IGNORE_CHANGES))
             pinned = map(pin, sorted(others - ignored))
             narrowed = request._replace(targets=(*sorted(chosen), *pinned) or named)
-            return planning.plan(self._task, narrowed, files=self._checkout, trial=True)
+            return planner.plan(self._task, narrowed, files=self._checkout, trial=True)
 
         # A dependency that was moved, or that replace_triggered_by names, has to be in the plan and cannot be pinned.
         try:

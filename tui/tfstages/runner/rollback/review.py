@@ -8,10 +8,10 @@ from tfstages.model.events import Result
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.review import Change, Review
 from tfstages.model.text import labelled, listing
-from tfstages.runner.pipeline import data_loss
-from tfstages.runner.pipeline.approval import Approval
-from tfstages.runner.pipeline.proposal import described_change
-from tfstages.runner.pipeline.review import describe_invocation
+from tfstages.runner.approval import data_loss
+from tfstages.runner.approval.approval import Approval
+from tfstages.runner.approval.proposal import described_change
+from tfstages.runner.approval.review import describe_invocation
 from tfstages.runner.rollback import verdicts
 from tfstages.runner.rollback.scope import Scope, Undo
 

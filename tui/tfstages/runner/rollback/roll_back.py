@@ -8,23 +8,22 @@ from typing import NamedTuple
 
 from tfstages.model import events
 from tfstages.model import needs as graphs
-from tfstages.model.errors import Cancelled, Failed, Refused, Stop
+from tfstages.model.errors import Cancelled, Failed, NeedsRecovery, Refused, Stop
 from tfstages.model.review import Review
 from tfstages.model.run import NetChange
 from tfstages.model.text import labelled, listing
-from tfstages.runner.baselines import from_git
+from tfstages.runner.approval import data_loss, policy
+from tfstages.runner.approval.approval import Approval, require_approval
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.questions import Declined
-from tfstages.runner.pipeline import data_loss, policy
-from tfstages.runner.pipeline.approval import Approval, require_approval
 from tfstages.runner.rollback import order, review, scoping, verdicts
 from tfstages.runner.rollback.goal import before_the_run
 from tfstages.runner.rollback.limits import Limits
 from tfstages.runner.rollback.passes import Passes
 from tfstages.runner.rollback.scope import OutputsAhead, Scope
-from tfstages.runner.roots.registry import Roots
-from tfstages.runner.roots.state_health import NeedsRecovery
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots import from_git
 from tfstages.terraform.engine import NOTHING, EngineError
 
 _NEXT_APPLY_NOTE = "Your files are unchanged, so they still ask for these changes."
@@ -171,6 +170,8 @@ class Rollback:
             return None
         self.before_review()
         if not has_work:
+            for line in shown.preface:
+                job.report.say(line)
             return approval
         can_keep_data = any(change.needs_consent for change in shown.changes) and not self.limits.keeps_data
         if can_keep_data:

@@ -10,7 +10,7 @@ from tfstages.model.resources import Action, ResourceChange, StateObject
 from tfstages.model.text import labelled
 from tfstages.runner.rollback.goal import Change, Goal
 from tfstages.runner.rollback.old_files import OldFiles
-from tfstages.runner.roots.task import Task
+from tfstages.runner.root.task import Task
 from tfstages.terraform.outputs import outputs_in
 from tfstages.terraform.plan import Plan
 

@@ -13,12 +13,12 @@ from tfstages.model.needs import Needs
 from tfstages.model.resources import ResourceChange
 from tfstages.model.respelling import differing_attributes
 from tfstages.model.text import listing
+from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.rollback import creations, followers, outputs, restore_plans, verdicts
 from tfstages.runner.rollback.limits import Limits, give_up_on_dangling, note_broken_outputs
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import NEEDS_PERSON, Scope, Undo, by_baseline, needs
-from tfstages.runner.roots import together
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
 
@@ -48,8 +48,8 @@ def work_out(job: Job, scopes: dict[str, Scope], order: Needs[str], limits: Limi
     resources = sum(len(scope.goal.changes) + len(scope.goal.state.managed) for scope in own)
     for _ in range(_PASSES_PER_RESOURCE * (resources + 1)):
         before, given_up = list(map(_summary, own)), _given_up(own)
-        together.in_order(job, order, str, forwards)
-        together.in_order(job, graphs.backwards(order), str, lambda label: creations.plan(scopes[label], limits))
+        scheduler.in_order(job, order, str, forwards)
+        scheduler.in_order(job, graphs.backwards(order), str, lambda label: creations.plan(scopes[label], limits))
         if before == list(map(_summary, own)):
             for scope in own:  # This comes last, since giving up on another resource can end a wait.
                 _limit_what_waits(scope, limits)

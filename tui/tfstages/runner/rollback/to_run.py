@@ -5,16 +5,16 @@ from itertools import takewhile
 
 from tfstages.model import events
 from tfstages.model.review import Review
+from tfstages.runner.approval import data_loss
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import data_loss
 from tfstages.runner.rollback import timeline
 from tfstages.runner.rollback.earlier_run import goal_after
 from tfstages.runner.rollback.limits import Limits
 from tfstages.runner.rollback.roll_back import Rollback
 from tfstages.runner.rollback.scope import Scope
 from tfstages.runner.rollback.timeline import Since
-from tfstages.runner.roots import runs
-from tfstages.runner.roots.registry import Roots
+from tfstages.runner.root import runs
+from tfstages.runner.root.registry import Roots
 
 _NEXT_APPLY_NOTE = "Your files are unchanged, and the next apply goes by them."
 

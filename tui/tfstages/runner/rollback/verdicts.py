@@ -12,11 +12,11 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.respelling import real_differences
 from tfstages.model.text import listing
 from tfstages.model.values import ValuePath
-from tfstages.runner.baselines import left_out, write_only
 from tfstages.runner.pipeline.step import ApplyFailed
 from tfstages.runner.rollback import delayed_deletion, differences
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import Scope, Undo
+from tfstages.runner.snapshots import left_out, write_only
 from tfstages.terraform.diagnostics import explain
 from tfstages.terraform.engine import EngineError
 
@@ -163,7 +163,7 @@ def conclude(scope: Scope, stopped: str) -> list[Result]:
 
 
 def decided(scope: Scope) -> list[Result]:
-    """Returns the verdicts so far, under the addresses that the run knows. A follower that stayed as it was has none."""
+    """Returns the verdicts so far, under the addresses that the run knows. An unchanged follower has none."""
     run, found = scope.task.job.ledger.joined_run, []
     for address, undo in scope.undos.items():
         if (verdict := scope.verdicts.get(address)) is None:

@@ -2,7 +2,7 @@
 
 from tfstages.model.errors import Refused
 from tfstages.model.text import labelled
-from tfstages.runner.pipeline.approval import Approval
+from tfstages.runner.approval.approval import Approval
 from tfstages.runner.rollback import outputs, restore, restore_plans, verdicts
 from tfstages.runner.rollback.limits import Limits, note_broken_outputs
 from tfstages.runner.rollback.restore_plans import RestorePlan

@@ -11,8 +11,8 @@ from tfstages.model.findings import Findings, Query
 from tfstages.render import present, saved_rounds, summary
 from tfstages.render.board import Board
 from tfstages.render.estimates import Estimates
+from tfstages.render.graph_status import queue_remark
 from tfstages.render.present import Line, Parts
-from tfstages.render.standing import queue_remark
 from tfstages.store.layout import StoredJob, events_of
 from tfstages.ui import guidance
 from tfstages.ui.feed import Feed, News

@@ -10,9 +10,9 @@ from tfstages.model import events
 from tfstages.model.events import BUSY
 from tfstages.model.run import BROKEN
 from tfstages.render.board import Board
+from tfstages.render.graph_status import STOPPED, Standing
 from tfstages.render.outline import Item
 from tfstages.render.present import Line
-from tfstages.render.standing import STOPPED, Standing
 from tfstages.ui import guidance
 from tfstages.ui.feed import Feed, News
 from tfstages.ui.keys import LOOKING, Hint, Key, help_parts

@@ -10,7 +10,7 @@ from tfstages.model.text import duration
 from tfstages.render.board import Board
 from tfstages.render.diagram import Column, lay_out
 from tfstages.render.graph import StageGraph
-from tfstages.render.standing import Activity, Standing, activities
+from tfstages.render.graph_status import Activity, Standing, activities
 from tfstages.ui.spans import Spans, fit, joined, shorten, width_of, wrap
 from tfstages.ui.style import look
 from tfstages.ui.widgets.header import ARROW, bar

@@ -8,8 +8,8 @@ from tfstages.model.text import count, duration, listing
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.estimates import Estimates
 from tfstages.render.graph import MANY
+from tfstages.render.graph_status import STOPPED, Standing
 from tfstages.render.outline import Item, Outline, module_of
-from tfstages.render.standing import STOPPED, Standing
 from tfstages.render.summary import elapsed
 from tfstages.ui.spans import Spans, fit, highlighted, joined, shorten, width_of
 from tfstages.ui.style import TONES, look

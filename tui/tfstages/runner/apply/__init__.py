@@ -1,0 +1,1 @@
+"""Goes through the stages: previews, commands and gates, retries, rounds, and the closing plan."""

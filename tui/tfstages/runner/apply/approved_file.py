@@ -1,0 +1,161 @@
+"""Makes the approved file out of a plan's previews, and writes it."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from tfstages.model import approved, pinning, values
+from tfstages.model.approved import ApprovedChange, ApprovedFile, ApprovedRoot, ApprovedStage
+from tfstages.model.commands import Plan
+from tfstages.model.errors import BadInput, Failed
+from tfstages.model.pinning import Pinner
+from tfstages.model.secrets import RECORDS_KEY
+from tfstages.model.stages import ShellCommand
+from tfstages.model.text import labelled, listing
+from tfstages.records.blobs import keyring
+from tfstages.runner.apply.previews import Preview
+from tfstages.runner.approval import approved_changes
+from tfstages.runner.job.job import Job
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.task import Task
+
+_START = 200  # bytes within which an approved file says that it is one
+
+
+def check_destination(path: Path) -> None:
+    """Raises BadInput unless the file can be written without losing anything but an earlier approved file."""
+    if not path.parent.is_dir():
+        raise BadInput(f"--out: there is no folder {path.parent}.")
+    if path.exists() and not path.is_file():
+        raise BadInput(f"--out: {path} is not a regular file.")
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(_START)
+        if start and b'"tfstages_approved"' not in start.replace(b"\0", b""):
+            raise BadInput(f"--out: {path} exists and is not an approved file, so it is not overwritten.")
+
+
+def write(job: Job, roots: Roots, command: Plan, previews: list[Preview], path: Path) -> None:
+    """Writes the file, whole or not at all, and warns of what it does not approve or pin."""
+    passphrase = keyring.passphrase()
+    salt = os.urandom(16).hex() if passphrase else ""
+    key = approved.key_from(passphrase, salt) if passphrase else None
+    file = msgspec.structs.replace(_made_of(job, roots, command, previews, key), salt=salt)
+    check_destination(path)
+    partial = path.with_name(f".tfstages-{os.urandom(4).hex()}")
+    try:
+        partial.write_bytes(approved.encode(file, key))
+        partial.replace(path)
+    except OSError as error:
+        raise Failed(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    if waiting := [preview.review.stage or "" for preview in previews if preview.review.waits_for]:
+        job.report.say(f"The file does not approve what cannot be planned yet: stage {listing(waiting)}.", "warning")
+    if resting := [preview.review.stage or "" for preview in previews if preview.review.rests_on]:
+        text = f"Once their inputs have changed, these need a new review if their plans do: stage {listing(resting)}."
+        job.report.say(text, "warning")
+    if any(preview.review.out_of_scope for preview in previews):
+        job.report.say("Its out-of-scope changes need --allow-wider as well as --approved.", "warning")
+    warn_of_unpinned(job, file)
+
+
+def warn_of_unpinned(job: Job, file: ApprovedFile) -> None:
+    """Says which sensitive values could change after the review without being noticed."""
+    if file.not_pinned:
+        advice = "" if file.salt else f" Set {RECORDS_KEY} to pin them."
+        text = f"These sensitive values are not pinned, so any value passes: {listing(file.not_pinned, 5)}.{advice}"
+        job.report.say(text, "warning")
+
+
+def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key: bytes | None) -> ApprovedFile:
+    hashes = {found for one in previews if one.plan for found in approved_changes.secret_hashes(one.plan)}
+    changes: list[ApprovedChange] = []
+    outputs: list[ApprovedChange] = []
+    for root, review, plan in previews:
+        if plan is None:
+            continue
+        task, shown = Task(job, roots.open(root)), {change.address for change in review.changes}
+        # An action or an output is shown once, but each stage can reach it in a way of its own.
+        own = [*(change for change in plan.changes if change.address in shown), *plan.invocations]
+        changes += [approved_changes.pinned(task, plan, change, hashes, key) for change in own]
+        outputs += [approved_changes.pinned_output(task, output, hashes, key) for output in plan.outputs]
+    chosen: dict[Literal["stage", "start", "until"], str | None]
+    chosen = {"stage": command.stage, "start": command.start, "until": command.until}
+    deployments = {task.root.label: deployment_of(task, key) for task in roots.tasks()}
+    return ApprovedFile(
+        1,
+        roots=deployments,
+        stages=[_as_reviewed(job, stage, previews) for stage in stages_of(job)],
+        changes=_distinct(changes),
+        outputs=_distinct(outputs),
+        replaced_later=sorted({(one.root, later.address) for one in previews for later in one.review.later}),
+        concerns=sorted({job.secrets.scrub(concern) for one in previews for concern in one.review.concerns}),
+        selection={name: value for name, value in chosen.items() if value},
+        with_needs=command.with_needs,
+        not_pinned=_not_pinned(deployments, [*changes, *outputs]),
+    )
+
+
+def _distinct(changes: list[ApprovedChange]) -> list[ApprovedChange]:
+    return list({msgspec.json.encode(change): change for change in changes}.values())
+
+
+def _as_reviewed(job: Job, stage: ApprovedStage, previews: list[Preview]) -> ApprovedStage:
+    names = {one.name for one in job.stages.meant_by(stage.name)} | {stage.name}
+    own = [one.review for one in previews if one.review.stage in names]
+    why = "" if own else "was not part of the reviewed plan"
+    if own and own[0].waits_for:
+        why = f"could not be planned at review, when it waited for {own[0].waits_for}"
+    waiting = [job.secrets.scrub(text) for review in own for text in review.waiting]
+    return msgspec.structs.replace(stage, not_approved=why, waiting=waiting)
+
+
+def _not_pinned(deployments: dict[str, ApprovedRoot], changes: list[ApprovedChange]) -> list[str]:
+    subjects = [(labelled(label, "backend"), root.location) for label, root in deployments.items()]
+    for change in changes:
+        subjects += [(labelled(change.root, change.address), side) for side in ({"id": change.id}, change.after)]
+        subjects += [(labelled(change.root, change.address), change.before)]
+    places = (f"{name} {values.path_text(path)}".strip() for name, tree in subjects for path in pinning.unpinned(tree))
+    return list(dict.fromkeys(places))
+
+
+def location_of(task: Task) -> dict[str, Any]:
+    """Returns where a root's state is. A URL's query is left out, since it can hold a token that rotates."""
+    found = task.root.workdir.backend.location(task.root.workdir.variables)
+    return {name: value.partition("?")[0] if isinstance(value, str) else value for name, value in found.items()}
+
+
+def deployment_of(task: Task, key: bytes | None) -> ApprovedRoot:
+    """Returns what tells a root's deployment from others, wherever the repository is checked out."""
+    root, location = task.root, location_of(task)
+    return ApprovedRoot(
+        root.workdir.shown_as,
+        root.workdir.backend.type,
+        Pinner(task.job.secrets, (), key, "backend", set(location)).whole(location),
+        root.engine.settings.workspace,
+        root.state.lineage if root.state.objects else "",
+    )
+
+
+def stages_of(job: Job) -> list[ApprovedStage]:
+    """Returns the stages as the stages file lists them, without their rounds."""
+
+    def texts(commands: tuple[ShellCommand, ...]) -> list[str]:
+        return [job.secrets.scrub(one.command) for one in commands]
+
+    return [
+        ApprovedStage(
+            s.auto or s.name,
+            s.root,
+            texts(s.before),
+            texts(s.after),
+            texts(s.wait),
+            s.rollback_on_failure,
+            None if s.needs is None else sorted(s.needs),
+        )
+        for s in job.stages.stages
+        if not s.is_round
+    ]

@@ -1,0 +1,239 @@
+"""Plans each stage as far as that can be done with nothing applied."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tfstages.model import needs as graphs
+from tfstages.model.errors import StageFailed
+from tfstages.model.review import Review
+from tfstages.model.run import Key
+from tfstages.model.stages import Stage
+from tfstages.model.text import count, listing
+from tfstages.runner.apply import closing
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.approval.review import describe_outputs
+from tfstages.runner.job import scheduler
+from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.saved_plan import SavedPlan
+from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import (
+    input_checks,
+    input_sources,
+    next_round,
+    skip_unchanged,
+    stage_plan,
+    target_checks,
+)
+from tfstages.runner.stage_plans.next_round import NoProgress
+from tfstages.terraform import diagnostics
+from tfstages.terraform.diagnostics import Diagnostic
+from tfstages.terraform.engine import EVERYTHING, EngineError
+from tfstages.terraform.plan import Plan
+
+
+class Preview(NamedTuple):
+    """What is shown of one step in a root. It has a plan only if an apply would carry that plan out."""
+
+    root: str
+    review: Review
+    plan: Plan | None = None
+
+
+def _of(proposal: Proposal) -> Preview:
+    return Preview(proposal.task.root.label, proposal.review, proposal.saved.plan)
+
+
+def preview_all(job: Job, roots: Roots, asked: list[Stage], show: Callable[[Preview], None]) -> None:
+    """Shows the steps that an apply would take. A stage's plan repeats its dependencies, which are shown once."""
+    input_checks.check_names(job, asked)
+    previewer = _Previewer(job, roots, asked, show)
+    scheduler.each(job, roots.opened, previewer.begin_root)
+    input_sources.check(job, roots, asked)
+    scheduler.stages(job, graphs.among(job.stages.needs, previewer.asked), previewer.preview)
+    for task in () if job.stages.is_graph else roots.tasks():
+        previewer.close_root(task, may_fail=bool(previewer.pending or previewer.moving))
+
+
+class _Previewer:
+    """Previews each stage in the light of what the previews before it would change."""
+
+    def __init__(self, job: Job, roots: Roots, asked: list[Stage], show: Callable[[Preview], None]) -> None:
+        self._job = job
+        self._roots = roots
+        self._show = show
+        self._scope = stage_plan.Scope(frozenset(stage.name for stage in asked))
+        self._is_whole = len(asked) == sum(not s.is_round for s in job.stages.stages) and not asked[-1].is_round
+        self._last_stages = {stage.root: stage for stage in asked}
+        self._shown: set[Key] = set()
+        self._changing: set[Key] = set()  # outputs
+        self._unsure: set[str] = set()  # roots that were not planned in full, or not with the inputs they will get
+        self.asked = {stage.name: stage for stage in asked}
+        self.moving: set[str] = set()  # roots with pending moves
+        self.pending: set[str] = set()  # stages that have to be applied before what needs them is sure
+
+    def begin_root(self, label: str) -> None:
+        task, asked = Task(self._job, self._roots.opened[label]), list(self.asked.values())
+        if self._job.stages.is_graph:
+            target_checks.check(task)
+            task.root.set_aside()
+            return
+        if label == asked[0].root:
+            skip_unchanged.plan_ahead(task, asked)
+        target_checks.check(task)
+        self._preview_moves(task)
+
+    def _preview_moves(self, task: Task) -> None:
+        if task.root.first_time("preview moves") and (moved := moved_blocks.pending(task)):
+            self._show(_of(stage_plan.propose_moves(task, moved)))
+            self.moving.add(task.root.label)
+
+    def preview(self, name: str) -> None:
+        job, stage = self._job, self.asked[name]
+        job.set_stage(name, "planning")
+        rests_on: list[str] = []
+        if waiting := self._preview_of_waiting(stage):
+            found = [waiting]
+        else:
+            if job.stages.is_graph and (root := self._roots.opened.get(stage.root)):
+                input_checks.take(task := Task(job, root, stage), self._roots)
+                skip_unchanged.plan_ahead(task, list(self.asked.values()))
+                self._preview_moves(task)
+                rests_on = self._about_to_change(task)
+            found = _preview_stage(job, self._roots, stage, self._scope, self._ahead_of(stage))
+        for preview in found:
+            preview.review.rests_on = rests_on
+            self._show_stage(stage, preview)
+        root = self._roots.opened.get(stage.root)
+        if job.stages.is_graph and root and stage is self._last_stages[stage.root]:
+            if not waiting:
+                self.close_root(Task(job, root), may_fail=bool(self._ahead_of(stage)) or name in self.pending)
+            root.set_aside()
+
+    def _ahead_of(self, stage: Stage) -> str | None:
+        """Returns the latest thing that has to be applied before a stage."""
+        earlier = self._job.stages.upstream(stage.name)
+        if name := next((one.name for one in reversed(earlier) if one.name in self.pending), None):
+            return f"stage {name}"
+        is_moving = stage.root in self.moving if self._job.stages.is_graph else bool(self.moving)
+        return "the pending moves" if is_moving else None
+
+    def _preview_of_waiting(self, stage: Stage) -> Preview | None:
+        """Returns the preview of a stage that lacks an input. Raises Failed if no apply would bring that."""
+        stages, absent = self._job.stages, input_checks.lacking(self._job, self._roots, stage)
+        for one in absent:
+            source = stages.stage(one.stage)
+            is_settled = source.root not in self._unsure and (source.root, one.output) not in self._changing
+            is_planned = any(asked.auto == one.stage or name == one.stage for name, asked in self.asked.items())
+            if is_planned and is_settled and (source.is_rest or source.name not in self.pending):
+                self._job.set_stage(stage.name, "failed")
+                raise StageFailed(f"Stage {stage.name} cannot be planned. {input_checks.never_came(self._job, one)}")
+        if not absent:
+            return None
+        names = listing((f"{one.variable} (from {one.source})" for one in absent), 3)
+        waits_for = f"the input{'s' * (len(absent) > 1)} {names}"
+        return Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, waits_for=waits_for))
+
+    def _about_to_change(self, task: Task) -> list[str]:
+        found = []
+        for one in task.root.inputs.in_effect:
+            source = self._job.stages.stage(one.stage).root
+            if (source, one.output) in self._changing:
+                found.append(f"{one.variable}, from {one.source}, which is about to change")
+            elif source in self._unsure:
+                found.append(f"{one.variable}, from {one.source}, which may change")
+        return found
+
+    def _show_stage(self, stage: Stage, preview: Preview) -> None:
+        job, review = self._job, preview.review
+        name = review.stage or stage.name
+        review.changes = [change for change in review.changes if (change.root, change.address) not in self._shown]
+        review.outputs = [output for output in review.outputs if (stage.root, output.path) not in self._shown]
+        self._shown |= {(change.root, change.address) for change in review.changes}
+        self._shown |= {(stage.root, output.path) for output in review.outputs}
+        self._note_and_show(preview)
+        if review.waits_for:
+            job.set_stage(name, "waiting", f"for {review.waits_for}")
+        elif review.changes or review.outputs:
+            job.set_stage(name, "planned", count(len(review.changes), "change"))
+        elif review.rests_on:
+            job.set_stage(name, "waiting", f"for the input {review.rests_on[0].partition(',')[0]}")
+        else:
+            job.set_stage(name, "done", "no changes")
+        if review.changes or review.waits_for:
+            self.pending.add(name)
+        if review.waits_for or review.rests_on:
+            self._unsure.add(stage.root)
+
+    def _note_and_show(self, preview: Preview) -> None:
+        if preview.plan:
+            self._changing |= {(preview.root, output.address) for output in preview.plan.outputs}
+        self._show(preview)
+
+    def close_root(self, task: Task, *, may_fail: bool) -> None:
+        """Previews a root's closing plan, if all of its stages were asked for."""
+        label, stages = task.root.label, task.root.stages
+        is_asked = all(stage.name in self.asked for stage in stages) if self._job.stages.is_graph else self._is_whole
+        if not is_asked or stages[-1].is_rest:
+            return
+        try:
+            saved = stage_plan.plan(task, EVERYTHING, trial=True).saved
+        except EngineError:
+            if not may_fail:
+                raise
+            self._unsure.add(label)
+            return
+        for preview in _preview_closing(task, saved, self._shown):
+            self._note_and_show(preview)
+
+
+def _preview_stage(job: Job, roots: Roots, stage: Stage, scope: stage_plan.Scope, ahead: str | None) -> list[Preview]:
+    title = f"Stage {stage.name}"
+    try:
+        task = Task(job, roots.open(stage.root), stage)
+        if stage.auto:
+            return _preview_rounds(task, stage, scope, ahead)
+        if skip_unchanged.finds_nothing_to_do(task):
+            return [Preview(stage.root, Review(title, stage=stage.name, warnings=list(task.root.warnings)))]
+        return [_of(stage_plan.propose(task, stage_plan.request_for(task), scope, title))]
+    except (EngineError, NoProgress) as error:
+        ahead = ahead or ("its `before` commands" if stage.before else None)
+        first = error.errors[0] if isinstance(error, EngineError) else Diagnostic(str(error))
+        if ahead is None or diagnostics.is_mistake_in_configuration(error.errors):
+            failed = busy.stage if (busy := job.ledger.busy.get(stage.root)) else stage.name
+            job.report.about(stage.root, failed).errors(error.errors)
+            job.set_stage(failed, "failed")
+            raise StageFailed(f"Stage {failed} cannot be planned: {first.summary}") from None
+        cause = first.summary + (f" at {first.file}:{first.line}" if first.file else "")
+        notes = [f"It cannot be planned yet: {cause}"]
+        return [Preview(stage.root, Review(title, stage=stage.name, waits_for=ahead, notes=notes))]
+
+
+def _preview_rounds(task: Task, stage: Stage, scope: stage_plan.Scope, ahead: str | None) -> list[Preview]:
+    """Returns the next round's preview, and what waits for it. Later rounds cannot be known."""
+    found = next_round.find(task, stage_plan.request_for(task))
+    waiting = [str(wait) for wait in found.waits]
+    if waiting and ahead and all(task.root.ownership.named_owner(change.address) for change in found.changes):
+        return [Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, waits_for=ahead, waiting=waiting))]
+    first = _of(next_round.named(found).propose(scope))
+    rest = stage.name if stage.is_round else task.job.stages.stage(stage.auto or "").name
+    if not waiting or rest == first.review.stage:
+        return [first]
+    first.review.waiting = []
+    later = Review(f"Stage {rest}", stage=rest, waits_for=f"stage {first.review.stage}", waiting=waiting)
+    return [first, Preview(stage.root, later)]
+
+
+def _preview_closing(task: Task, saved: SavedPlan, shown: set[Key]) -> Iterator[Preview]:
+    label = task.root.label
+    for review in closing.leftovers(task, saved):
+        review.changes = [c for c in review.changes if c.stage is None and (c.root, c.address) not in shown]
+        if review.changes:
+            yield Preview(label, review)
+    # Once the stages have made every change, the closing plan writes the outputs that no stage's plan reaches.
+    changed = {change.address for change in saved.plan.changes}
+    if all((label, address) in shown for address in changed):
+        outputs = describe_outputs(saved.plan.outputs, task.job.secrets)
+        if outputs := [output for output in outputs if (label, output.path) not in shown]:
+            yield Preview(label, Review("Outputs", outputs=outputs), saved.plan.without(changed))

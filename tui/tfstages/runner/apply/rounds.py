@@ -1,0 +1,65 @@
+"""Applies a request in an automatic stage: what can be planned now, then what can be planned after that."""
+
+from tfstages.model.text import listing
+from tfstages.runner.apply.attempts import with_retries
+from tfstages.runner.approval.approval import Approval
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import next_round
+from tfstages.runner.stage_plans.next_round import NextRound, NoProgress
+from tfstages.runner.stage_plans.stage_plan import Scope
+from tfstages.terraform.engine import PlanRequest
+
+
+def apply(task: Task, request: PlanRequest, scope: Scope, title: str | None = None) -> Proposal:
+    """Applies the request, and returns the last round's proposal. That round's stage is left for the caller to end.
+
+    It ends, since each round applies something that the run has not applied before.
+    """
+    assert task.stage and task.stage.auto
+    job, auto = task.job, task.stage.auto
+    while True:
+        one = _OneRound(task, request, scope, title)
+        applied = with_retries(task, task.stage.retry, one.attempt)
+        assert one.found and task.stage
+        if not one.found.waits:
+            return applied
+        applied.task.set_status("done")
+        task.root.do_again("search for baselines")  # It passed over what was waiting.
+        done = {change.address for change in applied.changes}
+        request = request._replace(replace=tuple(name for name in request.replace if name not in done))
+        task = task.in_stage(task.stage if task.stage.is_round else job.stages.stage(auto))
+        task.set_status("planning")
+
+
+class _OneRound:
+    """Finds a round once, so that another attempt at it plans the same resources."""
+
+    def __init__(self, task: Task, request: PlanRequest, scope: Scope, title: str | None) -> None:
+        self._task = task
+        self._request = request
+        self._scope = scope
+        self._title = title
+        self.found: NextRound | None = None
+
+    def attempt(self, approval: Approval) -> Proposal:
+        found = self.found = self.found or self._begin()
+        return carry_out(lambda: found.propose(self._scope, self._title), approval)
+
+    def _begin(self) -> NextRound:
+        task, job = self._task, self._task.job
+        assert task.stage and task.stage.auto
+        try:
+            found = next_round.named(next_round.find(task, self._request))
+        except NoProgress as stuck:
+            task.report.errors(stuck.errors)
+            raise
+        asked = task.stage if task.stage.is_round else job.stages.stage(task.stage.auto)
+        if found.waits:
+            job.ask_for([asked.name])  # Should this stop halfway, the next apply finishes it.
+        if asked.name != found.task.stage_name:
+            causes = listing((cause for wait in found.waits for cause in wait.causes), 2)
+            job.set_stage(asked.name, "waiting" if found.waits else "pending", f"for {causes}" if causes else "")
+        found.task.set_status("planning")
+        return found

@@ -1,0 +1,162 @@
+"""Runs stages after those that they need, each with its commands, retries and gates."""
+
+from functools import partial
+
+from tfstages.model import needs as graphs
+from tfstages.model.commands import OnStages
+from tfstages.model.errors import BadInput, Failed, NeedsRecovery, Refused, StageFailed
+from tfstages.model.run import BROKEN
+from tfstages.model.stages import Stage, StagesFile
+from tfstages.model.text import count
+from tfstages.runner.apply import approved_run, closing, rounds
+from tfstages.runner.apply.attempts import with_retries
+from tfstages.runner.approval import edited_files
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.job import scheduler
+from tfstages.runner.job.job import Job
+from tfstages.runner.pipeline import hooks
+from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.rollback.roll_back import roll_back_unattended
+from tfstages.runner.root import runs
+from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import input_checks, input_sources, skip_unchanged, stage_plan, target_checks
+from tfstages.runner.stage_plans.stage_plan import Scope
+from tfstages.terraform.engine import EVERYTHING
+
+
+def open_and_select(job: Job, roots: Roots, command: OnStages) -> list[Stage]:
+    """Opens the roots, and returns the stages that a command asks for, in order."""
+    if not job.stages.has_auto:  # Only the records know the names of rounds.
+        _select(job.stages, command)
+    roots.open_all()
+    return _select(job.stages, command)
+
+
+def _select(stages: StagesFile, command: OnStages) -> list[Stage]:
+    if command.stage is not None:
+        asked = [*(stages.upstream(command.stage) if command.with_needs else ()), stages.stage(command.stage)]
+    else:
+        first = 0 if command.start is None else stages.position(command.start)
+        last = len(stages.stages) - 1 if command.until is None else stages.position(command.until)
+        if first > last:
+            raise BadInput(f"Stage {command.until} comes before stage {command.start}.")
+        asked = list(stages.stages[first : last + 1])
+    # An automatic stage finds its rounds anew, since the configuration may have been edited.
+    return [stage for stage in asked if not (stage.is_round and stages.stage(stage.auto or "") in asked)]
+
+
+def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
+    """Runs these stages as a new run, or as more of the open one. Returns the job's closing message."""
+    _check_before_any_change(job, roots, asked)
+    by_name = {stage.name: stage for stage in asked}
+    needs, scope = graphs.among(job.stages.needs, by_name), Scope(frozenset(by_name))
+    runs.join(job, roots.opened, list(by_name))
+    pass_earlier_gates(job, roots, *asked)
+    closed = {stage.root for stage in job.stages.stages if stage.is_rest}
+    last_stages, remarks = {stage.root: stage for stage in asked}, list[str]()
+
+    def run(name: str) -> None:
+        stage = by_name[name]
+        job.set_stage(name, "planning")
+        task = Task(job, roots.open(stage.root), stage)
+        try:
+            with job.alone(f"stage on {task.root.key}"):  # Two entries can turn out to name one state.
+                approved_run.admit(task)
+                target_checks.check(task)
+                applied = run_stage(task, roots, scope, plans_ahead_for=asked)
+                if stage.is_rest and applied and applied.saved.request.targets is not None:
+                    closed.remove(stage.root)  # Pins made its plan a targeted one.
+                if job.stages.is_graph and stage is last_stages[stage.root] and stage.root not in closed:
+                    remarks.extend(closing.close(task.in_stage(None)))  # What needs it may read any output.
+                    closed.add(stage.root)
+        finally:
+            if stage is last_stages[stage.root]:
+                task.root.set_aside()
+
+    scheduler.stages(job, needs, run)
+    done = [
+        one for stage in asked for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
+    ]
+    summary = f"{count(len(done), 'stage')} done" if job.steps_applied else "No changes"
+    if job.stages.is_graph:
+        closed = set(job.stages.roots)
+    return closing.conclude(job, roots, summary, closed, remarks) + approved_run.remark(job, asked)
+
+
+def _check_before_any_change(job: Job, roots: Roots, asked: list[Stage]) -> None:
+    if job.command.approval == "nobody" and any(stage.before or stage.after or stage.wait for stage in asked):
+        raise Refused("These stages run commands, and there is no terminal to ask on. Pass --yes to approve.")
+    approved_run.check_setting(job, roots)
+    input_checks.check_names(job, asked)
+    input_checks.refuse_unless_coming(job, roots, asked)
+    if asked[0] == job.stages.stages[0] and not job.stages.is_graph:  # Otherwise a gate may stand before the plan.
+        first = Task(job, roots.open(asked[0].root), asked[0])
+        first.set_status("planning")
+        skip_unchanged.plan_ahead(first, asked)
+    target_checks.check_all(job, roots)
+    input_sources.check(job, roots, asked)
+    approved_run.look_ahead(job, roots, asked)
+
+
+def pass_earlier_gates(job: Job, roots: Roots, *asked: Stage) -> None:
+    """Runs the gates of the failed stages that these need, so that starting later cannot skip one."""
+    names = {stage.name for stage in asked}
+    for stage in job.stages.upstream(*names):
+        if stage.wait and stage.name not in names and job.run.stages.get(stage.name) in BROKEN:
+            hooks.pass_gates(Task(job, roots.open(stage.root), stage))
+
+
+def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[Stage] | None = None) -> Proposal | None:
+    """Runs one stage to its end. Returns its proposal, or None if it was known to have nothing to do."""
+    job, stage = task.job, task.stage
+    assert stage
+    task.set_status("planning")
+    try:
+        edited_files.confirm(task)
+        input_checks.take(task, roots)
+        if plans_ahead_for:
+            skip_unchanged.plan_ahead(task, plans_ahead_for)
+        hooks.run_all(task, stage.before, "before")
+        stage_plan.settle_moves(task)
+        applied = None if skip_unchanged.finds_nothing_to_do(task) else _apply(task, stage, scope)
+        if stage.auto and stage.is_rest:  # Its last round, which may have a new name, has covered the earlier ones.
+            *earlier, stage = job.stages.rounds_of(stage.auto)
+            task = task.in_stage(stage)
+            for one in earlier:
+                if job.run.stages.get(one.name) != "done":
+                    job.set_stage(one.name, "done")
+        finish_stage(task, stage)
+    except NeedsRecovery:
+        raise
+    except Failed as failure:
+        busy = job.ledger.busy.get(stage.root)
+        failed = busy.stage if stage.auto and busy else stage.name
+        job.set_stage(failed, "failed")
+        undone = roll_back_unattended(job, roots, stage.auto or stage.name) if stage.rollback_on_failure else ""
+        raise StageFailed(f"Stage {failed} failed. {failure} {undone}".strip()) from None
+    task.set_status("done", "" if applied and applied.changes else "no changes")
+    return applied
+
+
+def finish_stage(task: Task, stage: Stage) -> None:
+    """Runs a stage's `after` commands, if the run has changed something in it, and then its gates."""
+    if stage.after or stage.wait:
+        task.set_status("gate")
+    if stage.name in task.job.run.owes_after:
+        hooks.run_all(task, stage.after, "after")
+    hooks.pass_gates(task)
+
+
+def _apply(task: Task, stage: Stage, scope: Scope) -> Proposal:
+    def propose() -> Proposal:
+        is_whole = stage.is_rest or skip_unchanged.has_all_the_work(task, scope.stages)
+        request = EVERYTHING if is_whole else stage_plan.request_for(task)
+        return stage_plan.propose(task, request, scope, f"Stage {stage.name}")
+
+    if stage.auto:
+        applied = rounds.apply(task, stage_plan.request_for(task), scope)
+    else:
+        applied = with_retries(task, stage.retry, partial(carry_out, propose))
+    skip_unchanged.note_applied(applied.task, applied.saved.request)
+    return applied

@@ -1,0 +1,1 @@
+"""Turns a plan into a review, checks it, and gets it approved."""

@@ -1,0 +1,154 @@
+"""Gets a review approved, and remembers what was approved so that the same changes are not asked about twice."""
+
+from collections.abc import Iterable
+
+from tfstages.model import events, values
+from tfstages.model.commands import Apply, Command
+from tfstages.model.errors import Refused
+from tfstages.model.resources import DESTRUCTIVE, ResourceChange
+from tfstages.model.review import DATA_LOSS_CONFIRMATION, Review
+from tfstages.model.text import headed, listing
+from tfstages.runner.approval import checks
+from tfstages.runner.job.job import Job
+from tfstages.runner.job.questions import await_approval
+from tfstages.runner.root.task import Task
+
+# What may be left of an approved action after a failed attempt, or may do less than it.
+_LESSER = {"replace": ("create", "update", "move"), "update": ("move",), "delete": ("forget",)}
+
+
+def why_flags_cannot_approve(review: Review, command: Command) -> str | None:
+    """Returns why a command that asks nobody may not go ahead with this review, or None if it may."""
+    if review.needs_person:
+        return "This needs a person at a terminal; --yes never approves it."
+    if command.approval == "nobody":
+        return "There is no terminal to ask on. Pass --yes to approve."
+    if review.edited:
+        return (
+            f"Files have changed since this command started: {listing(review.edited)}. "
+            "Nothing more was applied. Check them, and run it again."
+        )
+    if unconsented := [change.address for change in review.data_losses if change.needs_consent]:
+        return f"That would lose the data in {listing(unconsented)}. Pass --allow-data-loss to approve that too."
+    if review.out_of_scope and not command.allow_wider:
+        return f"Out of scope: {listing(review.out_of_scope)}. Pass --allow-wider to approve that too."
+    return None
+
+
+def require_approval(scope: Task | Job, review: Review, covered_by: str | None = None) -> None:
+    """Shows a review, and returns only if it passes the checks and is approved. Otherwise raises Refused.
+
+    `scope` is the job itself for a review of several roots. `covered_by` names an approval that was already given.
+    """
+    job, report = scope.job if isinstance(scope, Task) else scope, scope.report
+    if any(change.needs_consent for change in review.data_losses):
+        review.confirm = DATA_LOSS_CONFIRMATION
+    asks = job.command.approval == "ask" and not covered_by
+    refusal = checks.refusal(review, job.command, job.stages)
+    if not (refusal or asks or covered_by):
+        refusal = why_flags_cannot_approve(review, job.command)
+    if asks and not refusal:
+        _ask(scope, job, review)
+        return
+    review.id = job.next_number()
+    report.emit(events.ReviewOpened(review, waits=False, covered=bool(covered_by) and not refusal))
+    if refusal or covered_by:
+        _tell_of_policy(scope, review)
+    if refusal:
+        report.emit(events.ReviewClosed(review.id, "refused"))
+        raise Refused(refusal)
+    report.emit(events.ReviewClosed(review.id, "approved", covered_by or _flag(job.command)))
+
+
+def _ask(scope: Task | Job, job: Job, review: Review) -> None:
+    """Puts a review to a person, once those that other roots have queued before it are answered."""
+    if isinstance(scope, Task):
+        scope.advance("review", only_from=("planning",))
+    with job.alone("review"):
+        job.check_may_change()
+        review.id = job.next_number()
+        if job.resuming:  # On the screen, a review hides the log.
+            review.preface, job.resuming = [job.resuming, *review.preface], ""
+        scope.report.emit(events.ReviewOpened(review, waits=True))
+        scope.report.emit(events.ReviewClosed(review.id, "approved", await_approval(job, scope.report, review.id)))
+
+
+def _flag(command: Command) -> str:
+    return f"--approved {command.approved_name}" if isinstance(command, Apply) and command.approved else "--yes"
+
+
+def _tell_of_policy(scope: Task | Job, review: Review) -> None:
+    """Reports what the policy said of a review that is put to nobody, since not every front end shows such a one."""
+    is_refused = any(result.failure for result in review.policy)
+    for result in review.policy:
+        if result.failure:
+            summary = f"The policy `{headed(result.command)}` {result.failure}"
+            scope.report.emit(events.Problem(summary, result.output, result.root, review.stage))
+        elif not is_refused and isinstance(scope, Task) and scope.root.first_time(f"policy said {result.output}"):
+            scope.report.say(result.output)
+
+
+class Approval:
+    """The changes that were approved, with their values before and after."""
+
+    def __init__(self, *, binding: bool = False, by_action: bool = False, unattended: bool = False) -> None:
+        self.binding = binding  # any other change is out of scope
+        self.unattended = unattended  # any other change is refused
+        self._by_action = by_action  # the caller checks the new values itself
+        self._changes: dict[tuple[str, str, str | None], ResourceChange] = {}
+
+    def add(self, root: str, changes: Iterable[ResourceChange]) -> None:
+        """Adds changes that have been approved."""
+        self._changes |= {(root, *change.key): change for change in changes}
+
+    def clear(self) -> None:
+        """Forgets every approved change."""
+        self._changes = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._changes)
+
+    def covers(self, root: str, change: ResourceChange) -> bool:
+        """Whether a newly planned change does nothing beyond what was approved."""
+        approved = self._changes.get((root, *change.key))
+        if change.deposed and not approved:  # what an approved replacement left behind
+            current = self._changes.get((root, change.address, None))
+            return current is not None and current.action in DESTRUCTIVE
+        if approved is None:
+            return False
+        if self._by_action and change.action == "move":  # of what a rollback has made again at its old address
+            return True
+        half_made = approved.action == "create" and change.reason == "replace_because_tainted"
+        if not (change.action == approved.action or change.action in _LESSER.get(approved.action, ()) or half_made):
+            return False
+        if (change.destroys and approved.forgets_old) or not set(change.triggered_by) <= set(approved.triggered_by):
+            return False
+        if not half_made and not _starts_as_approved(approved, change):
+            return False
+        if self._by_action:
+            return True
+        unforeseen = [found.path for found in approved.differences() if found.unknown]
+        return all(
+            found.unknown or any(values.overlaps(found.path, path) for path in unforeseen)
+            for found in values.differences(approved.after, change.after, change.unknown)
+        )
+
+
+def _starts_as_approved(approved: ResourceChange, change: ResourceChange) -> bool:
+    """Whether the values that a change overwrites, and the object that it destroys, are those that were reviewed."""
+    if approved.before is None or change.before is None:
+        return True
+    if change.reason == "replace_because_tainted" and approved.action == "replace":
+        return True  # An attempt at the approved replacement left this object behind.
+    if change.destroys and len({str(values.child(side.before, "id")) for side in (approved, change)}) > 1:
+        return False
+    if change.after is None:
+        return True
+    overwritten = [found.path for found in change.differences() if not found.unknown]
+    # An earlier attempt may already have written some of the approved values.
+    not_yet_written = [found.path for found in values.differences(approved.after, change.before, approved.unknown)]
+    return not any(
+        any(values.overlaps(moved.path, path) for path in overwritten)
+        and any(values.overlaps(moved.path, path) for path in not_yet_written)
+        for moved in values.differences(approved.before, change.before)
+    )

@@ -1,0 +1,94 @@
+"""Writes a plan's changes as the approved file holds them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tfstages.model import address as addresses
+from tfstages.model import approved, pinning, values
+from tfstages.model.approved import ApprovedChange, ApprovedFile
+from tfstages.model.commands import Apply
+from tfstages.model.pinning import Pinner
+from tfstages.model.resources import ResourceChange
+from tfstages.model.text import labelled
+from tfstages.records.blobs.keyring import passphrase
+from tfstages.runner.job.job import Job
+from tfstages.runner.root.task import Task
+from tfstages.terraform.plan import Plan
+
+
+def file_of(job: Job) -> ApprovedFile | None:
+    """Returns the file that approves this job's changes, if a file does."""
+    return job.command.approved if isinstance(job.command, Apply) else None
+
+
+def key_of(file: ApprovedFile) -> bytes | None:
+    """Returns the key of a file that has been verified, if it has one."""
+    return approved.key_from(passphrase() or b"", file.salt) if file.salt else None
+
+
+def secret_hashes(plan: Plan) -> set[str]:
+    """Returns what may be hashes of a plan's secrets, such as the `id` that a provider gives a sensitive file."""
+    holders = [(change.before, change.after) for change in plan.considered if any(change.secrets())]
+    holders += [
+        (item.get("values"), None)
+        for item in plan.prior.values()
+        if any(values.marked(item.get("values"), item.get("sensitive_values")))
+    ]
+    return {found for sides in holders for found in pinning.hashes_in(list(sides))}
+
+
+def owner_of(task: Task, address: str) -> str | None:
+    """Returns the stage in the stages file that owns a resource. The names of rounds differ from job to job."""
+    owner = task.root.ownership.owner(address)
+    return owner and (task.job.stages.stage(owner).auto or owner)
+
+
+def pinned(task: Task, plan: Plan, change: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:
+    """Returns a change to a resource, or an action, as the file holds it."""
+    label, marks = task.root.label, (change.before_sensitive, change.after_sensitive)
+    names = {name for side in (change.before, change.after) if isinstance(side, dict) for name in side}
+    pinner = Pinner(task.job.secrets, hashes, key, labelled(label, change.address), names)
+    before = after = None
+    if change.action == "update":
+        before, after = pinner.update(change.before, change.after, change.unknown, marks)
+    elif change.action not in ("move", "import"):
+        before, after = pinner.whole(change.before, None, marks), pinner.whole(change.after, change.unknown, marks)
+    return ApprovedChange(
+        address=change.address,
+        action=change.action,
+        root=label,
+        stage=None if change.action == "invoke" else owner_of(task, change.address),
+        id=pinner.whole(values.child(change.before, "id"), None, tuple(values.child(mark, "id") for mark in marks)),
+        previous=change.previous,
+        deposed=change.deposed,
+        imports=change.importing,
+        create_first=change.create_first,
+        forgets_old=change.forgets_old,
+        triggered_by=list(change.triggered_by),
+        before=before,
+        after=after,
+        unknown_from=unknown_sources(plan, change.address, after),
+    )
+
+
+def pinned_output(task: Task, output: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:
+    """Returns a change to an output as the file holds it."""
+    label, marks = task.root.label, (output.before_sensitive, output.after_sensitive)
+    pinner = Pinner(task.job.secrets, hashes, key, labelled(label, f"output.{output.address}"))
+    after, sensitive = pinner.whole(output.after, output.unknown, marks), values.any_marked(output.after_sensitive)
+    return ApprovedChange(f"output.{output.address}", output.action, label, sensitive=sensitive, after=after)
+
+
+def unknown_sources(plan: Plan, address: str, after: Any) -> dict[str, list[str]]:
+    """Returns what the block refers to in each of its arguments whose pinned value is not wholly known."""
+    names = [name for name, part in after.items() if pinning.has_unknown(part)] if isinstance(after, dict) else []
+    expressions = plan.blocks.get(addresses.block_of(address), {}).get("expressions", {}) if names else {}
+    return {name: sorted(set(_references(expressions[name]))) for name in names if name in expressions}
+
+
+def _references(expression: Any) -> Iterator[str]:
+    if isinstance(expression, list):
+        for inner in expression:
+            yield from [inner] if isinstance(inner, str) else _references(inner)
+    elif isinstance(expression, dict) and "constant_value" not in expression:
+        yield from _references(list(expression.values()))

@@ -1,0 +1,60 @@
+"""Marks the changes that destroy something that holds data, and says which of them take consent of their own.
+
+An apply or a destroy loses data because the files or the command ask for just that. A rollback or a taint loses it on
+the way to something else, so there an ordinary approval does not cover it.
+"""
+
+from msgspec import structs
+
+from tfstages.config import data_holding
+from tfstages.model.commands import Retry, Rollback
+from tfstages.model.resources import ResourceChange
+from tfstages.model.review import Change
+from tfstages.model.run import Run
+from tfstages.model.stages import Target
+from tfstages.runner.job import history
+from tfstages.runner.job.job import Job
+from tfstages.runner.root.task import Task
+
+KEPT = "it holds data, so it is kept; --allow-data-loss lets it go"
+
+
+def heed_entries_of(job: Job, run: Run) -> None:
+    """Adds the `holds_data` entries that a run had, since reverting its commit may have taken them out of the file."""
+    missing = run.holds_data - {entry.text for entry in job.stages.holds_data}
+    job.stages = structs.replace(job.stages, holds_data=(*job.stages.holds_data, *map(Target, sorted(missing))))
+
+
+def mark(task: Task, raw: ResourceChange, change: Change) -> None:
+    """Fills in whether a reviewed change loses data, and whether that takes consent."""
+    change.loses_data, change.needs_consent = _noun(task, raw), needs_consent(task, raw)
+
+
+def mark_by_state(task: Task, change: Change) -> None:
+    """Does the same for a change that no plan has shown yet."""
+    attributes = task.root.attributes.get(change.address)
+    mark(task, ResourceChange(change.address, change.action, attributes, deposed=change.deposed), change)
+
+
+def _noun(task: Task, raw: ResourceChange) -> str:
+    return data_holding.noun_for(task.job.stages, raw.address, raw.previous, raw.before) if raw.destroys else ""
+
+
+def needs_consent(task: Task, raw: ResourceChange) -> bool:
+    """Whether a change takes a typed confirmation or --allow-data-loss, which the command has not been given."""
+    command = task.job.command
+    is_guarded = isinstance(command, Rollback) or (isinstance(command, Retry) and command.taint)
+    if not is_guarded or command.allow_data_loss or not _noun(task, raw):
+        return False
+    return bool(raw.deposed) or not _failed_to_be_created(task, raw.previous or raw.address)
+
+
+def _failed_to_be_created(task: Task, address: str) -> bool:
+    """Whether the records show that an object's creation failed. A taint alone does not: anyone can set one."""
+    root = task.root
+    if (current := root.state.managed.get(address)) is None or not current.tainted:
+        return False
+    earlier = (found.run for found in history.earlier(task.job, {root.label: root.key}))
+    nets = (run.changes.get((root.label, address)) for run in earlier)
+    net = next(filter(None, nets), None)
+    return net is not None and net.is_half_made

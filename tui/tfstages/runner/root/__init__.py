@@ -1,0 +1,1 @@
+"""One open root: its init, backend, variables, inputs, state and the state's faults."""

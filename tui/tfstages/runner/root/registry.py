@@ -1,0 +1,183 @@
+"""The roots that a job has opened, and the locks that it holds on their deployments."""
+
+import os
+from collections.abc import Callable
+
+from tfstages.local.files import try_lock, write_private
+from tfstages.model import address as addresses
+from tfstages.model.commands import Apply, OnResources, Plan, Retry
+from tfstages.model.errors import BadInput, MissingVariables, Refused
+from tfstages.model.ownership import expand
+from tfstages.model.text import did_you_mean, listing
+from tfstages.runner.job import scheduler
+from tfstages.runner.job.job import Job
+from tfstages.runner.job.work_queue import work_through
+from tfstages.runner.root import cli_variables, inputs, known_rounds, runs, state_health
+from tfstages.runner.root.session import RootSession, open_root
+from tfstages.runner.root.task import Task
+from tfstages.store.layout import describe_holder
+from tfstages.terraform.engine import EngineError
+
+
+class Roots:
+    """Opens a job's roots. `opened` has those that are ready for changes, by label."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._sessions: list[RootSession] = []
+        self._locks: dict[str, int] = {}
+        self._has_tried_all = False
+        self.opened: dict[str, RootSession] = {}
+        job.edits.watch_roots(job.stages.roots.values())
+
+    @property
+    def locked(self) -> list[str]:
+        """The keys of the deployments whose locks the job holds."""
+        return list(self._locks)
+
+    def tasks(self) -> list[Task]:
+        """Returns a task in no stage for each opened root."""
+        return [Task(self._job, root) for root in self.opened.values()]
+
+    def open_unchecked(self, label: str) -> RootSession:
+        """Opens a root and locks its deployment, without looking for state faults."""
+        job = self._job
+        definition = job.stages.roots[label]
+        try:  # OpenTofu needs some variables even for `init`, or to read the state.
+            is_about_to_plan = isinstance(job.command, Plan | Apply | Retry) and not job.stages.is_graph
+            root = open_root(job, definition, needs_graph=is_about_to_plan)
+        except EngineError as error:
+            raise cli_variables.missing(job.stages, definition, error.errors) or error from None
+        self._sessions.append(root)
+        job.edits.watch(label, root.workdir.local_module_folders(), root.workdir.operators_var_files)
+        if root.unreadable and (lacking := cli_variables.missing(job.stages, definition, root.unreadable.errors)):
+            raise MissingVariables(
+                lacking.variables, "The state cannot be read until then, as when its encryption key is missing."
+            )
+        if root.key not in self._locks:
+            if (lock := try_lock(root.local.lock)) is None:
+                holder = root.local.holder.read_text() if root.local.holder.exists() else "another run is live"
+                raise Refused(f"{holder}, on the same root, backend and workspace.")
+            self._locks[root.key] = lock
+            holder = f"{describe_holder(job.stored)} from {os.path.basename(job.stages.path)}"
+            write_private(root.local.holder, holder.encode(), durable=False)
+        return root
+
+    def open(self, label: str) -> RootSession:
+        """Returns a root that is ready for changes, opening it if need be. Raises Refused on a state fault."""
+        if label not in self.opened:
+            job = self._job
+            expected = run.deployments.get(label) if (run := job.ledger.joined_run) else None
+            root = self.open_unchecked(label)
+            if expected not in (None, root.key):
+                raise Refused(f"{label or 'The root'} is now on another backend or workspace than when the run began.")
+            state_health.refuse_if_faulty(job, root)
+            root.warnings += state_health.state_warnings(job, root)
+            if job.command.needs_recovery:
+                state_health.remember_state(job, root)
+                root.records.add_job(job.stored.id)
+            self.opened[label] = root
+            if self._has_tried_all:
+                root.workdir.given.settle(job, runs.keys_of(self.opened))
+        return self.opened[label]
+
+    def open_all(self) -> None:
+        """Opens every root that can be read yet. An earlier stage may have to make a later root's backend."""
+        job = self._job
+
+        def warn(label: str, error: EngineError) -> None:
+            warning = f"{label} cannot be read yet, and is checked when its turn comes. {error}"
+            job.report.about(label).say(warning, "warning")
+
+        self.opened = self.open_readable(self.open, warn)
+        if (latest := runs.latest(job, self.opened)) and latest.run.is_open:
+            job.open_run = latest.run
+        known_rounds.take_from_latest(job, latest.run if latest else None)
+        self._settle_variables()
+        if (job.stages.protect or job.stages.holds_data) and len(self.opened) == len(job.stages.roots):
+            try:
+                self._check_entries()
+            except EngineError as error:  # A broken configuration must not stand in the way of a rollback.
+                job.report.say(f"`protect` and `holds_data` hold, but were not checked for typos. {error}", "warning")
+
+    def open_readable(
+        self, open_one: Callable[[str], RootSession], on_unreadable: Callable[[str, EngineError], None]
+    ) -> dict[str, RootSession]:
+        """Returns the roots that `open_one` can open, in order. Only one that needs another may be unreadable."""
+        stages, found = self._job.stages, {}
+        first_stages = {stage.root: stage for stage in reversed(stages.stages)}
+
+        def attempt(label: str) -> None:
+            try:
+                found[label] = open_one(label)
+                found[label].set_aside()
+            except EngineError as error:
+                if not stages.needs[first_stages[label].name]:
+                    raise
+                on_unreadable(label, error)
+
+        scheduler.in_order(self._job, inputs.opening_order(stages), str, attempt)
+        return {label: found[label] for label in stages.roots if label in found}
+
+    def _settle_variables(self) -> None:
+        """Decides which remembered values apply, now that the deployments are known, and stores the job's own."""
+        job, self._has_tried_all = self._job, True
+        for root in self.opened.values():
+            root.workdir.given.settle(job, runs.keys_of(self.opened))
+        if job.command.needs_recovery:
+            next(iter(self.opened.values())).workdir.given.remember(job)
+
+    def _check_entries(self) -> None:
+        """Checks that each entry of `protect` and `holds_data` names something in some root."""
+        stages = self._job.stages
+        known = set[str]().union(*self._known_blocks(list(self.opened)).values())
+        entries = [*(("protect", one) for one in stages.protect), *(("holds_data", one) for one in stages.holds_data)]
+        for key, entry in entries:
+            found = expand(entry, known)
+            if not found or addresses.block_of(found[0]) not in known:
+                text = f"{stages.at(entry.line)}: the {key} entry {entry.text} names nothing"
+                # A near miss is a typo that leaves the real resource unprotected.
+                if hint := did_you_mean(entry.text, known, closeness=0.9):
+                    raise BadInput(f"{text}.{hint}")
+                for root in self.opened.values():
+                    root.warnings.append(f"{text}, so it protects nothing.")
+
+    def _known_blocks(self, labels: list[str]) -> dict[str, set[str]]:
+        found = {}
+
+        def read(label: str) -> None:
+            found[label] = Task(self._job, self.opened[label]).known_blocks()
+            self.opened[label].set_aside()
+
+        errors = work_through(dict.fromkeys(labels, ()), read, self._job.stages.roots_at_once, lambda _: True)
+        for error in errors.values():
+            raise error
+        return found
+
+    def having(self, command: OnResources) -> Task:
+        """Returns a task on the one opened root that has all of a command's addresses. Raises BadInput otherwise."""
+        tasks = [task for task in self.tasks() if command.root in (None, task.root.label)]
+        by_root = self._known_blocks([task.root.label for task in tasks])
+        known = [(task, by_root[task.root.label]) for task in tasks]
+        for name in command.addresses:
+            if not any(addresses.block_of(name) in blocks for _, blocks in known):
+                hint = did_you_mean(name, [block for _, blocks in known for block in blocks])
+                raise BadInput(f"{name} names nothing in the configuration or the state.{hint}")
+        having = [task for task, blocks in known if blocks.issuperset(map(addresses.block_of, command.addresses))]
+        if len(having) != 1:
+            labels = listing(label or "." for label in self.opened)
+            raise BadInput(f"These addresses are not in exactly one root. Choose one with --root: {labels}.")
+        return having[0]
+
+    def remark_on_outdated_inputs(self) -> list[str]:
+        """Returns a sentence on the roots that were last applied with other inputs than they would get now, if any."""
+        outdated = [(root, one) for root in self.opened.values() for one in root.inputs.outdated()]
+        names = listing(f"{one.variable} of {root.label or 'the root'}" for root, one in outdated if root.state.objects)
+        return [f"These inputs have changed since they were applied: {names}."] if names else []
+
+    def close(self) -> None:
+        """Closes every root and releases its lock."""
+        for root in self._sessions:
+            root.close()
+        while self._locks:
+            os.close(self._locks.popitem()[1])

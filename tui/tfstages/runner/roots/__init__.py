@@ -1,1 +1,0 @@
-"""Open roots: init, backend, state, plans, and faults of the state."""

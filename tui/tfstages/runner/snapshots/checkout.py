@@ -1,0 +1,287 @@
+"""Checks a configuration snapshot out into a private folder, bound to today's backend, providers and credentials."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tfstages.hcl import module
+from tfstages.local.files import private_dir, write_private
+from tfstages.model import address as addresses
+from tfstages.model.errors import Refused
+from tfstages.model.graph import Graph
+from tfstages.model.lazy import cached_property
+from tfstages.records.snapshots import File, Snapshot
+from tfstages.runner.capture.config_files import LOCK_FILE, OPERATORS_FILES, module_folders
+from tfstages.runner.discovery.wiring import Wiring
+from tfstages.runner.planning import planner
+from tfstages.runner.root.task import Task
+from tfstages.terraform import diagnostics
+from tfstages.terraform.backend import Backend
+from tfstages.terraform.engine import EngineError, quiet
+from tfstages.terraform.state import quoted
+from tfstages.terraform.stream import Transcript
+
+# Override files apply in name order, and ours must be the last.
+_OURS = "zzzz_tfstages"
+IGNORE_CHANGES = "lifecycle { ignore_changes = all }"
+
+
+def todays_files(task: Task) -> Snapshot:
+    """Returns a snapshot of today's configuration, to check out. Raises Refused if it is over the limit."""
+    if (files := planner.capture(task)) is None:
+        raise Refused("the configuration is over checkpoint_limit")
+    return files
+
+
+class Checkout:
+    """A private copy of a configuration. It uses the root's backend, unless it is given another."""
+
+    def __init__(self, task: Task, snapshot: Snapshot, backend: Backend | None = None) -> None:
+        self._task = task
+        self._config = task.root.config
+        self.snapshot = snapshot
+        self._real = task.root.config.root
+        self.home = private_dir(task.job.scratch_path("copy", f".{task.root.key}"))
+        # At the root's own path below a private folder, so that `../` means what it does in the real one.
+        self.root = self.home / "tree" / self._real.relative_to(self._real.anchor)
+        self._values = self.home / "kept.tfvars.json"
+        self._added: dict[str, object] = {}  # all that has been written over the snapshot, by its purpose
+        self.set_variables(snapshot.variables)
+        self.engine = task.root.engine.using(
+            dataclasses.replace(
+                task.root.engine.settings,
+                directory=str(self.root),
+                started_in=str(self._real),
+                data_dir=private_dir(self.home / "data"),
+                var_files=(*task.root.engine.settings.var_files, str(self._values)),
+            )
+        )
+        if backend:
+            self.engine = self.engine.using(
+                dataclasses.replace(self.engine.settings, workspace="default", init_workspace="default")
+            )
+        self._overrides: list[Path] = []
+        self._write_files()
+        self._own_backend = backend is not None
+        bound_to = backend or task.root.workdir.backend.seen_from_elsewhere(str(self._real))
+        write_private(self.root / f"{_OURS}_backend_override.tf.json", bound_to.as_override().encode(), durable=False)
+
+    @property
+    def plan_key(self) -> Hashable:
+        """Stands for this checkout, with all that has been added to it."""
+        return self.home, tuple(sorted((name, added) for name, added in self._added.items() if added))
+
+    def set_variables(self, variables: dict[str, Any]) -> None:
+        """Sets the values that win over today's."""
+        content = msgspec.json.Encoder(decimal_format="number").encode(variables)
+        if self._added.get("variables") != content:
+            self._added["variables"] = content
+            write_private(self._values, content, durable=False)
+            vars(self).pop("wiring", None)
+
+    def read_todays_states(self) -> None:
+        """Links to other roots' local states. A snapshot holds one that `terraform_remote_state` names by path."""
+        for name in self.snapshot.files:
+            if name.endswith(".tfstate") and not (path := self._path(name)).is_symlink():
+                path.unlink(missing_ok=True)
+                self._link(path)
+
+    def _path(self, name: str) -> Path:
+        return Path(os.path.normpath(self.root / name))
+
+    def _write_files(self) -> None:
+        for name in (".", self._config.modules, *self.snapshot.folders):
+            self._path(name).mkdir(parents=True, exist_ok=True)
+        for name, file in self.snapshot.files.items():
+            self._write(name, file)
+        self._path(LOCK_FILE).unlink(missing_ok=True)
+        if (self._real / LOCK_FILE).exists():
+            shutil.copyfile(self._real / LOCK_FILE, self._path(LOCK_FILE))
+        self.take_written_files()
+        for name in self.snapshot.borrowed:
+            if not name.startswith(".."):  # A folder with only resources' files in it is not in the snapshot.
+                with contextlib.suppress(OSError):
+                    self._path(name).parent.mkdir(parents=True, exist_ok=True)
+            self._borrow(self._path(name))
+        self._link_surroundings()
+
+    def _write(self, name: str, file: File) -> None:
+        path = self._path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self._config.snapshots.content(file))
+        path.chmod(file.mode | 0o400)
+
+    def _real_path(self, path: Path) -> Path:
+        return Path(self._real.anchor) / path.relative_to(self.home / "tree")
+
+    def _borrow(self, path: Path) -> None:
+        """Links to today's file or folder. A folder that is here for a resource's file gets a link for each other."""
+        if path.is_dir() and not path.is_symlink() and os.access(real := self._real_path(path), os.R_OK):
+            for name in os.listdir(real) if real.is_dir() else ():
+                self._borrow(path / name)
+        else:
+            self._link(path)
+
+    def _link(self, path: Path) -> None:
+        real = self._real_path(path)
+        if not os.path.lexists(path) and os.path.exists(real) and path.parent.is_dir():
+            path.symlink_to(real)
+
+    def _link_surroundings(self) -> None:
+        """Links to today's files for all that the snapshot lacks. A plan's values show whether that matters."""
+        tree = self.home / "tree"
+        whole = {self.root, *map(self._path, self.snapshot.folders)}
+        for folder in {parent for path in (*whole, *map(self._path, self.snapshot.files)) for parent in path.parents}:
+            if folder.is_relative_to(tree) and whole.isdisjoint((folder, *folder.parents)):
+                real = self._real_path(folder)
+                for name in os.listdir(real) if os.access(real, os.R_OK) else ():
+                    self._link(folder / name)
+
+    def take_written_files(self) -> None:
+        """Copies in the files that resources wrote, which the providers must find as they are today."""
+        for name, digest in self._config.generated.items():
+            path, real = self._path(name), self._real / name
+            if not path.parent.resolve().is_relative_to(self.home.resolve()) or path.is_symlink():
+                continue
+            if name not in self.snapshot.files or self._config.digest(name) == digest:
+                path.unlink(missing_ok=True)
+                if real.is_file():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(real, path)
+
+    def initialise(self, *, fetch_modules: bool = False) -> None:
+        """Runs `init` offline, from the providers that are installed today. Raises Refused with the cause."""
+        modules = self._path(self._config.modules)
+        (self.engine.settings.data_dir / "modules").symlink_to(modules)
+        if fetch_modules:
+            self._require(self.engine.get(quiet, modules), "its modules cannot be installed")
+        providers = self._task.root.workdir.shared / "providers"
+        with self._task.root.workdir.init_turn():
+            transcript = self.engine.init(quiet, plugin_dir=str(providers))
+        if diagnostics.lacks_provider(transcript.failures()):
+            self._require(transcript, "it needs a provider, or a provider version, that is not installed today")
+        self._require(transcript, "it cannot be initialised")
+        if self._own_backend:
+            return
+        try:
+            seen = self.engine.pull()
+        except EngineError as error:
+            raise Refused(f"it cannot read today's state ({error.errors[0].summary})") from None
+        if seen.lineage != self._task.root.state.lineage:
+            raise Refused("it does not reach today's state")
+
+    def _require(self, transcript: Transcript, cause: str) -> None:
+        self._task.job.check_cancel()
+        if not transcript.ok:
+            if reason := diagnostics.why_unreadable(transcript.failures()):
+                raise Refused(f"it cannot read the state: {reason}")
+            error = transcript.failures()[0]
+            raise Refused(f"{cause} ({' '.join(f'{error.summary}: {error.detail}'.split())})")
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The dependencies in this configuration."""
+        return self._task.root.cache.graph(self.engine)
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        """What its providers are configured from, and where its errors are."""
+        root, var_files = self._task.root, self.engine.settings.var_files
+        settings = msgspec.structs.replace(root.definition, dir=str(self.root), var_files=var_files, vars={})
+        return Wiring(settings, self._module_folders().values(), self.engine.settings.binary.name)
+
+    def _module_folders(self) -> dict[str, str]:
+        return module_folders(self._path(self._config.modules))
+
+    def mentions_itself(self, value: Any) -> bool:
+        """Whether a value holds the checkout's own path, as `abspath(path.root)` would."""
+        return json.dumps(str(self.home))[1:-1] in json.dumps(value)
+
+    def set_moves(self, moves: dict[str, str]) -> None:
+        """Adds `moved` blocks, from each address in the state to the one that this configuration knows."""
+        blocks = "".join(f"moved {{\n  from = {now}\n  to = {then}\n}}\n" for now, then in sorted(moves.items()))
+        self._added["moves"] = blocks
+        (self.root / f"{_OURS}_moves.tf").write_text(blocks)
+
+    def drop_own_moves(self) -> None:
+        """Takes the configuration's `moved` blocks out, since they would undo a move that a rollback makes.
+
+        Line numbers stay as they are. The blocks in a JSON file stay too.
+        """
+        folders = ((self.root / name).resolve() for name in {".", *self._module_folders().values()})
+        for folder in (folder for folder in folders if folder.is_relative_to(self.home.resolve()) and folder.is_dir()):
+            for path in module.configuration_files(folder):
+                if path.suffix == ".json" or path.name.startswith(_OURS) or b"moved" not in path.read_bytes():
+                    continue
+                content = path.read_bytes()
+                for block in reversed(module.read(path, path.name).nested("moved")):
+                    start, end = block.span.start, block.span.end
+                    content = content[:start] + b"\n" * content.count(b"\n", start, end) + content[end:]
+                path.unlink()  # It may be a link to today's file.
+                path.write_bytes(content)
+        self._added["without its moves"] = True
+
+    def set_import(self, address: str, identity: str) -> None:
+        """Adds an `import` block."""
+        block = f"import {{\n  to = {address}\n  id = {quoted(identity)}\n}}\n"
+        self._added["import"] = block
+        write_private(self.root / f"{_OURS}_import.tf", block.encode(), durable=False)
+
+    def folder_declaring(self, block: str) -> Path:
+        """Returns the folder of the module that declares a block. Raises Refused if that is a link to a real one."""
+        key = ".".join(part.name.removeprefix("module.") for part in addresses.parse(block).parts[:-1])
+        folder = self._path(self._module_folders().get(key, os.devnull) if key else ".")
+        if not folder.resolve().is_relative_to(self.home.resolve()):
+            raise Refused(f"the module that declares {block} is not part of the configuration snapshot")
+        return folder
+
+    def set_overrides(self, bodies: dict[str, str]) -> None:
+        """Replaces the earlier overrides with these, by block. Each goes inside the module that declares its block."""
+        while self._overrides:
+            self._overrides.pop().unlink()
+        self._added["overrides"] = tuple(sorted(bodies.items()))
+        for number, (block, body) in enumerate(bodies.items()):
+            kind, name = addresses.parse(block).parts[-1].name.split(".")
+            header = f'module "{name}"' if kind == "module" else f'resource "{kind}" "{name}"'
+            self._overrides.append(self.folder_declaring(block) / f"{_OURS}_{number}_override.tf")
+            self._overrides[-1].write_text(f"{header} {{\n  {body}\n}}\n")
+
+    def carrying_files_back(self, apply: Callable[[], Transcript]) -> Transcript:
+        """Runs an apply in the checkout, then makes the real folder hold what its resources wrote or removed."""
+        top = {os.path.relpath(self.home / "tree", self.root)}
+        before = self._config.scan(self.root, top)
+        held = {name: self.snapshot.files[name].digest for name in before.files if name in self.snapshot.files}
+        try:
+            return apply()
+        finally:
+            after = self._config.scan(self.root, top)
+            changed = {
+                name
+                for name in after.changed_since(before)
+                if not name.endswith(OPERATORS_FILES) or name in self._config.generated or name not in before.files
+            }
+            for name in sorted(changed):
+                self._carry_back(name, held.get(name), exists=name in after.files)
+            self._config.note_written(changed)
+
+    def _carry_back(self, name: str, kept_digest: str | None, *, exists: bool) -> None:
+        real, job = self._real / name, self._task.job
+        if self._config.digest(name) not in ("", kept_digest, self._config.generated.get(name)):
+            aside = job.store.local.displaced(job.stored.number) / name.replace("../", "_/")
+            write_private(aside, real.read_bytes())
+            warning = f"A resource wrote {name}, which had been edited since. The edited file is in {aside}"
+            self._task.report.say(warning, "warning")
+        if exists:
+            real.parent.mkdir(parents=True, exist_ok=True)
+            if real.exists() and not os.access(real, os.W_OK):
+                real.unlink()
+            shutil.copy(self._path(name), real)
+        else:
+            real.unlink(missing_ok=True)

@@ -1,0 +1,155 @@
+"""Works out an automatic stage's next round: what it applies, what it is called, and what it puts at risk."""
+
+from dataclasses import dataclass, replace
+
+from tfstages.model import address as addresses
+from tfstages.model.errors import Failed
+from tfstages.model.events import Round
+from tfstages.model.resources import ResourceChange
+from tfstages.model.rounds import UNPLANNED, WHOLE
+from tfstages.model.run import BROKEN
+from tfstages.model.stage_names import name_for, unique
+from tfstages.model.text import listing
+from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.discovery import targets
+from tfstages.runner.discovery.search import Found, Search
+from tfstages.runner.discovery.waits import Wait
+from tfstages.runner.planning import planner
+from tfstages.runner.root import known_rounds
+from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import stage_plan
+from tfstages.runner.stage_plans.stage_plan import Scope
+from tfstages.terraform.diagnostics import Diagnostic
+from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.terraform.plan import Plan
+
+
+class NoProgress(Failed):
+    """Something cannot be planned, and nothing is left to apply that could change that."""
+
+    def __init__(self, waits: list[Wait]) -> None:
+        stuck = listing((f"{wait.subject} still waits ({wait.value})" for wait in waits), 3)
+        super().__init__(f"No round can make progress: {stuck}, and nothing is left to apply that could provide it.")
+        self.errors = list(dict.fromkeys(wait.error for wait in waits if wait.error))
+
+
+@dataclass(frozen=True)
+class NextRound:
+    """The part of a request that can be applied now. If nothing waits, it is the whole request and the last round."""
+
+    task: Task
+    request: PlanRequest
+    changes: list[ResourceChange]
+    waits: list[Wait]
+
+    def propose(self, scope: Scope, title: str | None = None) -> Proposal:
+        """Plans it, and returns it with its review."""
+        task, stages = self.task, self.task.job.stages
+        assert task.stage
+        if self.request.targets is None or stages.rounds_of(task.stage.auto)[-1].name in scope.stages or self.waits:
+            scope = replace(scope, stages=scope.stages | {one.name for one in stages.rounds_of(task.stage.auto)})
+        proposal = stage_plan.propose(task, self.request, scope, title or f"Stage {task.stage.name}")
+        proposal.review.waiting = [str(wait) for wait in self.waits]
+        for change in proposal.saved.plan.changes:
+            if users := _stranded_by(task, change):
+                fate = "replaced" if change.action == "replace" else "deleted"
+                proposal.review.concerns.append(
+                    f"{change.address} is {fate} while what depends on it cannot be planned: {listing(users, 3)}"
+                )
+        return proposal
+
+
+def find(task: Task, request: PlanRequest) -> NextRound:
+    """Returns the next round, not yet named. Raises NoProgress, or EngineError for a real error."""
+    root = task.root
+    root.waiting, root.repeating = frozenset(), None
+    found = Search(lambda one: _plan(task, one), root.graph, root.state, root.wiring).find(request)
+    root.waiting = found.waiting
+    changes = found.plan.changes if found.plan else []
+    if not found.waits:
+        return NextRound(task, request, changes, [])
+    repeated = stage_plan.plan(task, found.request, trial=True).repeated if changes else frozenset()
+    if all(change.address in repeated for change in changes):
+        raise NoProgress(found.waits)
+    return _without_needless_risks(task, found, changes)
+
+
+def _plan(task: Task, request: PlanRequest) -> tuple[Plan | None, list[Diagnostic]]:
+    root = task.root
+    try:
+        run_plan = stage_plan.plan(task, request)
+    except EngineError as error:
+        return planner.partial(task, error), error.errors
+    sources = {block for need in root.wiring.needs for block in need.sources}
+    if (sources | root.graph.dependencies(sources)) & set(map(addresses.block_of, run_plan.pinned)):
+        root.repeating = run_plan.pinned, run_plan.saved.plan
+    return run_plan.saved.plan, []
+
+
+def _stranded_by(task: Task, change: ResourceChange) -> list[str]:
+    """Returns what cannot be planned yet, and uses an object that a change destroys or would have it made first."""
+    root = task.root
+    if not (change.destroys and root.waiting):
+        return []
+    block = addresses.block_of(change.address)
+    connected = {user for need in root.wiring.needs if block in need.sources for user in need.users}
+    is_destroyed_first = change.action == "replace" and not change.create_first
+    heirs = root.graph.dependents([block]) & root.waiting if is_destroyed_first else set()
+    return sorted(
+        set(filter(root.wiring.creates_first, heirs))
+        | {
+            addresses.resource_of(address)
+            for address, item in root.state.managed.items()
+            if (own := addresses.block_of(address)) in root.waiting
+            and (own in connected or addresses.depends_on(address, item.depends_on, change.address))
+        }
+    )
+
+
+def _without_needless_risks(task: Task, found: Found, changes: list[ResourceChange]) -> NextRound:
+    """Leaves for a later round what would strand a dependent, unless something waits for that very change."""
+    graph = task.root.graph
+    causes = {cause for wait in found.waits for cause in wait.causes}
+    risky = {addresses.block_of(change.address) for change in changes if _stranded_by(task, change)}
+    later = risky - causes - graph.dependencies(causes)
+    later |= graph.dependents(later)
+    now = [change for change in changes if addresses.block_of(change.address) not in later]
+    if not (later and now):
+        return NextRound(task, found.request, changes, found.waits)
+    task.root.waiting |= later
+    names = targets.within(found.request.targets, (change.address for change in now), set(task.root.waiting))
+    return NextRound(task, found.request._replace(targets=names), now, found.waits)
+
+
+def named(found: NextRound) -> NextRound:
+    """Returns the round as a stage: one that the run already has for these resources, or else a new one."""
+    task, job = found.task, found.task.job
+    assert task.stage and task.stage.auto
+    auto, run = task.stage.auto, job.current_run
+    *earlier, last = job.rounds.get(auto) or [Round(auto)]
+    owners = {task.root.ownership.owner(change.address) for change in found.changes}
+    unfinished = {one.name for one in earlier if run and run.stages.get(one.name) in (*BROKEN, "refused")}
+    own = next((one for one in earlier if owners == {one.name} or one.name in owners & unfinished), None)
+    is_unused = job.stages.is_implied and not (run and any(net.stage == last.name for net in run.changes.values()))
+    taken = {stage.name for stage in job.stages.stages}
+    if found.waits:
+        mine = [change.address for change in found.changes if task.root.ownership.owner(change.address) == last.name]
+        names = targets.around(mine, set(task.root.waiting))
+        if own:
+            name = own.name
+            earlier = [Round(name, [*own.targets, *names], own.waiting) if one is own else one for one in earlier]
+        else:
+            needed = [cause for wait in found.waits for cause in wait.causes] or [c.address for c in found.changes]
+            name = unique(name_for(needed) if job.stages.is_implied else f"{auto}-{name_for(needed)}", taken)
+            everything = targets.around((change.address for change in found.changes), set(task.root.waiting))
+            earlier.append(Round(name, list(names or everything), last.waiting))
+        last = Round(UNPLANNED if is_unused and last.name == WHOLE else last.name, [], list(map(str, found.waits)))
+    elif found.request.targets is not None:
+        name = own.name if own else task.stage.name
+    else:
+        if is_unused and last.name == UNPLANNED and found.changes:
+            last = Round(unique(name_for(change.address for change in found.changes), taken), [], last.waiting)
+        name = last.name
+    if earlier and [*earlier, last] != job.rounds.get(auto):
+        known_rounds.use(job, auto, [*earlier, last])
+    return replace(found, task=task.in_stage(job.stages.stage(name)))
