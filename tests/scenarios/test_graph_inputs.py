@@ -33,11 +33,11 @@ def test_a_root_whose_last_stage_is_destroyed_has_no_outputs_left(estate):
     assert "waits for the input net" in estate.run("apply", code=3, stage="db").message
 
 
-def test_an_output_of_what_a_rollback_removed_is_out_of_scope(estate):
+def test_an_output_of_what_a_rollback_removed_is_gone_too(estate):
     pair(estate)
     estate.run("apply", code=0)
     estate.run("rollback", code=0, whole_run=True)
-    assert "comes from net: terraform_data.vpc" in estate.run("apply", code=3, stage="db").message
+    assert "the output net.id is not in its state" in estate.run("apply", code=3, stage="db").message
     assert estate.state() == {}
 
 

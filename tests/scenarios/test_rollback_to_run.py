@@ -179,8 +179,8 @@ def test_one_review_covers_a_user_of_a_recreated_object_that_has_another_baselin
     assert fake.inputs()["user"] == fake.state()["base"]["id"]
 
 
-@pytest.mark.parametrize(("lines", "outcome"), [((), "removed"), ((traced("new"),), "not restored")])
-def test_a_dependency_that_is_only_left_in_the_state_does_not_keep_a_creation(fake, lines, outcome):
+@pytest.mark.parametrize("lines", [(), (traced("new"),)], ids=["plain", "with a provisioner"])
+def test_a_dependency_that_is_only_left_in_the_state_does_not_keep_a_creation(fake, lines):
     last = data("last", depends_on="[terraform_data.middle]")
     later = [data("new", *lines, input=1), data("middle", input="terraform_data.new.output"), last]
     apply_each(fake, [data("middle"), last], later)
@@ -188,7 +188,7 @@ def test_a_dependency_that_is_only_left_in_the_state_does_not_keep_a_creation(fa
     fake.write("big.bin", "x" * 4096)
     fake.stages({"checkpoint_limit": "2KB"}, one="rest")
     identity = fake.state()["last"]["id"]
-    assert fake.roll_back(to_run=1, code=len(lines)) == {"middle": "restored", "new": outcome}
+    assert fake.roll_back(to_run=1) == {"middle": "restored", "new": "removed"}
     assert fake.state()["last"]["id"] == identity
 
 

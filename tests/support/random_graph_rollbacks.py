@@ -105,7 +105,7 @@ class Case:
         for verdict in verdicts.values():
             self.said[verdict.root].append(verdict.detail)
 
-        assert len(estate.asked()) <= 1, context
+        assert all(any(one.destroys for one in review.changes) for review in estate.asked()[1:]), context
         assert _differing(before, final) <= estate.reviewed().keys(), f"something changed unapproved; {context}"
         check_steps(moments, self.checkpoint, context)
         check_verdicts(verdicts, self.checkpoint, final, context)

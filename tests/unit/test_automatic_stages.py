@@ -200,7 +200,7 @@ def test_a_rollback_puts_back_a_deleted_instance_of_a_block_that_the_run_moved(f
     fake.apply()
     outcomes = fake.roll_back(whole_run=True)
     assert (outcomes['new["y"]'], outcomes['new["z"]']) == ("recreated", "removed")
-    assert fake.state().keys() == {"keys", 'new["x"]', 'new["y"]'}
+    assert fake.state().keys() == {"keys", 'old["x"]', 'old["y"]'}
 
 
 def test_a_replacement_waits_for_a_new_dependent_that_would_have_it_made_first(fake):

@@ -78,7 +78,7 @@ def test_a_refusal_of_the_first_stage_is_known_before_the_last_is_taken_down(fak
 def test_a_rollback_is_judged_before_its_review_and_at_each_step(fake):
     up(fake, "echo judged", 1, 2)
     assert fake.roll_back(whole_run=True) == {"a": "restored", "b": "restored"}
-    assert [review.title for review in shown(fake)] == ["Roll back run 2", "Put back"]
+    assert [review.title for review in shown(fake)] == ["Roll back run 2", "Put back", "Put back"]
     assert all(review.policy for review in shown(fake))
 
 

@@ -23,6 +23,7 @@ class Baselines:
         self._document = document
         self._saved = document.load() or {}
         self.records = dict(self._saved)
+        self.looked_for: set[str] = set()  # by this job, whatever it found
 
     def valid(self, address: str, state: State) -> Baseline | None:
         """Returns a resource's record, unless something other than tfstages has changed the resource since."""

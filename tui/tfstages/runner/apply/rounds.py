@@ -26,7 +26,6 @@ def apply(task: Task, request: PlanRequest, scope: Scope, title: str | None = No
         if not one.found.waits:
             return applied
         applied.task.set_status("done")
-        task.root.do_again("search for baselines")  # It passed over what was waiting.
         done = {change.address for change in applied.changes}
         request = request._replace(replace=tuple(name for name in request.replace if name not in done))
         task = task.in_stage(task.stage if task.stage.is_round else job.stages.stage(auto))

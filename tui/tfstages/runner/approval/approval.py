@@ -84,8 +84,8 @@ def _tell_of_policy(scope: Task | Job, review: Review) -> None:
         if result.failure:
             summary = f"The policy `{headed(result.command)}` {result.failure}"
             scope.report.emit(events.Problem(summary, result.output, result.root, review.stage))
-        elif not is_refused and isinstance(scope, Task) and scope.root.first_time(f"policy said {result.output}"):
-            scope.report.say(result.output)
+        elif not is_refused and isinstance(scope, Task):
+            scope.report.say_once(result.output)
 
 
 class Approval:

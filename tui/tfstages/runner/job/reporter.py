@@ -28,6 +28,7 @@ class Reporter:
         self._observe = observe
         self._journal = JournalWriter(journal, reserve) if journal else None
         self._warned: set[str] = set()
+        self._said: set[tuple[str | None, str]] = set()
         self._root: str | None = None
         self._stage: str | None = None
         self._step: int | None = None
@@ -76,6 +77,12 @@ class Reporter:
                 self._write(
                     events.Log(line, level, self._stage, address, verbose=verbose, root=self._root, step=self._step)
                 )
+
+    def say_once(self, text: str, level: events.Level = "info") -> None:
+        """Records some text in the log, unless this job has already said it about the same root."""
+        if (self._root, text) not in self._said:
+            self._said.add((self._root, text))
+            self.say(text, level)
 
     def engine_output(self, message: Message) -> None:
         """Logs a line from the engine. Errors are left out: the caller reports those that it cannot get past."""

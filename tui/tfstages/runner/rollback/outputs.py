@@ -17,7 +17,7 @@ from tfstages.runner.rollback.scope import OutputsAhead, Scope
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.snapshots import from_git
 from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout
-from tfstages.terraform.engine import EVERYTHING, NOTHING, EngineError, PlanRequest
+from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
 
 class _Found(NamedTuple):
@@ -143,7 +143,7 @@ def _recent_commits(scope: Scope) -> Iterator[str]:
         with contextlib.suppress(Refused, EngineError):
             for commit in from_git.recent_commits(task, files) if (files := planner.capture(task)) else ():
                 with contextlib.suppress(Refused, EngineError):
-                    scope.commits.append(from_git.plan_commit(task, commit, NOTHING)[1])
+                    scope.commits.append(from_git.snapshot_of(task, commit))
     yield from scope.commits
 
 

@@ -158,6 +158,8 @@ class _Round:
                 shown.changes.append(review.describe_extra(scope, raw, is_unasked=raw in beyond))
             if raw not in beyond and not raw.destroys and self._was_foretold(own, raw):
                 self._approval.add(scope.label, [raw])
+            elif own and not own.waits_for and own.action == raw.action and not self._approval.covers(scope.label, raw):
+                shown.changes[-1].reach, shown.changes[-1].wider = "not in the approved plan", True
         shown.outputs = describe_outputs(found.plan.outputs, task.job.secrets)
         if any(found.checkout.mentions_itself(output.after) for output in found.plan.outputs):
             shown.warnings.append("An output gets the path of a private copy, until the next apply.")

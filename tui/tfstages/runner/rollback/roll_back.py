@@ -24,7 +24,7 @@ from tfstages.runner.rollback.scope import OutputsAhead, Scope
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import from_git
-from tfstages.terraform.engine import NOTHING, EngineError
+from tfstages.terraform.engine import EngineError
 
 _NEXT_APPLY_NOTE = "Your files are unchanged, so they still ask for these changes."
 
@@ -214,7 +214,7 @@ class Rollback:
 
 def _snapshot_at(task: Task, revision: Revision) -> str:
     try:
-        return from_git.plan_commit(task, revision.commit, NOTHING)[1]
+        return from_git.snapshot_of(task, revision.commit)
     except (Refused, EngineError) as error:
         raise Refused(f"The configuration at {revision.typed} cannot be used: {error}") from None
 

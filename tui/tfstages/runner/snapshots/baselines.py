@@ -3,15 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from tfstages.local import git
 from tfstages.model import address as addresses
+from tfstages.model import values
 from tfstages.model.errors import Refused
 from tfstages.model.resources import ResourceChange
+from tfstages.model.respelling import real_differences
 from tfstages.model.text import count
+from tfstages.model.values import ValuePath
 from tfstages.runner.planning import planner
+from tfstages.runner.root.files import Files
 from tfstages.runner.root.inputs import plain
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.session import RootSession
@@ -22,7 +27,29 @@ from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
 _SNAPSHOTS_TRIED = 3
-_Candidate = Callable[[PlanRequest], tuple[SavedPlan, str | None]]
+_UNKNOWN = object()
+
+
+class _Candidate(NamedTuple):
+    """A configuration that some resources may have come from."""
+
+    files: Files
+    snapshot_of: Callable[[SavedPlan], str | None]
+    is_todays: bool = False
+
+
+class _Trial(NamedTuple):
+    """What a candidate's plan would do to the resources that have no baseline."""
+
+    snapshot: str | None
+    exact: set[str]  # it leaves these as they are
+    differences: dict[str, dict[ValuePath, Any]]  # for each resource that it keeps, the values that it sets
+    waiting: frozenset[str]  # the blocks that it could not plan
+
+    def distance(self, resources: set[str]) -> tuple[int, int]:
+        """Returns how many of these resources it lacks, and how many values it sets in the others."""
+        kept = resources & self.differences.keys()
+        return len(resources - kept), sum(len(self.differences[name]) for name in kept)
 
 
 def _matches(change: ResourceChange) -> bool:
@@ -43,60 +70,114 @@ def record_unchanged(root: RootSession, saved: SavedPlan) -> None:
 
 def search(task: Task) -> None:
     """Tries today's files, stored snapshots and recent commits for each resource that has no baseline."""
-    root, run = task.root, task.job.ledger.joined_run
-    baselines, state = root.baselines, root.state
-    missing = {
-        name for name in state.managed if not (baselines.of(name, state) or (run and run.standing((root.label, name))))
-    }
-    missing = {name for name in missing if addresses.block_of(name) not in root.waiting}
-    if not missing:
+    root, state = task.root, task.root.state
+    if not (missing := _without_baseline(task)):
         return
     head = git.head(root.workdir.directory) or "no commit"
-    missing = {name for name in missing if not (record := baselines.valid(name, state)) or record.searched != head}
+    missing = {name for name in missing if not (found := root.baselines.valid(name, state)) or found.searched != head}
     if not missing:
         return
     task.report.say(
         f"Looking for the configuration that {count(len(missing), 'existing resource')} came from, for a rollback."
     )
-    is_conclusive = True
+    trials, is_conclusive, unplanned = list[_Trial](), True, set(missing)
+    root.baselines.looked_for |= missing
     for candidate in _candidates(task, missing):
         try:
-            saved, snapshot = candidate(PlanRequest(tuple(sorted(set(map(addresses.resource_of, missing))))))
-            found = {c.address for c in saved.plan.considered if snapshot and c.address in missing and _matches(c)}
-            baselines.record(found, snapshot, saved.state)
-            missing -= found
+            trials.append(trial := _try(task, candidate(), missing))
         except EngineError as error:  # The next run looks again, unless the candidate itself is at fault.
             is_conclusive &= diagnostics.is_mistake_in_configuration(error.errors)
+            continue
         except Refused:
             is_conclusive = False
-        if not missing:
-            return
+            continue
+        unplanned = {name for name in unplanned if addresses.block_of(name) in trial.waiting}
+        root.baselines.record(trial.exact, trial.snapshot, root.state)
+        missing -= trial.exact
+        if all(trial.differences.get(name) == {} for name in missing):
+            break
+    root.baselines.looked_for -= unplanned if trials else set()  # A later round can plan them.
+    missing -= _record_closest(root, trials, missing)
     if is_conclusive:
-        baselines.record(missing, None, state, searched=head)
+        root.baselines.record(missing - unplanned if trials else missing, None, state, searched=head)
 
 
-def _candidates(task: Task, missing: set[str]) -> Iterator[_Candidate]:
-    def today(request: PlanRequest) -> tuple[SavedPlan, str | None]:
-        saved = planner.plan(task, request, trial=True)
-        return saved, saved.snapshot
+def _without_baseline(task: Task) -> set[str]:
+    root, run = task.root, task.job.ledger.joined_run
+    unsought = root.state.managed.keys() - root.baselines.looked_for
+    unknown = (name for name in unsought if not root.baselines.of(name, root.state))
+    return {name for name in unknown if not (run and run.standing((root.label, name)))}
 
-    def stored(name: str, request: PlanRequest) -> tuple[SavedPlan, str | None]:
-        checkout = Checkout(task, task.root.records.snapshots.load(name))
+
+def _try(task: Task, candidate: _Candidate, missing: set[str]) -> _Trial:
+    def make(request: PlanRequest) -> SavedPlan:
+        return planner.plan(task, request, files=candidate.files, trial=True)
+
+    request = PlanRequest(tuple(sorted(set(map(addresses.resource_of, missing)))))
+    saved, found = planner.plannable(task, candidate.files, request, make)
+    if saved is None or (snapshot := candidate.snapshot_of(saved)) is None:
+        return _Trial(None, set(), {}, found.waiting)
+    own = [change for change in saved.plan.considered if change.address in missing and not change.deposed]
+    kept = [change for change in own if change.after is not None and not change.importing]
+    differences = {change.address: _known_differences(task.root, change) for change in kept}
+    # A value is unknown in every plan if it is like `timestamp()`. It may also have been edited, or follow an edit.
+    edited = (one for one in saved.plan.changes if one.before is None or _known_differences(task.root, one))
+    following = candidate.files.graph.dependents({addresses.block_of(change.address) for change in edited})
+    for change in (change for change in kept if change.action != "none" and not _matches(change)):
+        if candidate.is_todays or addresses.block_of(change.address) in following:
+            differences[change.address] |= {one.path: _UNKNOWN for one in change.differences() if one.unknown}
+    return _Trial(snapshot, {change.address for change in own if _matches(change)}, differences, found.waiting)
+
+
+def _known_differences(root: RootSession, change: ResourceChange) -> dict[ValuePath, Any]:
+    """Returns the new values that a plan knows, other than those that only undo what a refresh has found."""
+    stored = root.attributes.get(change.address)
+    found = real_differences(change.before or stored, change.after, change.unknown)
+    return {one.path: one.after for one in found if one.after != values.at(stored, one.path)}
+
+
+def _record_closest(root: RootSession, trials: list[_Trial], missing: set[str]) -> set[str]:
+    """Gives a baseline to resources that no candidate matches exactly, as with a timestamp or a tag set by hand.
+
+    That is the candidate which is closest to the state as a whole. It may differ from a resource only in values that
+    today's files set in the same way, and then only if it is closer than today's files are.
+    """
+    if not (usable := [trial for trial in trials if trial.snapshot]):
+        return set()
+    today = usable[0]
+    closest = min(usable, key=lambda trial: (*trial.distance(missing), trial is today or not trial.exact))
+    close = set()
+    for name in missing & closest.differences.keys():
+        shared = {} if closest is today else today.differences.get(name, {})
+        if all(path in shared and shared[path] == new for path, new in closest.differences[name].items()):
+            close.add(name)
+    root.baselines.record(close, closest.snapshot, root.state)
+    return close
+
+
+def _candidates(task: Task, missing: set[str]) -> Iterator[Callable[[], _Candidate]]:
+    root = task.root
+
+    def stored(name: str) -> _Candidate:
+        checkout = Checkout(task, root.records.snapshots.load(name))
         checkout.initialise()
-        return planner.plan(task, request, files=checkout, trial=True), name
+        return _Candidate(checkout, lambda _: name)
 
-    def with_earlier_inputs(request: PlanRequest) -> tuple[SavedPlan, str | None]:
+    def with_earlier_inputs() -> _Candidate:
         files = todays_files(task)
-        checkout = Checkout(task, structs.replace(files, variables=plain(task.root.inputs.at_start)))
+        checkout = Checkout(task, structs.replace(files, variables=plain(root.inputs.at_start)))
         checkout.initialise()
-        saved = planner.plan(task, request, files=checkout, trial=True)
-        return saved, planner.save_snapshot(task.root, files, saved.plan)
+        return _Candidate(checkout, lambda saved: planner.save_snapshot(root, files, saved.plan), is_todays=True)
 
-    records = task.root.baselines.records
+    def committed(commit: str) -> _Candidate:
+        checkout = from_git.check_out(task, commit)
+        return _Candidate(checkout, lambda saved: from_git.save_snapshot(task, checkout, saved.plan))
+
+    records = root.baselines.records
     earlier = Counter(snapshot for name in missing if name in records and (snapshot := records[name].snapshot))
-    yield today
-    if task.root.inputs.at_start != task.root.inputs.values:
+    yield lambda: _Candidate(root, lambda saved: saved.snapshot, is_todays=True)
+    if root.inputs.at_start != root.inputs.values:
         yield with_earlier_inputs
     yield from (partial(stored, name) for name, _ in earlier.most_common(_SNAPSHOTS_TRIED))
     if files := planner.capture(task):
-        yield from (partial(from_git.plan_commit, task, commit) for commit in from_git.recent_commits(task, files))
+        yield from (partial(committed, commit) for commit in from_git.recent_commits(task, files))

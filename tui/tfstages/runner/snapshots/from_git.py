@@ -15,10 +15,10 @@ from tfstages.records.snapshots import Snapshot
 from tfstages.runner.capture.config_files import outside_references
 from tfstages.runner.planning import planner
 from tfstages.runner.root.inputs import plain
-from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots.checkout import Checkout, todays_files
-from tfstages.terraform.engine import PlanRequest
+from tfstages.terraform.engine import NOTHING
+from tfstages.terraform.plan import Plan
 
 COMMITS_TRIED = 5
 
@@ -40,11 +40,20 @@ def recent_commits(task: Task, today: Snapshot) -> list[str]:
     return git.commits_touching(top, sorted(name for name in relative if not name.startswith("..")), COMMITS_TRIED)
 
 
-def plan_commit(task: Task, commit: str, request: PlanRequest) -> tuple[SavedPlan, str]:
-    """Plans a commit's configuration in a checkout. Returns the plan, and the name of that configuration's snapshot."""
-    checkout = _Commit(task, commit).check_out(todays_files(task))
-    saved = planner.plan(task, request, files=checkout, trial=True)
-    return saved, planner.save_snapshot(task.root, _as_snapshot(task, checkout), saved.plan, checkout.root)
+def check_out(task: Task, commit: str) -> Checkout:
+    """Returns a checkout of a commit's configuration. Raises Refused."""
+    return _Commit(task, commit).check_out(todays_files(task))
+
+
+def save_snapshot(task: Task, checkout: Checkout, shown: Plan) -> str:
+    """Stores a commit's checkout, with the variables of a plan that was made in it. Returns the snapshot's name."""
+    return planner.save_snapshot(task.root, _as_snapshot(task, checkout), shown, checkout.root)
+
+
+def snapshot_of(task: Task, commit: str) -> str:
+    """Stores a commit's configuration, and returns the snapshot's name. Raises EngineError or Refused."""
+    checkout = check_out(task, commit)
+    return save_snapshot(task, checkout, planner.plan(task, NOTHING, files=checkout, trial=True).plan)
 
 
 class _Commit:

@@ -16,8 +16,7 @@ def mark(task: Task, saved: SavedPlan, review: Review) -> None:
     """Fills in `way_back` on the review's changes, which must be the plan's, in the same order."""
     root = task.root
     baselines.record_unchanged(root, saved)
-    if root.first_time("search for baselines"):
-        baselines.search(task)
+    baselines.search(task)
     suspects = {item.address for item in root.records.may_exist.load() or ()}
     for raw, change in zip(saved.plan.changes, review.changes, strict=True):
         change.way_back = _reversibility(task, saved, raw)
