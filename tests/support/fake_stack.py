@@ -52,7 +52,7 @@ class FakeStack(Stack):
             answer = script.pop(0)
             return answer() if callable(answer) else answer, "operator"
 
-        stages = msgspec.structs.replace(stages, given=self.inputs_given or stages.given)
+        stages = msgspec.structs.replace(stages, cli_variables=self.inputs_given or stages.cli_variables)
         if stages.records:
             try:
                 catch_up(stages, command, self.engines)

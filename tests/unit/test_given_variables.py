@@ -16,7 +16,7 @@ from tfstages.terraform import inputs
 def give(monkeypatch):
     def give(*assignments, files=()):
         given = inputs.from_flags(assignments, map(str, files))
-        monkeypatch.setattr(fake_stack, "load", lambda path: msgspec.structs.replace(load(path), given=given))
+        monkeypatch.setattr(fake_stack, "load", lambda path: msgspec.structs.replace(load(path), cli_variables=given))
 
     return give
 

@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 _REFRESH_SECONDS = 1.5
 
 
-def with_values(stages: StagesFile, given: Sources) -> StagesFile:
+def with_values(stages: StagesFile, cli_variables: Sources) -> StagesFile:
     """Returns the stages file with these values for variables on top. Raises BadInput for one that no root takes."""
-    if not given:
+    if not cli_variables:
         return stages
     from tfstages.terraform import inputs
 
-    stages = msgspec.structs.replace(stages, given=overlaid(stages.given, given))
+    stages = msgspec.structs.replace(stages, cli_variables=overlaid(stages.cli_variables, cli_variables))
     inputs.check(stages)
     return stages
 
@@ -143,11 +143,11 @@ def write_new(file: str, text: str) -> None:
 class Client:
     """All that the screen does besides reading journals. It reads the stages file afresh for each action."""
 
-    def __init__(self, stages_file: str, given: Sources = (), *, may_imply: bool = False) -> None:
+    def __init__(self, stages_file: str, cli_variables: Sources = (), *, may_imply: bool = False) -> None:
         """With `may_imply`, the stages are found automatically for as long as there is no file."""
         self._file = stages_file
         self._may_imply = may_imply
-        self._given = given
+        self._cli_variables = cli_variables
         self.store = Store(stages_file)
         self._queries: list[Future[Findings]] = []
         self._starting = Lock()
@@ -161,11 +161,11 @@ class Client:
         from tfstages.config.load import load  # YAML is slow to import, and attaching to a live run needs none
 
         stages = implied(self._file) if self.has_no_file else load(self._file)
-        if not self._given:
+        if not self._cli_variables:
             return stages
         from tfstages.terraform.inputs import read_again
 
-        return with_values(stages, read_again(self._given))
+        return with_values(stages, read_again(self._cli_variables))
 
     def stages(self) -> list[events.StageInfo]:
         """Returns the stages that the file now lists."""

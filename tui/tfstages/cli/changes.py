@@ -88,7 +88,7 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
     watch = Watch(job, stream=settings.json and not is_plan, results=results, verbose=settings.verbose)
     code = watch.run(interrupts, answers=at_terminal)
     if at_terminal and sys.stderr.isatty() and not interrupts.count and (answers := _ask_for_missing(settings, watch)):
-        settings.given = (*settings.given, *answers)
+        settings.cli_variables = (*settings.cli_variables, *answers)
         return start(settings, kind, detailed_exitcode=detailed, markdown=markdown, **asked)
     if stages.is_implied and command.name == "apply" and code == Exit.DONE and not settings.json:
         _offer_to_save(settings, watch, asks=command.approval == "ask")
@@ -131,7 +131,7 @@ def _confirms(question: str) -> bool:
 
 def _ask_for_missing(settings: Settings, watch: "Watch") -> "Sources":
     """Asks for the required variables that a job lacked, but never twice for one."""
-    answered = {(source.root, name) for source in settings.given for name in source.values}
+    answered = {(source.root, name) for source in settings.cli_variables for name in source.values}
     missing = watch.board.end.missing if watch.board.end else []
     if not (wanted := [variable for variable in missing if (variable.root, variable.name) not in answered]):
         return ()

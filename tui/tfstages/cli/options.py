@@ -33,7 +33,7 @@ class Settings:
     has_started_job: bool = False
 
     @cached_property
-    def given(self) -> "Sources":
+    def cli_variables(self) -> "Sources":
         """The values of --var-file and --var. They are read once, since a file may be a pipe."""
         if not (self.var or self.var_file):
             return ()
@@ -76,7 +76,9 @@ class Settings:
         from tfstages.client import with_values
 
         stages = self.stages()
-        return with_values(structs.replace(stages, max_parallel=self.max_parallel or stages.max_parallel), self.given)
+        return with_values(
+            structs.replace(stages, max_parallel=self.max_parallel or stages.max_parallel), self.cli_variables
+        )
 
     def store(self) -> "Store":
         """Opens the records. That needs no valid stages file, so a live run can be reached during an edit."""

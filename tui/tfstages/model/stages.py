@@ -110,7 +110,7 @@ class StagesFile(Struct, frozen=True, dict=True):
     keep_runs: int = 50
     lease_timeout: float = 30.0
     policy: tuple[ShellCommand, ...] = ()
-    given: Sources = ()  # what the operator gave for variables, which wins over the file
+    cli_variables: Sources = ()  # what the operator gave for variables, which wins over the file
     is_implied: bool = False  # there is no such file, and its one stage is automatic
 
     def stage(self, name: str) -> Stage:

@@ -80,7 +80,7 @@ def _ending(job: Job, roots: Roots) -> events.JobEnded:
         code, message = _outcome(job, roots)
     except MissingVariables as error:
         return events.JobEnded(error.code, str(error), missing=error.variables)
-    lacked = next(filter(None, (root.workdir.given.lacked for root in roots.opened.values())), None)
+    lacked = next(filter(None, (root.workdir.cli_variables.lacked for root in roots.opened.values())), None)
     if lacked and code in (Exit.FAILED, Exit.REFUSED) and not job.steps_applied and not _was_answered(job):
         return events.JobEnded(code, f"{message} {lacked}", missing=lacked.variables)
     return events.JobEnded(code, message)

@@ -91,20 +91,20 @@ def read_again(sources: Sources) -> Sources:
 
 def check(stages: StagesFile) -> list[str]:
     """Raises BadInput for a value that no root can take. Returns warnings, about a file's undeclared names."""
-    if not stages.given:
+    if not stages.cli_variables:
         return []
-    given = {name for source in stages.given for name in source.values}
+    given = {name for source in stages.cli_variables for name in source.values}
     roots = {label: declarations.variables(Path(root.dir)).assuming(given) for label, root in stages.roots.items()}
     known = {name for variables in roots.values() for name in variables}
     warnings = []
-    for source in stages.given:
+    for source in stages.cli_variables:
         for name in sorted(source.values.keys() - known):
             text = f"no root declares a variable named {name}.{did_you_mean(name, known)}"
             if source.file is None:
                 raise BadInput(f"--var {name}: {text}")
             warnings.append(f"--var-file {source.file}: {text}")
     for label, variables in roots.items():
-        expressions(stages.given, label, variables)
+        expressions(stages.cli_variables, label, variables)
     return warnings
 
 

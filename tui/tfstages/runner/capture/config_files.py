@@ -181,7 +181,10 @@ class ConfigFiles:
             used.add(os.path.relpath(file, root))
             with contextlib.suppress(Unreadable):  # The engine plans nothing with it, so no snapshot is saved.
                 files.append((".", module.read_values(file, file.name)))
-        for values in (*(one.vars for one in self._settings), *(source.values for source in self._stages.given)):
+        for values in (
+            *(one.vars for one in self._settings),
+            *(source.values for source in self._stages.cli_variables),
+        ):
             files.append((".", parse.values(json.dumps(values).encode(), "vars.json")))
         ignored = self._ignored(starts) if asks_git else set()
         return starts, _Choice(NamedPaths(str(root), files, folders), {*folders, self.modules}, used, ignored)

@@ -110,7 +110,7 @@ class _Importer:
         try:
             return self._plan_with(ignored={block}, pinned=needed)
         except EngineError as error:
-            root.workdir.given.require(self._task.job, error.errors)
+            root.workdir.cli_variables.require(self._task.job, error.errors)
             if diagnostics.excluded_moves(error.errors):
                 raise Refused("`moved` blocks are pending. Let `tfstages apply` make the moves, then import.") from None
             if not diagnostics.trigger_is_not_in_plan(error.errors):

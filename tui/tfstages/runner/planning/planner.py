@@ -150,7 +150,7 @@ def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tup
         transcript = waiting_for_lock(task, lambda: engine.plan(request, file, listener))
     task.job.check_cancel()
     if engine is task.root.engine:
-        task.root.workdir.given.require(task.job, transcript.failures())
+        task.root.workdir.cli_variables.require(task.job, transcript.failures())
     return transcript, file
 
 

@@ -21,8 +21,8 @@ from tfstages.terraform import diagnostics, inputs, variables
 from tfstages.terraform.diagnostics import Diagnostic
 
 
-class Given:
-    """One root's share of the given values, which the engine reads from one private file."""
+class CliVariables:
+    """One root's share of the values from `--var` and `--var-file`, which the engine reads from one private file."""
 
     def __init__(self, context: Context, root: Root, engine: str) -> None:
         self._context = context
@@ -42,7 +42,7 @@ class Given:
 
     @property
     def _sources(self) -> Sources:
-        return overlaid(self._remembered, self._context.stages.given)
+        return overlaid(self._remembered, self._context.stages.cli_variables)
 
     @cached_property
     def _variables(self) -> declarations.Variables:
@@ -65,7 +65,7 @@ class Given:
         if not (self._sources or self.files):
             return
         for name, variable in self._of_all_roots():
-            for source in (*self._remembered, *self._context.stages.given):
+            for source in (*self._remembered, *self._context.stages.cli_variables):
                 if variable.is_secret and (text := source.values.get(name)):
                     is_text = source.file is None and variable.takes_text
                     self._context.secrets.learn(text if is_text else [text, variables.values_in(text)])
@@ -99,7 +99,7 @@ class Given:
             return
         label = self._root.label
         old = inputs.expressions(self._remembered, label, self._declared)
-        if names := old.keys() - inputs.expressions(job.stages.given, label, self._declared).keys():
+        if names := old.keys() - inputs.expressions(job.stages.cli_variables, label, self._declared).keys():
             job.report.about(label).say(f"Remembered from run {found.run.number}: {', '.join(sorted(names))}.")
 
     def remember(self, job: Job) -> None:
@@ -110,7 +110,7 @@ class Given:
         """
         if not (sources := self._sources):
             return
-        if job.stages.given and not isinstance(job.command, Rollback | Recover):
+        if job.stages.cli_variables and not isinstance(job.command, Rollback | Recover):
             for declared in self._context.variables:
                 declared.required()
         kept = {name for name, _ in self._of_all_roots()}

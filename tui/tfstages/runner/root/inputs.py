@@ -14,7 +14,7 @@ from tfstages.model.text import clean
 from tfstages.model.values import leaves
 from tfstages.records.deployments import AppliedInputs, DeploymentRecords, OutputValue
 from tfstages.runner.job.context import Context
-from tfstages.runner.root.cli_variables import Given
+from tfstages.runner.root.cli_variables import CliVariables
 from tfstages.terraform.outputs import outputs_in
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -51,9 +51,9 @@ def plain(values: Mapping[str, OutputValue]) -> dict[str, Any]:
 class Inputs:
     """The values of one root's inputs. They change only when `refresh` is called."""
 
-    def __init__(self, context: Context, label: str, given: Given) -> None:
+    def __init__(self, context: Context, label: str, cli_variables: CliVariables) -> None:
         self._context = context
-        self._given = given
+        self._cli_variables = cli_variables
         self._listed = context.stages.inputs_of(label)
         self._file = context.scratch_path("inputs", ".tfvars.json")
         self._records: DeploymentRecords | None = None
@@ -70,7 +70,7 @@ class Inputs:
     @property
     def in_effect(self) -> list[Input]:
         """The root's inputs, less those that the operator has given a value for."""
-        given = self._given.names if self._listed else ()
+        given = self._cli_variables.names if self._listed else ()
         return [one for one in self._listed if one.variable not in given]
 
     @property

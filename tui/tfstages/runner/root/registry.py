@@ -78,7 +78,7 @@ class Roots:
                 root.records.add_job(job.stored.id)
             self.opened[label] = root
             if self._has_tried_all:
-                root.workdir.given.settle(job, runs.keys_of(self.opened))
+                root.workdir.cli_variables.settle(job, runs.keys_of(self.opened))
         return self.opened[label]
 
     def open_all(self) -> None:
@@ -123,9 +123,9 @@ class Roots:
         """Decides which remembered values apply, now that the deployments are known, and stores the job's own."""
         job, self._has_tried_all = self._job, True
         for root in self.opened.values():
-            root.workdir.given.settle(job, runs.keys_of(self.opened))
+            root.workdir.cli_variables.settle(job, runs.keys_of(self.opened))
         if job.command.needs_recovery:
-            next(iter(self.opened.values())).workdir.given.remember(job)
+            next(iter(self.opened.values())).workdir.cli_variables.remember(job)
 
     def _check_entries(self) -> None:
         """Checks that each entry of `protect` and `holds_data` names something in some root."""

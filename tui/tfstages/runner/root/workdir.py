@@ -22,7 +22,7 @@ from tfstages.records.snapshots import digest_of
 from tfstages.runner.capture.config_files import module_folders
 from tfstages.runner.job.context import Context
 from tfstages.runner.root import shortcuts
-from tfstages.runner.root.cli_variables import Given
+from tfstages.runner.root.cli_variables import CliVariables
 from tfstages.runner.root.inputs import Inputs
 from tfstages.terraform import diagnostics, environment, hosted, plugin_cache, runner_lock, variables
 from tfstages.terraform.argv import FLAG
@@ -69,8 +69,8 @@ class Workdir:
         name = short_digest(self.shown_as, places, locating_variables(self.variables))
         parallelism = self._environment.option("plan", "parallelism") + self._environment.option("apply", "parallelism")
         program = shortcuts.find_engine(context, self.variables, root.dir)
-        self.given = Given(context, root, program.name)
-        self.inputs = Inputs(context, root.label, self.given)
+        self.cli_variables = CliVariables(context, root, program.name)
+        self.inputs = Inputs(context, root.label, self.cli_variables)
         self._own_files = self._var_files(context.scratch_path("vars").name)
         data_dir = context.store.local.data_dir(name)
         self._unreadable: Unreadable | None = None  # why the files do not tell where the state is
@@ -87,7 +87,7 @@ class Workdir:
                 workspace=workspace,
                 init_workspace=workspace if self.hosted else "default",
                 environment=self.variables,
-                var_files=(*self._own_files, *self.inputs.files, *self.given.files),
+                var_files=(*self._own_files, *self.inputs.files, *self.cli_variables.files),
                 scratch=context.scratch,
                 supervisor=context,
                 parallelism=context.stages.parallelism or next((int(n) for n in parallelism if n.isdigit()), None),
@@ -200,11 +200,13 @@ class Workdir:
 
     def recall_values(self) -> None:
         """Adds the variables' values of the run that is being continued."""
-        self.given.recall(self.key)
+        self.cli_variables.recall(self.key)
         taken = (one.variable for one in self._context.stages.inputs_of(self._root.label))
         ephemeral = declarations.ephemeral(self.declared.assuming(taken))
         self.inputs.recall(self._context.store.deployment(self.key), ephemeral if self.inputs.files else ())
-        if (files := (*self._own_files, *self.inputs.files, *self.given.files)) != self.engine.settings.var_files:
+        if (
+            files := (*self._own_files, *self.inputs.files, *self.cli_variables.files)
+        ) != self.engine.settings.var_files:
             self.engine = self.engine.using(dataclasses.replace(self.engine.settings, var_files=files))
 
     def _adopt_users_init(self) -> bool:
@@ -227,7 +229,7 @@ class Workdir:
         before = self.key
         self.init()
         if self.key != before:
-            self.given.forget()
+            self.cli_variables.forget()
         return True
 
     def _stamp(self) -> str:

@@ -136,7 +136,7 @@ class _Commit:
         stages_file = self._read(self._task.job.stages.path)
         then = variables_in(stages_file, root.stages[0].name) if stages_file else None
         names, values = then or (root.definition.var_files, root.definition.vars)
-        given = root.workdir.given.files
+        given = root.workdir.cli_variables.files
         later = len(root.definition.var_files) + bool(root.definition.vars) + len(root.inputs.files) + len(given)
         files = list(root.engine.settings.var_files[: len(root.engine.settings.var_files) - later])
         for number, name in enumerate(names):
