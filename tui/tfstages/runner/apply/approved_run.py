@@ -134,17 +134,15 @@ def _differences(task: Task, file: ApprovedFile, seen: set[str]) -> list[str]:
 def _plan(task: Task) -> Plan | None:
     """Returns a stage's plan, if it has work and can be planned now. A failure is met again in the stage's turn."""
     assert task.stage
-    root, request = task.root, stage_plan.request_for(task)
+    request = stage_plan.request_for(task)
     with contextlib.suppress(EngineError, NoProgress):
-        try:
-            if task.stage.auto:
-                request = next_round.find(task, request).request
-            elif skip_unchanged.finds_nothing_to_do(task):
-                return None
-            narrow = stage_plan.plan(task, request)
-            return widening.widen(task, owed_replacements.added_to(request, task), narrow, ()).run_plan.saved.plan
-        finally:
-            root.waiting, root.repeating = frozenset(), None  # They hold for that round alone.
+        if task.stage.auto:
+            found = next_round.find(task, request)
+            task, request = found.task, found.request
+        elif skip_unchanged.finds_nothing_to_do(task):
+            return None
+        narrow = stage_plan.plan(task, request)
+        return widening.widen(task, owed_replacements.added_to(request, task), narrow, ()).run_plan.saved.plan
     return None
 
 

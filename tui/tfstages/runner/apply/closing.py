@@ -33,8 +33,8 @@ def conclude(job: Job, roots: Roots, summary: str, closed: Container[str], remar
 
 def close(task: Task) -> list[str]:
     """Makes a root's closing plan, if its stages are all done and none has done that work. Returns remarks on it."""
-    run = task.job.run
-    if task.root.converged_at == task.epoch or any(run.stages.get(stage.name) != "done" for stage in task.root.stages):
+    is_done = all(task.job.run.stages.get(stage.name) == "done" for stage in task.root.stages)
+    if not is_done or task.root.progress.converged_at == task.epoch:
         return []
     edited_files.confirm(task)
     task.report.say("Checking the whole configuration with one untargeted plan.", verbose=True)

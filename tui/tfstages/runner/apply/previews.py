@@ -66,6 +66,7 @@ class _Previewer:
         self._scope = stage_plan.Scope(frozenset(stage.name for stage in asked))
         self._is_whole = len(asked) == sum(not s.is_round for s in job.stages.stages) and not asked[-1].is_round
         self._last_stages = {stage.root: stage for stage in asked}
+        self._begun: set[str] = set()  # roots
         self._shown: set[Key] = set()
         self._changing: set[Key] = set()  # outputs
         self._unsure: set[str] = set()  # roots that were not planned in full, or not with the inputs they will get
@@ -85,7 +86,10 @@ class _Previewer:
         self._preview_moves(task)
 
     def _preview_moves(self, task: Task) -> None:
-        if task.root.first_time("preview moves") and (moved := moved_blocks.pending(task)):
+        if task.root.label in self._begun:
+            return
+        self._begun.add(task.root.label)
+        if moved := moved_blocks.pending(task):
             self._show(_of(stage_plan.propose_moves(task, moved)))
             self.moving.add(task.root.label)
 

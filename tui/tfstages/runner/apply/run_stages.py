@@ -67,8 +67,10 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
                 applied = run_stage(task, roots, scope, plans_ahead_for=asked)
                 if stage.is_rest and applied and applied.saved.request.targets is not None:
                     closed.remove(stage.root)  # Pins made its plan a targeted one.
-                if job.stages.is_graph and stage is last_stages[stage.root] and stage.root not in closed:
-                    remarks.extend(closing.close(task.in_stage(None)))  # What needs it may read any output.
+                if stage is last_stages[stage.root] and stage.root not in closed:
+                    remarks.extend(
+                        closing.close((applied.task if applied else task).in_stage(None))
+                    )  # What needs it may read any output.
                     closed.add(stage.root)
         finally:
             if stage is last_stages[stage.root]:
@@ -79,9 +81,7 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
         one for stage in asked for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
     ]
     summary = f"{count(len(done), 'stage')} done" if job.steps_applied else "No changes"
-    if job.stages.is_graph:
-        closed = set(job.stages.roots)
-    return closing.conclude(job, roots, summary, closed, remarks) + approved_run.remark(job, asked)
+    return closing.conclude(job, roots, summary, job.stages.roots, remarks) + approved_run.remark(job, asked)
 
 
 def _check_before_any_change(job: Job, roots: Roots, asked: list[Stage]) -> None:

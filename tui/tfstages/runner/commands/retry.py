@@ -14,6 +14,7 @@ from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.root import runs
+from tfstages.runner.root.held import Held
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import input_checks, next_round, stage_plan, target_checks
@@ -47,13 +48,14 @@ def _with_any_key(follower: str, named: tuple[str, ...]) -> str:
 
 
 class _Retry:
-    """Applies the named resources again, stage by stage. With a taint, it applies their dependents too."""
+    """One retry of named resources, stage by stage. With a taint, it applies their dependents too."""
 
     def __init__(self, job: Job, roots: Roots, command: Retry) -> None:
         self._job = job
         self._roots = roots
         self._task = roots.having(command)
         self._root = self._task.root
+        self._held: Held | None = Held()  # what the root's latest round holds back. None if no round can be found
         self._named = command.addresses
         self._taint = command.taint
         self._title = f"{'Taint and retry' if command.taint else 'Retry'} {listing(self._named, 2)}"
@@ -84,7 +86,9 @@ class _Retry:
         for stage in rerun:
             asked = frozenset(owners | {later.name for later in rerun})
             task = Task(job, self._roots.open(stage.root), self._as_now_named(stage))
-            run_stage(task, self._roots, Scope(asked, followers=scope.followers))
+            applied = run_stage(task, self._roots, Scope(asked, followers=scope.followers))
+            if applied and task.root is self._root:
+                self._held = applied.task.held
         for stage, targets in groups[1:] if rerun and replace else ():
             replace = self._apply_group(stage, targets, replace, scope, approval)
         summary = "Done" if job.steps_applied else "No changes"
@@ -224,9 +228,11 @@ class _Retry:
         self._require_known(last, request)
         try:
             left = next_round.find(task.in_stage(job.stages.stage(auto)), EVERYTHING)
+            self._held = left.task.held
             unfinished = {self._root.ownership.owner(change.address) for change in left.changes}
             unfinished |= {job.stages.stage(auto).name} if left.waits else set()
         except Failed:
+            self._held = None
             unfinished = {stage.name for stage in job.stages.rounds_of(auto)}
         for stage in job.stages.rounds_of(auto):
             if stage.name not in unfinished:
@@ -246,9 +252,15 @@ class _Retry:
 
     def _update_outputs(self) -> None:
         """Updates the outputs that several resources feed, which only a plan of them all can."""
-        if not self._root.waiting and all(self._job.run.stages.get(name) == "done" for name in self._job.run.asked):
-            try:
-                if not stage_plan.plan(self._task, EVERYTHING, trial=True).saved.plan.changes:
-                    closing.write_outputs_and_metadata(self._task)
-            except EngineError as error:  # as when a stage has never been applied
-                self._task.report.say(f"Outputs that other resources feed too may be out of date. {error}", "warning")
+        run, held = self._job.run, self._held
+        if (held and held.waiting) or any(run.stages.get(name) != "done" for name in run.asked):
+            return
+        if held is None:
+            self._task.report.say("Outputs that other resources feed too may be out of date.", "warning")
+            return
+        task = self._task.holding(held)
+        try:
+            if not stage_plan.plan(task, EVERYTHING, trial=True).saved.plan.changes:
+                closing.write_outputs_and_metadata(task)
+        except EngineError as error:  # as when a stage has never been applied
+            task.report.say(f"Outputs that other resources feed too may be out of date. {error}", "warning")

@@ -17,6 +17,7 @@ from tfstages.runner.discovery.search import Found, Search
 from tfstages.runner.root import state_health
 from tfstages.runner.root.config_queries import read_by_locals, require_readable
 from tfstages.runner.root.files import Files
+from tfstages.runner.root.plan_memo import Basis, PlanKey
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.session import RootSession
 from tfstages.runner.root.state_lock import waiting_for_lock
@@ -38,11 +39,14 @@ class PlanFailed(EngineError):
         self.partial: Plan | None = None  # once it has been read
 
 
+def _basis(task: Task, files: Files | None) -> Basis:
+    state = task.root.state
+    return Basis((files or task.root).plan_key, (state.lineage, state.serial), task.epoch)
+
+
 def fresh_plans(task: Task, files: Files | None = None) -> list[SavedPlan]:
     """Returns the saved plans of these files, by default today's, that are not stale."""
-    key, state = (files or task.root).plan_key, task.root.state
-    own = (saved for saved in task.root.saved_plans if saved.made_from == key)
-    return [saved for saved in own if not saved.is_stale(task.job, state, task.epoch)]
+    return [saved for saved in task.root.plans.plans(_basis(task, files)) if not saved.is_old(task.job)]
 
 
 def fresh(task: Task, request: PlanRequest, files: Files | None = None) -> SavedPlan | None:
@@ -57,12 +61,12 @@ def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial:
     """
     job, root = task.job, task.root
     files = files or root
-    engine, key = files.engine, files.plan_key
-    if saved := fresh(task, request, files):
-        return saved
-    # Finding a round starts from the failure that planning ahead has just met.
-    if failure := root.failed_plans.get((key, request, task.epoch)):
-        raise failure
+    engine = files.engine
+    known = root.plans.get(PlanKey(_basis(task, files), request))
+    if isinstance(known, SavedPlan) and not known.is_old(job):
+        return known
+    if isinstance(known, EngineError):  # Finding a round starts from the failure that planning ahead has just met.
+        raise known
     job.check_cancel()
     is_todays = files is root and not request.destroy and request != NOTHING
     captured = capture(task) if is_todays else None
@@ -72,15 +76,15 @@ def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial:
             return plan(task, request, trial=trial)
         failure = PlanFailed(transcript.failures(), engine, file)
         if files is not root or root.stages[-1].auto:
-            root.failed_plans[key, request, task.epoch] = failure
+            root.plans.add(PlanKey(_basis(task, files), request), failure)
         raise failure
     made_at = time.time()
     shown, snapshot = _read(task, request, engine, transcript, file, captured)
     if state_health.describe_loss(root):
         state_health.refuse_if_faulty(job, root)
-    saved = SavedPlan(engine, key, request, file, shown, root.state, snapshot, made_at, task.epoch)
-    _forget_outdated(task)
-    root.saved_plans.append(saved)
+    saved = SavedPlan(engine, request, file, shown, root.state, snapshot, made_at)
+    # Reading the plan can bring a newer state to light, and waiting for the lock begins a new epoch.
+    root.plans.add(PlanKey(_basis(task, files), request), saved)
     return saved
 
 
@@ -126,15 +130,6 @@ def _needs_no_values(task: Task, request: PlanRequest, refreshed: State) -> bool
     if not marks_secrets and any(stage.wait or stage.after for stage in task.job.stages.stages):
         return False
     return not root.state.metadata_differences(refreshed)
-
-
-def _forget_outdated(task: Task) -> None:
-    """Frees what plans from before the last step or command hold, on the disk and in memory."""
-    for saved in task.root.saved_plans:
-        if saved.epoch != task.epoch:
-            saved.file.unlink(missing_ok=True)
-    task.root.failed_plans = {key: one for key, one in task.root.failed_plans.items() if key[-1] == task.epoch}
-    task.root.saved_plans = [saved for saved in task.root.saved_plans if saved.epoch == task.epoch]
 
 
 def run(task: Task, request: PlanRequest, engine: Engine, *, trial: bool) -> tuple[Transcript, Path]:
@@ -206,7 +201,8 @@ def capture(task: Task) -> Snapshot | None:
     try:
         return task.root.config.capture()
     except TooLarge as error:
-        if task.root.first_time("warn of the checkpoint limit"):
+        if not task.root.progress.has_warned_of_size:
+            task.root.progress.has_warned_of_size = True
             task.root.warnings.append(str(error))
             task.report.say(str(error), "warning")
         return None

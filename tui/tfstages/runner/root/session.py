@@ -27,11 +27,12 @@ from tfstages.runner.root import inputs, shared_records
 from tfstages.runner.root.cache import EngineCache
 from tfstages.runner.root.config_queries import Trigger, replacement_triggers
 from tfstages.runner.root.early_plan import EarlyPlan, start_early_plan
-from tfstages.runner.root.saved_plan import SavedPlan
+from tfstages.runner.root.plan_memo import PlanMemo
+from tfstages.runner.root.progress import Progress
 from tfstages.runner.root.workdir import Workdir
 from tfstages.terraform import diagnostics
-from tfstages.terraform.engine import EngineError, PlanRequest
-from tfstages.terraform.plan import Plan, SchemaFacts
+from tfstages.terraform.engine import EngineError
+from tfstages.terraform.plan import SchemaFacts
 from tfstages.terraform.state import attributes_in, parse_state
 
 T = TypeVar("T")
@@ -110,7 +111,7 @@ def _with_init(workdir: Workdir, command: Callable[[], T]) -> T:
 
 
 class RootSession:
-    """A root that `open_root` has opened."""
+    """One open root: its engine, state, graph, plans and records. `open_root` makes it."""
 
     def __init__(
         self,
@@ -123,7 +124,6 @@ class RootSession:
         self._context = context
         self._early_graph = early_graph
         self._inventory: int | None = None  # a hash of the last that was journalled
-        self._done: set[str] = set()
         self.definition = definition
         self.label = definition.label
         self.report = context.report.about(definition.label)
@@ -140,14 +140,11 @@ class RootSession:
         self.unreadable = unreadable
         self.warnings: list[str] = []  # shown in each review of this root
         self.concerns: list[str] = []  # out of scope in each review of a stage that changes resources
-        self.saved_plans: list[SavedPlan] = []
-        self.failed_plans: dict[tuple[Hashable, PlanRequest, int], EngineError] = {}  # by files, request and epoch
-        self._edition = 0  # counts the edits to its files that the job has gone on with
+        self.plans = PlanMemo()
+        self.progress = Progress()
         self.early_plan: EarlyPlan | None = None
-        self.waiting: frozenset[str] = frozenset()  # the blocks that must stay out of every plan in this round
-        self.repeating: tuple[frozenset[str], Plan] | None = None  # what providers need pinned, and a plan with it
+        self._edition = 0  # counts the edits to its files that the job has gone on with
         self._ownership: Ownership | None = None
-        self.converged_at: int | None = None  # the job's epoch just after the last stage applied an untargeted plan
 
     @property
     def stages(self) -> list[Stage]:
@@ -187,16 +184,14 @@ class RootSession:
                 write_private(self._state_file, self._state.raw, durable=False)
             self._state = None
         self._attributes = None
-        for saved in self.saved_plans:
-            saved.file.unlink(missing_ok=True)
-        self.saved_plans, self.failed_plans = [], {}
+        self.plans.clear()
         self.forget_configuration()
         self.records.snapshots.forget_what_was_read()
 
     def forget_configuration(self) -> None:
         """Drops all that it has worked out from the files. No earlier plan of them is used again."""
         self._edition += 1
-        self.repeating, self._ownership = None, None
+        self._ownership = None
         for name, member in vars(RootSession).items():
             if isinstance(member, cached_property):
                 vars(self).pop(name, None)
@@ -215,16 +210,6 @@ class RootSession:
     @cached_property
     def _schemas(self) -> dict[str, SchemaFacts]:
         return self.cache.schema_facts(self.engine)
-
-    def first_time(self, work: str) -> bool:
-        """Returns True only on the first call with this name, for work that a job does once in each root."""
-        is_first = work not in self._done
-        self._done.add(work)
-        return is_first
-
-    def do_again(self, work: str) -> None:
-        """Makes the next call of `first_time` with this name return True."""
-        self._done.discard(work)
 
     @property
     def is_malformed(self) -> bool:

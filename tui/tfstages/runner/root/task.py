@@ -1,12 +1,13 @@
 """A stage on a root: what is passed to everything that plans or applies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from tfstages.model import address as addresses
 from tfstages.model.events import StageStatus
 from tfstages.model.stages import Stage
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.reporter import Reporter
+from tfstages.runner.root.held import Held
 from tfstages.runner.root.session import RootSession
 
 
@@ -17,6 +18,7 @@ class Task:
     job: Job
     root: RootSession
     stage: Stage | None = None
+    held: Held = field(default_factory=Held)
 
     @property
     def stage_name(self) -> str | None:
@@ -43,7 +45,11 @@ class Task:
 
     def in_stage(self, stage: Stage | None) -> "Task":
         """Returns the task for another stage of the same root, or for none."""
-        return Task(self.job, self.root, stage)
+        return replace(self, stage=stage)
+
+    def holding(self, held: Held) -> "Task":
+        """Returns the same task, with these blocks kept out of its plans."""
+        return replace(self, held=held)
 
     def set_status(self, status: StageStatus, note: str = "") -> None:
         """Records the stage's new status, if there is a stage."""

@@ -204,9 +204,8 @@ class Workdir:
         taken = (one.variable for one in self._context.stages.inputs_of(self._root.label))
         ephemeral = declarations.ephemeral(self.declared.assuming(taken))
         self.inputs.recall(self._context.store.deployment(self.key), ephemeral if self.inputs.files else ())
-        if (
-            files := (*self._own_files, *self.inputs.files, *self.cli_variables.files)
-        ) != self.engine.settings.var_files:
+        files = (*self._own_files, *self.inputs.files, *self.cli_variables.files)
+        if files != self.engine.settings.var_files:
             self.engine = self.engine.using(dataclasses.replace(self.engine.settings, var_files=files))
 
     def _adopt_users_init(self) -> bool:

@@ -51,11 +51,9 @@ def only_real_changes(drift: ResourceChange) -> ResourceChange:
 
 def announce(task: Task, plan: Plan) -> None:
     """Logs, as one short section, the drift that matters and that this job has not mentioned yet."""
-    found = [
-        drift
-        for drift in plan.drift.values()
-        if matters(plan, drift) and task.root.first_time(f"drift of {drift.address}")
-    ]
+    announced = task.root.progress.announced_drift
+    found = [drift for drift in plan.drift.values() if drift.address not in announced and matters(plan, drift)]
+    announced.update(drift.address for drift in found)
     lines = [
         f"  {drift.address}: {'deleted' if drift.action == 'delete' else listing(sorted(changed_attributes(drift)), 4)}"
         for drift in found[:_MOST_LINES]

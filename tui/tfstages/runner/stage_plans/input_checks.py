@@ -83,15 +83,16 @@ def take(task: Task, roots: Roots) -> None:
     if absent := lacking(task.job, roots, task.stage):
         raise never_came(task.job, absent[0])
     root = task.root
-    if root.inputs.overridden and root.first_time("tell of overridden inputs"):
+    if root.inputs.overridden:
         names = listing(f"{one.variable} (not {one.source})" for one in root.inputs.overridden)
-        task.report.say(f"Using the value that was given for {names}.", "warning")
+        task.report.say_once(f"Using the value that was given for {names}.", "warning")
     for one in _unmarked(root):
-        if root.first_time(f"warn of {one.variable}"):
-            root.warnings.append(
-                f"{one.source} is sensitive, and the variable {one.variable} is not. tfstages masks the value, but "
-                "not what is computed from it: add `sensitive = true` to the variable."
-            )
+        warning = (
+            f"{one.source} is sensitive, and the variable {one.variable} is not. tfstages masks the value, but "
+            "not what is computed from it: add `sensitive = true` to the variable."
+        )
+        if warning not in root.warnings:
+            root.warnings.append(warning)
 
 
 def refuse_secret_keys(root: RootSession, changes: list[ResourceChange]) -> None:

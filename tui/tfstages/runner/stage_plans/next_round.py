@@ -16,8 +16,10 @@ from tfstages.runner.discovery.search import Found, Search
 from tfstages.runner.discovery.waits import Wait
 from tfstages.runner.planning import planner
 from tfstages.runner.root import known_rounds
+from tfstages.runner.root.held import Held, ProviderPins
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import stage_plan
+from tfstages.runner.stage_plans.repeats import RunPlan
 from tfstages.runner.stage_plans.stage_plan import Scope
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EngineError, PlanRequest
@@ -37,7 +39,7 @@ class NoProgress(Failed):
 class NextRound:
     """The part of a request that can be applied now. If nothing waits, it is the whole request and the last round."""
 
-    task: Task
+    task: Task  # with the blocks that the round holds back
     request: PlanRequest
     changes: list[ResourceChange]
     waits: list[Wait]
@@ -62,9 +64,19 @@ class NextRound:
 def find(task: Task, request: PlanRequest) -> NextRound:
     """Returns the next round, not yet named. Raises NoProgress, or EngineError for a real error."""
     root = task.root
-    root.waiting, root.repeating = frozenset(), None
-    found = Search(lambda one: _plan(task, one), root.graph, root.state, root.wiring).find(request)
-    root.waiting = found.waiting
+    pins: ProviderPins | None = None
+
+    def attempt(one: PlanRequest) -> tuple[Plan | None, list[Diagnostic]]:
+        nonlocal pins
+        try:
+            run_plan = stage_plan.plan(task.holding(Held(pins=pins)), one)
+        except EngineError as error:
+            return planner.partial(task, error), error.errors
+        pins = _provider_pins(task, run_plan) or pins
+        return run_plan.saved.plan, []
+
+    found = Search(attempt, root.graph, root.state, root.wiring).find(request)
+    task = task.holding(Held(frozenset(found.waiting), pins))
     changes = found.plan.changes if found.plan else []
     if not found.waits:
         return NextRound(task, request, changes, [])
@@ -74,33 +86,31 @@ def find(task: Task, request: PlanRequest) -> NextRound:
     return _without_needless_risks(task, found, changes)
 
 
-def _plan(task: Task, request: PlanRequest) -> tuple[Plan | None, list[Diagnostic]]:
+def _provider_pins(task: Task, run_plan: RunPlan) -> ProviderPins | None:
+    """Returns a plan's pins, if a provider is configured from any of them."""
     root = task.root
-    try:
-        run_plan = stage_plan.plan(task, request)
-    except EngineError as error:
-        return planner.partial(task, error), error.errors
     sources = {block for need in root.wiring.needs for block in need.sources}
-    if (sources | root.graph.dependencies(sources)) & set(map(addresses.block_of, run_plan.pinned)):
-        root.repeating = run_plan.pinned, run_plan.saved.plan
-    return run_plan.saved.plan, []
+    sources |= root.graph.dependencies(sources)
+    if sources.isdisjoint(map(addresses.block_of, run_plan.pinned)):
+        return None
+    return ProviderPins(run_plan.pinned, run_plan.saved.plan, root.plan_key)
 
 
 def _stranded_by(task: Task, change: ResourceChange) -> list[str]:
     """Returns what cannot be planned yet, and uses an object that a change destroys or would have it made first."""
-    root = task.root
-    if not (change.destroys and root.waiting):
+    root, waiting = task.root, task.held.waiting
+    if not (change.destroys and waiting):
         return []
     block = addresses.block_of(change.address)
     connected = {user for need in root.wiring.needs if block in need.sources for user in need.users}
     is_destroyed_first = change.action == "replace" and not change.create_first
-    heirs = root.graph.dependents([block]) & root.waiting if is_destroyed_first else set()
+    heirs = root.graph.dependents([block]) & waiting if is_destroyed_first else set()
     return sorted(
         set(filter(root.wiring.creates_first, heirs))
         | {
             addresses.resource_of(address)
             for address, item in root.state.managed.items()
-            if (own := addresses.block_of(address)) in root.waiting
+            if (own := addresses.block_of(address)) in waiting
             and (own in connected or addresses.depends_on(address, item.depends_on, change.address))
         }
     )
@@ -116,8 +126,8 @@ def _without_needless_risks(task: Task, found: Found, changes: list[ResourceChan
     now = [change for change in changes if addresses.block_of(change.address) not in later]
     if not (later and now):
         return NextRound(task, found.request, changes, found.waits)
-    task.root.waiting |= later
-    names = targets.within(found.request.targets, (change.address for change in now), set(task.root.waiting))
+    task = task.holding(replace(task.held, waiting=task.held.waiting | later))
+    names = targets.within(found.request.targets, (change.address for change in now), set(task.held.waiting))
     return NextRound(task, found.request._replace(targets=names), now, found.waits)
 
 
@@ -134,14 +144,14 @@ def named(found: NextRound) -> NextRound:
     taken = {stage.name for stage in job.stages.stages}
     if found.waits:
         mine = [change.address for change in found.changes if task.root.ownership.owner(change.address) == last.name]
-        names = targets.around(mine, set(task.root.waiting))
+        names = targets.around(mine, set(task.held.waiting))
         if own:
             name = own.name
             earlier = [Round(name, [*own.targets, *names], own.waiting) if one is own else one for one in earlier]
         else:
             needed = [cause for wait in found.waits for cause in wait.causes] or [c.address for c in found.changes]
             name = unique(name_for(needed) if job.stages.is_implied else f"{auto}-{name_for(needed)}", taken)
-            everything = targets.around((change.address for change in found.changes), set(task.root.waiting))
+            everything = targets.around((change.address for change in found.changes), set(task.held.waiting))
             earlier.append(Round(name, list(names or everything), last.waiting))
         last = Round(UNPLANNED if is_unused and last.name == WHOLE else last.name, [], list(map(str, found.waits)))
     elif found.request.targets is not None:

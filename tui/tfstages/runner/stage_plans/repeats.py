@@ -45,9 +45,9 @@ def plan(task: Task, request: PlanRequest, *, named: tuple[str, ...] = (), trial
     failure: EngineError | None = None
     pinned = set[str]()
     try:
-        if known := task.root.repeating:  # Unpinned even once, they would leave a provider's configuration unknown.
-            pinned |= known[0]
-            best = _plan_pinned(task, request, *known, None)
+        if (known := task.held.pins) and known.files == task.root.plan_key:
+            pinned |= known.addresses
+            best = _plan_pinned(task, request, known.addresses, known.plan, None)
         else:
             best = RunPlan(planner.plan(task, request, trial=trial))
         latest: Plan | None = best.saved.plan
@@ -116,7 +116,7 @@ def _declaration(checkout: Checkout, block: str) -> tuple[Path, str]:
 
 
 class _Judge:
-    """Tells a repeat from a change that is new since the run applied the resource."""
+    """The test that tells a repeat from a change that is new since the run applied the resource."""
 
     def __init__(self, task: Task, request: PlanRequest, named: tuple[str, ...]) -> None:
         self._task = task

@@ -13,14 +13,13 @@ from tfstages.runner.snapshots import baselines
 from tfstages.runner.stage_plans import target_checks
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
-_PLAN_AHEAD = "plan ahead"
-
 
 def plan_ahead(task: Task, asked: list[Stage]) -> None:
     """Makes the first plan that the root's stages need, without waiting for the graph. A failure is met again later."""
     root = task.root
-    if not root.first_time(_PLAN_AHEAD):
+    if root.progress.has_planned_ahead:
         return
+    root.progress.has_planned_ahead = True
     own = [stage for stage in asked if stage.root == root.label]
     targets = tuple(dict.fromkeys(target.text for target in own[0].targets))
     with contextlib.suppress(EngineError):
@@ -39,9 +38,9 @@ def note_applied(task: Task, request: PlanRequest) -> None:
     if request.targets is not None:
         return
     if task.stage == task.root.stages[-1]:
-        task.root.converged_at = task.epoch
+        task.root.progress.converged_at = task.epoch
     else:  # Later stages can depend on the apply in ways that the plan did not show, as by reading a file.
-        task.root.do_again(_PLAN_AHEAD)
+        task.root.progress.has_planned_ahead = False
 
 
 def finds_nothing_to_do(task: Task) -> bool:

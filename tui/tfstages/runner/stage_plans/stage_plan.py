@@ -50,7 +50,10 @@ def propose_moves(task: Task, moved: tuple[str, ...]) -> Proposal:
 
 def settle_moves(task: Task) -> None:
     """Makes the root's pending moves before its first stage."""
-    if task.root.first_time("settle moves") and (moved := moved_blocks.pending(task)):
+    if task.root.progress.has_settled_moves:
+        return
+    task.root.progress.has_settled_moves = True
+    if moved := moved_blocks.pending(task):
         carry_out(lambda: propose_moves(task, moved))
 
 

@@ -30,7 +30,8 @@ def check(task: Task) -> None:
     """Raises BadInput if a target in the root names nothing, and Refused if a stage would pull in a later one."""
     # A line of stages has read the graph already, and finds a broken configuration by it before any change.
     has_targets = any(stage.targets for stage in _written(task))
-    if task.root.first_time("check targets") and (has_targets or not task.job.stages.is_graph):
+    if not task.root.progress.has_checked_targets and (has_targets or not task.job.stages.is_graph):
+        task.root.progress.has_checked_targets = True
         _check_names(task)
         if not task.job.command.allow_wider:
             _check_order(task)
@@ -84,7 +85,8 @@ def check_keys(task: Task, plan: Plan, planned_stage: Stage | None = None) -> No
     """
     if planned_stage and not planned_stage.auto:
         _check_stage_keys(task, planned_stage, plan, is_its_own=True)
-    if task.root.first_time("check keys"):
+    if not task.root.progress.has_checked_keys:
+        task.root.progress.has_checked_keys = True
         for stage in _written(task):
             _check_stage_keys(task, stage, plan, is_its_own=False)
 

@@ -37,6 +37,8 @@ def widen(task: Task, request: PlanRequest, narrow: RunPlan, named: tuple[str, .
 
 
 class _Widening:
+    """The search for one stage's targets, with the plan of those that it has so far."""
+
     def __init__(self, task: Task, request: PlanRequest, narrow: RunPlan, named: tuple[str, ...]) -> None:
         self._task = task
         self._graph = task.root.graph
@@ -202,7 +204,7 @@ class _Widening:
 
     def _plannable(self, names: set[str]) -> set[str]:
         """Returns these addresses without those that wait for a later round."""
-        return {name for name in names if addresses.block_of(name) not in self._task.root.waiting}
+        return {name for name in names if addresses.block_of(name) not in self._task.held.waiting}
 
     def _look_ahead(self) -> tuple[Plan | None, bool]:
         """Returns the plan together with its dependents, if it has any, and whether they could all be planned."""
