@@ -1,6 +1,7 @@
 """A validated stages file."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from tfstages.model import address as addresses
 from tfstages.model import needs as graphs
 from tfstages.model.errors import BadInput
 from tfstages.model.inputs import Sources
-from tfstages.model.text import did_you_mean
+from tfstages.model.text import did_you_mean, labelled
 
 
 class Target(Struct, frozen=True):
@@ -132,13 +133,22 @@ class StagesFile(Struct, frozen=True, dict=True):
 
     @cached_property
     def is_graph(self) -> bool:
-        """Whether the file uses `needs` or `inputs`. Otherwise its stages are one line."""
+        """Whether the file uses `needs` or `inputs`. That decides how it is shown, and whether `max_parallel` holds."""
         return any(stage.needs is not None for stage in self.stages)
 
     @property
     def roots_at_once(self) -> int:
         """How many roots may be worked on at the same time."""
         return self.max_parallel if self.is_graph else 1
+
+    @cached_property
+    def has_branches(self) -> bool:
+        """Whether some stage does not need the one before it, and so can go on when that one fails."""
+        return any(before.name not in self.needs[stage.name] for before, stage in pairwise(self.stages))
+
+    def labelled(self, root: str, text: str) -> str:
+        """Returns a message about a root, led by its label if there are several."""
+        return labelled(root, text) if len(self.roots) > 1 else text
 
     @cached_property
     def needs(self) -> dict[str, tuple[str, ...]]:

@@ -49,41 +49,29 @@ def preview_all(job: Job, roots: Roots, asked: list[Stage], show: Callable[[Prev
     """Shows the steps that an apply would take. A stage's plan repeats its dependencies, which are shown once."""
     input_checks.check_names(job, asked)
     previewer = _Previewer(job, roots, asked, show)
-    scheduler.each(job, roots.opened, previewer.begin_root)
+    if first := skip_unchanged.first_task(job, roots, asked):
+        skip_unchanged.plan_ahead(first.in_stage(None), asked)
+    target_checks.check_all(job, roots, asked)
     input_sources.check(job, roots, asked)
     scheduler.stages(job, graphs.among(job.stages.needs, previewer.asked), previewer.preview)
-    for task in () if job.stages.is_graph else roots.tasks():
-        previewer.close_root(task, may_fail=bool(previewer.pending or previewer.moving))
 
 
 class _Previewer:
-    """Previews each stage in the light of what the previews before it would change."""
+    """One preview of a run. It plans each stage in the light of what the stages before it would change."""
 
     def __init__(self, job: Job, roots: Roots, asked: list[Stage], show: Callable[[Preview], None]) -> None:
         self._job = job
         self._roots = roots
         self._show = show
         self._scope = stage_plan.Scope(frozenset(stage.name for stage in asked))
-        self._is_whole = len(asked) == sum(not s.is_round for s in job.stages.stages) and not asked[-1].is_round
         self._last_stages = {stage.root: stage for stage in asked}
         self._begun: set[str] = set()  # roots
         self._shown: set[Key] = set()
         self._changing: set[Key] = set()  # outputs
         self._unsure: set[str] = set()  # roots that were not planned in full, or not with the inputs they will get
         self.asked = {stage.name: stage for stage in asked}
-        self.moving: set[str] = set()  # roots with pending moves
-        self.pending: set[str] = set()  # stages that have to be applied before what needs them is sure
-
-    def begin_root(self, label: str) -> None:
-        task, asked = Task(self._job, self._roots.opened[label]), list(self.asked.values())
-        if self._job.stages.is_graph:
-            target_checks.check(task)
-            task.root.set_aside()
-            return
-        if label == asked[0].root:
-            skip_unchanged.plan_ahead(task, asked)
-        target_checks.check(task)
-        self._preview_moves(task)
+        self._moving: set[str] = set()  # roots with pending moves
+        self._pending: set[str] = set()  # stages that have to be applied before what needs them is sure
 
     def _preview_moves(self, task: Task) -> None:
         if task.root.label in self._begun:
@@ -91,7 +79,7 @@ class _Previewer:
         self._begun.add(task.root.label)
         if moved := moved_blocks.pending(task):
             self._show(_of(stage_plan.propose_moves(task, moved)))
-            self.moving.add(task.root.label)
+            self._moving.add(task.root.label)
 
     def preview(self, name: str) -> None:
         job, stage = self._job, self.asked[name]
@@ -100,8 +88,9 @@ class _Previewer:
         if waiting := self._preview_of_waiting(stage):
             found = [waiting]
         else:
-            if job.stages.is_graph and (root := self._roots.opened.get(stage.root)):
-                input_checks.take(task := Task(job, root, stage), self._roots)
+            if root := self._roots.opened.get(stage.root):
+                task = Task(job, root, stage)
+                input_checks.take(task, self._roots)
                 skip_unchanged.plan_ahead(task, list(self.asked.values()))
                 self._preview_moves(task)
                 rests_on = self._about_to_change(task)
@@ -110,18 +99,17 @@ class _Previewer:
             preview.review.rests_on = rests_on
             self._show_stage(stage, preview)
         root = self._roots.opened.get(stage.root)
-        if job.stages.is_graph and root and stage is self._last_stages[stage.root]:
+        if root and stage is self._last_stages[stage.root]:
             if not waiting:
-                self.close_root(Task(job, root), may_fail=bool(self._ahead_of(stage)) or name in self.pending)
+                self._close_root(Task(job, root), may_fail=bool(self._ahead_of(stage)) or name in self._pending)
             root.set_aside()
 
     def _ahead_of(self, stage: Stage) -> str | None:
         """Returns the latest thing that has to be applied before a stage."""
         earlier = self._job.stages.upstream(stage.name)
-        if name := next((one.name for one in reversed(earlier) if one.name in self.pending), None):
+        if name := next((one.name for one in reversed(earlier) if one.name in self._pending), None):
             return f"stage {name}"
-        is_moving = stage.root in self.moving if self._job.stages.is_graph else bool(self.moving)
-        return "the pending moves" if is_moving else None
+        return "the pending moves" if stage.root in self._moving else None
 
     def _preview_of_waiting(self, stage: Stage) -> Preview | None:
         """Returns the preview of a stage that lacks an input. Raises Failed if no apply would bring that."""
@@ -130,13 +118,13 @@ class _Previewer:
             source = stages.stage(one.stage)
             is_settled = source.root not in self._unsure and (source.root, one.output) not in self._changing
             is_planned = any(asked.auto == one.stage or name == one.stage for name, asked in self.asked.items())
-            if is_planned and is_settled and (source.is_rest or source.name not in self.pending):
+            if is_planned and is_settled and (source.is_rest or source.name not in self._pending):
                 self._job.set_stage(stage.name, "failed")
                 raise StageFailed(f"Stage {stage.name} cannot be planned. {input_checks.never_came(self._job, one)}")
         if not absent:
             return None
         names = listing((f"{one.variable} (from {one.source})" for one in absent), 3)
-        waits_for = f"the input{'s' * (len(absent) > 1)} {names}"
+        waits_for = f"the inputs {names}" if len(absent) > 1 else f"the input {names}"
         return Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, waits_for=waits_for))
 
     def _about_to_change(self, task: Task) -> list[str]:
@@ -166,7 +154,7 @@ class _Previewer:
         else:
             job.set_stage(name, "done", "no changes")
         if review.changes or review.waits_for:
-            self.pending.add(name)
+            self._pending.add(name)
         if review.waits_for or review.rests_on:
             self._unsure.add(stage.root)
 
@@ -175,11 +163,10 @@ class _Previewer:
             self._changing |= {(preview.root, output.address) for output in preview.plan.outputs}
         self._show(preview)
 
-    def close_root(self, task: Task, *, may_fail: bool) -> None:
+    def _close_root(self, task: Task, *, may_fail: bool) -> None:
         """Previews a root's closing plan, if all of its stages were asked for."""
         label, stages = task.root.label, task.root.stages
-        is_asked = all(stage.name in self.asked for stage in stages) if self._job.stages.is_graph else self._is_whole
-        if not is_asked or stages[-1].is_rest:
+        if stages[-1].is_rest or any(stage.name not in self.asked for stage in stages):
             return
         try:
             saved = stage_plan.plan(task, EVERYTHING, trial=True).saved

@@ -90,11 +90,10 @@ def _check_before_any_change(job: Job, roots: Roots, asked: list[Stage]) -> None
     approved_run.check_setting(job, roots)
     input_checks.check_names(job, asked)
     input_checks.refuse_unless_coming(job, roots, asked)
-    if asked[0] == job.stages.stages[0] and not job.stages.is_graph:  # Otherwise a gate may stand before the plan.
-        first = Task(job, roots.open(asked[0].root), asked[0])
+    if first := skip_unchanged.first_task(job, roots, asked):
         first.set_status("planning")
         skip_unchanged.plan_ahead(first, asked)
-    target_checks.check_all(job, roots)
+    target_checks.check_all(job, roots, asked)
     input_sources.check(job, roots, asked)
     approved_run.look_ahead(job, roots, asked)
 

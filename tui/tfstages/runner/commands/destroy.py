@@ -50,13 +50,14 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     if not any(task.root.state.objects for task in tasks):
         return "Nothing to destroy: the state is empty."
     runs.join(job, roots.opened, [stage.name for stage in stages], resume=False)
-    labels = list(dict.fromkeys(task.root.label for task in reversed(tasks)) if job.stages.is_graph else roots.opened)
+    labels = list(dict.fromkeys(task.root.label for task in reversed(tasks)))
     scheduler.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.opened[label])))
     approval = Approval(binding=True, by_action=True)
     review = _review(tasks, command.stage, {stage.name for stage in named}, approval)
-    emptied = _emptied(tasks, review) if command.stage and job.stages.is_graph else []
+    emptied = _emptied(tasks, review) if command.stage else []
     if emptied:
-        review.notes.append(f"These roots are left empty, and lose their outputs: {listing(emptied)}.")
+        names = listing(label or "the root" for label in emptied)
+        review.notes.append(f"These roots are left empty, and lose their outputs: {names}.")
     if review.changes:
         scheduler.each(job, labels, lambda label: _mark_forgotten(Task(job, roots.opened[label]), review))
         require_approval(job, review)
@@ -200,8 +201,8 @@ def _review(tasks: list[Task], wanted: str | None, in_scope: set[str], approval:
                 data_loss.mark_by_state(task, change)
                 if wanted and change.stage not in in_scope:
                     where = f"stage {change.stage}" if change.stage else "no stage"
-                    how = "needs" if task.job.stages.is_graph else "comes after"
-                    change.reach, change.wider = f"it is in {where}, which {how} stage {wanted} or depends on it", True
+                    change.reach = f"it is in {where}, which comes after stage {wanted} or depends on it"
+                    change.wider = True
                 review.changes.append(change)
                 approval.add(root.label, [msgspec.structs.replace(raw, before={"id": item.id})])
     return review

@@ -6,7 +6,7 @@ from tfstages.model import events
 from tfstages.model.commands import Plan
 from tfstages.model.errors import Refused
 from tfstages.model.stages import Stage
-from tfstages.model.text import count, labelled
+from tfstages.model.text import count
 from tfstages.runner.apply import approved_file
 from tfstages.runner.apply.previews import Preview, preview_all
 from tfstages.runner.apply.run_stages import open_and_select
@@ -33,9 +33,10 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
         nonlocal pending
         review = _show(job, roots, preview).review
         pending += review.is_pending
-        shown.extend([preview] if command.out else ())
+        if command.out:
+            shown.append(preview)
         if (review.is_pending or review.policy) and (refusal := checks.refusal(review, command, job.stages)):
-            refusals.append(labelled(preview.root if job.stages.is_graph else "", refusal))
+            refusals.append(job.stages.labelled(preview.root, refusal))
 
     preview_all(job, roots, asked, show)
     if refusals:
@@ -43,16 +44,16 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
     summary = f"{count(pending, 'step')} to apply. Nothing was changed." if pending else "No changes."
     if not command.out:
         return summary
-    if job.stages.is_graph:  # The file is the same whichever root was planned first.
-        shown.sort(key=lambda preview: list(job.stages.roots).index(preview.root))
+    # The file is the same whichever root was planned first.
+    shown.sort(key=lambda preview: list(job.stages.roots).index(preview.root))
     approved_file.write(job, roots, command, shown, Path(command.out))
     return f"{summary} Wrote {Path(command.out).name}, for `tfstages apply --approved`."
 
 
 def _show(job: Job, roots: Roots, preview: Preview) -> Preview:
     root, review, plan = preview
-    if job.stages.is_graph and review.stage is None:
-        review.title = labelled(root, review.title)
+    if review.stage is None:
+        review.title = job.stages.labelled(root, review.title)
     if plan and (review.changes or review.outputs or review.metadata):
         stage = job.stages.stage(review.stage) if review.stage else None
         policy.judge(Task(job, roots.open(root), stage), plan, review)
@@ -66,7 +67,8 @@ def _show(job: Job, roots: Roots, preview: Preview) -> Preview:
 def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
     stages: set[str | None] = {stage.name for stage in asked}
     stages |= {one.name for stage in asked if stage.is_rest for one in job.stages.rounds_of(stage.auto)}
-    stages |= {None} if len(stages) == len(job.stages.stages) else set()
+    if len(stages) == len(job.stages.stages):
+        stages.add(None)
     found: list[int] = []
 
     def show(label: str) -> None:

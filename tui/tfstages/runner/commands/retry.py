@@ -23,7 +23,7 @@ from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
 
 def run(job: Job, roots: Roots, command: Retry) -> str:
-    """Applies the named resources again or, if none is named, the last run's failed stage."""
+    """Applies the named resources again or, if none is named, the last run's failed stages."""
     roots.open_all()
     if command.addresses:
         return _Retry(job, roots, command).run()
@@ -32,7 +32,7 @@ def run(job: Job, roots: Roots, command: Retry) -> str:
         return "Nothing to retry: the last run has no failed stage."
     if latest.run.first_job.command == "destroy":
         raise Refused(f"Run {latest.run.number} was a destroy, which a retry would undo. Run the same destroy again.")
-    failed = latest.run.failed_stages if job.stages.is_graph else [latest.run.failed_stage]
+    failed = latest.run.failed_stages
     # Of several, one that has left the file must not keep the others from their retry.
     failed = [name for name in failed if name in job.stages.needs] or failed
     return run_stages(job, roots, [job.stages.stage(name) for name in sorted(failed, key=job.stages.position)])

@@ -1,4 +1,4 @@
-"""Works on several roots at once, and turns all that stopped them into the job's one ending."""
+"""Works through stages or roots in the order of their needs, several at once, and makes one ending of all errors."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -43,15 +43,13 @@ def stages(job: Job, needs: Needs[str], work: Callable[[str], object]) -> None:
     started: set[str] = set()
     errors = work_through(needs, start, job.stages.roots_at_once, stops_all)
     if errors:
-        left = [name for name in needs if name not in started and job.stages.is_graph]
-        raise _as_one(list(errors.values()), f"Not started: {listing(left)}." if left else "")
+        left = [name for name in needs if name not in started]
+        is_obvious = not (left and job.stages.has_branches)  # With no branches, it is every later stage.
+        raise _as_one(list(errors.values()), "" if is_obvious else f"Not started: {listing(left)}.")
 
 
 def _attempt(job: Job, root_of: Callable[[Name], str], work: Callable[[Name], object], name: Name) -> None:
-    """Does one piece of work. In a graph the job goes on after an error, so that is put down to its stage at once."""
-    if not job.stages.is_graph:
-        work(name)
-        return
+    """Does one piece of work. The job may go on after an error, so that is put down to its stage at once."""
     label = root_of(name)
     try:
         job.check_cancel()
@@ -64,7 +62,10 @@ def _attempt(job: Job, root_of: Callable[[Name], str], work: Callable[[Name], ob
         if busy:
             job.set_stage(busy.stage, status_for(stop.code) if job.ledger.joined else "pending")
         if isinstance(stop, Failed | Refused) and not stop.names_its_place:
-            stop = _retold(stop, f"Stage {busy.stage}: {stop}" if busy else labelled(label, str(stop)))
+            message = str(stop)
+            if len(job.stages.roots) > 1:
+                message = f"Stage {busy.stage}: {message}" if busy else labelled(label, message)
+            stop = _retold(stop, message)
         raise stop from None
 
 
@@ -85,5 +86,8 @@ def _as_one(errors: list[BaseException], remark: str = "") -> BaseException:
         return MissingVariables([one for stop in stops if isinstance(stop, MissingVariables) for one in stop.variables])
     messages = list(dict.fromkeys(text if text.endswith((".", "?")) else f"{text}." for text in map(str, stops)))
     messages = [text for text in messages if text != "Cancelled." or text == messages[0]]
-    more = f"{count(len(messages) - _MOST_MESSAGES, 'more stage')} stopped." * (len(messages) > _MOST_MESSAGES)
-    return _retold(stops[0], " ".join(filter(None, (*messages[:_MOST_MESSAGES], more, remark))))
+    if (untold := len(messages) - _MOST_MESSAGES) > 0:
+        messages[_MOST_MESSAGES:] = [f"{count(untold, 'more stage')} stopped."]
+    if remark:
+        messages.append(remark)
+    return _retold(stops[0], " ".join(messages))

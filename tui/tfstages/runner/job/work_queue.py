@@ -17,9 +17,8 @@ def work_through(
     """
     queue = _Queue(needs, work, stops_all)
     workers = min(at_once, len(needs))
-    if (
-        workers <= 1 or runner_lock.is_taking_turns()
-    ):  # Work within a parallel run counts as the one that it is part of.
+    # Work within a parallel run counts as the one that it is part of.
+    if workers <= 1 or runner_lock.is_taking_turns():
         while queue.ready:
             queue.do_next()
     else:
@@ -32,6 +31,8 @@ def work_through(
 
 
 class _Queue(Generic[Name]):
+    """The names that are ready, waiting or failed, which the workers share."""
+
     def __init__(
         self, needs: Needs[Name], work: Callable[[Name], object], stops_all: Callable[[BaseException], bool]
     ) -> None:

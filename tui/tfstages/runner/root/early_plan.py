@@ -16,6 +16,7 @@ from tfstages.runner.capture.config_files import ConfigFiles
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
 from tfstages.runner.root.workdir import Workdir
+from tfstages.terraform import runner_lock
 from tfstages.terraform.engine import EVERYTHING, Engine, Listener, PlanRequest
 from tfstages.terraform.process import POLL_SECONDS
 from tfstages.terraform.stream import Message, Transcript
@@ -58,7 +59,8 @@ class EarlyPlan:
     def abandon(self) -> None:
         """Stops the plan, and waits until it has released the state lock."""
         self._is_abandoned = True
-        wait([self._made])
+        with runner_lock.waiting():
+            wait([self._made])
 
     def take(self, request: PlanRequest, engine: Engine, listener: Listener) -> tuple[Transcript, Path] | None:
         """Returns the plan's output and file if it is the plan that is asked for. Otherwise abandons it."""
@@ -66,7 +68,8 @@ class EarlyPlan:
             self.abandon()
             return None
         while True:
-            is_made = bool(wait([self._made], POLL_SECONDS).done)
+            with runner_lock.waiting():
+                is_made = bool(wait([self._made], POLL_SECONDS).done)
             while not self._messages.empty():
                 listener(self._messages.get())
             if is_made:

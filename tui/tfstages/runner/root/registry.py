@@ -8,6 +8,7 @@ from tfstages.model import address as addresses
 from tfstages.model.commands import Apply, OnResources, Plan, Retry
 from tfstages.model.errors import BadInput, MissingVariables, Refused
 from tfstages.model.ownership import expand
+from tfstages.model.stages import StagesFile
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
@@ -19,8 +20,20 @@ from tfstages.store.layout import describe_holder
 from tfstages.terraform.engine import EngineError
 
 
+def is_loaded_first(stages: StagesFile, label: str) -> bool:
+    """Whether the engine loads a root's configuration before the first change, to find a broken one in time.
+
+    With branches, a broken root holds up only what needs it. One with inputs may not load until it has them, nor one
+    whose `before` commands generate files, though its targets have to be checked all the same.
+    """
+    if stages.has_branches or stages.inputs_of(label):
+        return False
+    own = stages.stages_of(label)
+    return any(stage.targets for stage in own) or not any(stage.before for stage in own)
+
+
 class Roots:
-    """Opens a job's roots. `opened` has those that are ready for changes, by label."""
+    """A job's roots, which it opens and locks. `opened` has those that are ready for changes, by label."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -44,8 +57,8 @@ class Roots:
         job = self._job
         definition = job.stages.roots[label]
         try:  # OpenTofu needs some variables even for `init`, or to read the state.
-            is_about_to_plan = isinstance(job.command, Plan | Apply | Retry) and not job.stages.is_graph
-            root = open_root(job, definition, needs_graph=is_about_to_plan)
+            is_about_to_plan = isinstance(job.command, Plan | Apply | Retry)
+            root = open_root(job, definition, needs_graph=is_about_to_plan and is_loaded_first(job.stages, label))
         except EngineError as error:
             raise cli_variables.missing(job.stages, definition, error.errors) or error from None
         self._sessions.append(root)

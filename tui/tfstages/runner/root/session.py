@@ -30,7 +30,7 @@ from tfstages.runner.root.early_plan import EarlyPlan, start_early_plan
 from tfstages.runner.root.plan_memo import PlanMemo
 from tfstages.runner.root.progress import Progress
 from tfstages.runner.root.workdir import Workdir
-from tfstages.terraform import diagnostics
+from tfstages.terraform import diagnostics, runner_lock
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.plan import SchemaFacts
 from tfstages.terraform.state import attributes_in, parse_state
@@ -176,8 +176,11 @@ class RootSession:
         return self._edition, tuple(self.inputs.values.items())
 
     def set_aside(self) -> None:
-        """Frees what it holds in memory, in a graph. All of that is read or worked out again if it is needed."""
-        if not self._context.stages.is_graph:
+        """Frees what it holds in memory. All of that is read or worked out again if it is needed.
+
+        The first root keeps it all. One root's worth does not add up, and its plans are the next to be used.
+        """
+        if self.label == self._context.stages.stages[0].root:
             return
         with contextlib.suppress(OSError):  # On a full disk it stays in memory.
             if self._state is not None:
@@ -185,11 +188,18 @@ class RootSession:
             self._state = None
         self._attributes = None
         self.plans.clear()
-        self.forget_configuration()
+        self._drop_what_was_worked_out()
         self.records.snapshots.forget_what_was_read()
 
     def forget_configuration(self) -> None:
         """Drops all that it has worked out from the files. No earlier plan of them is used again."""
+        if self._early_graph:
+            with runner_lock.waiting():
+                wait([self._early_graph])
+            self._early_graph = None
+        self._drop_what_was_worked_out()
+
+    def _drop_what_was_worked_out(self) -> None:
         self._edition += 1
         self._ownership = None
         for name, member in vars(RootSession).items():
@@ -243,6 +253,8 @@ class RootSession:
         """The dependencies in today's configuration."""
         if early := self._early_graph:
             self._early_graph = None
+            with runner_lock.waiting():
+                wait([early])
             with contextlib.suppress(EngineError):  # It may have needed an init.
                 return early.result()
         return _with_init(self.workdir, lambda: self.cache.graph(self.engine))

@@ -7,11 +7,22 @@ import contextlib
 
 from tfstages.model import address as addresses
 from tfstages.model.stages import Stage
+from tfstages.runner.job.job import Job
 from tfstages.runner.planning import owed_replacements, planner, state_metadata
+from tfstages.runner.root.registry import Roots, is_loaded_first
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import baselines
 from tfstages.runner.stage_plans import target_checks
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
+
+
+def first_task(job: Job, roots: Roots, asked: list[Stage]) -> Task | None:
+    """Returns the task to plan ahead for while the graphs are being read, if one stage must come before all others."""
+    first = asked[0]
+    # Before any other stage, a gate may have to pass.
+    if first == job.stages.stages[0] and is_loaded_first(job.stages, first.root):
+        return Task(job, roots.open(first.root), first)
+    return None
 
 
 def plan_ahead(task: Task, asked: list[Stage]) -> None:

@@ -10,17 +10,21 @@ from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.planning import planner
-from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.registry import Roots, is_loaded_first
 from tfstages.runner.root.task import Task
 from tfstages.terraform.engine import EngineError, PlanRequest
 from tfstages.terraform.plan import Plan
 
 
-def check_all(job: Job, roots: Roots) -> None:
-    """Checks every opened root."""
+def check_all(job: Job, roots: Roots, asked: list[Stage]) -> None:
+    """Checks every opened root, and has the engine load those of these stages that have to be sound from the start."""
+    asked_in = {stage.root for stage in asked}
 
     def check_one(label: str) -> None:
-        check(Task(job, root := roots.opened[label]))
+        root = roots.opened[label]
+        if label in asked_in and is_loaded_first(job.stages, label):
+            _ = root.graph
+        check(Task(job, root))
         root.set_aside()
 
     scheduler.each(job, roots.opened, check_one)
@@ -28,13 +32,12 @@ def check_all(job: Job, roots: Roots) -> None:
 
 def check(task: Task) -> None:
     """Raises BadInput if a target in the root names nothing, and Refused if a stage would pull in a later one."""
-    # A line of stages has read the graph already, and finds a broken configuration by it before any change.
-    has_targets = any(stage.targets for stage in _written(task))
-    if not task.root.progress.has_checked_targets and (has_targets or not task.job.stages.is_graph):
-        task.root.progress.has_checked_targets = True
-        _check_names(task)
-        if not task.job.command.allow_wider:
-            _check_order(task)
+    if task.root.progress.has_checked_targets or not any(stage.targets for stage in _written(task)):
+        return
+    task.root.progress.has_checked_targets = True
+    _check_names(task)
+    if not task.job.command.allow_wider:
+        _check_order(task)
 
 
 def _written(task: Task) -> list[Stage]:
