@@ -187,6 +187,7 @@ def plan(settings: Settings, **asked: Any) -> int:
 @click.option(
     "--approved", type=click.Path(readable=False), metavar="FILE", help="Apply only what `plan --out` saved, unasked."
 )
+@options.reapply
 @options.changing
 def apply(settings: Settings, approved: str | None, **asked: Any) -> int:
     """Run the stages in order. Run again, it resumes."""
@@ -205,6 +206,7 @@ def apply(settings: Settings, approved: str | None, **asked: Any) -> int:
 @click.argument("addresses", nargs=-1, metavar="[ADDRESS]...", shell_complete=options.complete_address)
 @click.option("--taint", is_flag=True, help="Replace them, and bring their dependents in line.")
 @options.allow_data_loss
+@options.reapply
 @options.root
 @options.changing
 def retry(settings: Settings, **asked: Any) -> int:

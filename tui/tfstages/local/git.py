@@ -51,9 +51,11 @@ def top_level(folder: Path) -> Path | None:
     return Path(found) if found else None
 
 
-def commits_touching(top: Path, paths: list[str], most: int) -> list[str]:
-    """Returns the latest commits on the current branch that changed any of these paths."""
-    return _text(top, "rev-list", "--first-parent", f"--max-count={most}", "HEAD", "--", *paths).split()
+def commits_touching(top: Path, paths: list[str], most: int, newest: str = "HEAD") -> list[str]:
+    """Returns the latest commits up to `newest` that changed any of these paths."""
+    return _text(
+        top, "rev-list", "--first-parent", f"--max-count={most}", "--end-of-options", newest, "--", *paths
+    ).split()
 
 
 def tree(top: Path, commit: str) -> dict[str, Entry]:

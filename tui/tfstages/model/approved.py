@@ -74,6 +74,7 @@ class ApprovedFile(_Part, frozen=True):
     outputs: list[ApprovedChange] = []
     replaced_later: list[tuple[str, str]] = []  # root and address
     concerns: list[str] = []
+    reapplies: list[tuple[str, str, str]] = []  # root, address and ID of each rollback whose hold the review showed
     selection: dict[Literal["stage", "start", "until"], str] = {}
     with_needs: bool = False
     not_pinned: list[str] = []  # where it has a sensitive value that may be anything

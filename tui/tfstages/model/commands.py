@@ -27,6 +27,7 @@ class Command(Struct, frozen=True, kw_only=True, tag_field="command", tag=str.lo
     approval: Literal["ask", "yes", "nobody"] = "ask"
     allow_wider: bool = False
     allow_data_loss: bool = False
+    reapply: bool = False  # --yes also approves what a rollback holds back
     no_destroy: bool = False
 
     @property

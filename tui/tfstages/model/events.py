@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from tfstages.model.resources import Action
-from tfstages.model.review import Review
+from tfstages.model.review import Review, RolledBack
 from tfstages.model.text import Identifier
 
 StageStatus = Literal[
@@ -256,6 +256,13 @@ class Undone(_JobEvent):
     rollback: Identifier = ""  # its ID
 
 
+class Held(_RootEvent):
+    """All the changes that rollbacks now hold back in a root."""
+
+    root: Identifier
+    changes: dict[Identifier, RolledBack]  # by address
+
+
 class Waiting(_JobEvent):
     """The job is waiting for a lock, a gate or its next attempt."""
 
@@ -324,6 +331,6 @@ class Unknown(_JobEvent):
 
 Event = (
     JobStarted | Connected | Inventory | RunJoined | RoundsFound | StageChanged | Previewed | ReviewOpened
-    | ReviewDetailed | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Waiting
-    | Cancelling | StateFault | Recovered | Log | JobEnded | Damaged | Unknown
+    | ReviewDetailed | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Held
+    | Waiting | Cancelling | StateFault | Recovered | Log | JobEnded | Damaged | Unknown
 )  # fmt: skip

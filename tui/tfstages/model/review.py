@@ -41,6 +41,15 @@ class Attribute(Struct, frozen=True):
 DATA_LOSS_CONFIRMATION = "lose data"
 
 
+class RolledBack(Struct, frozen=True):
+    """The rollback that undid a change: who made it, and when."""
+
+    id: Identifier
+    user: Identifier
+    at: float
+    holds: bool  # the undone run had completed, so --yes alone does not bring the change back
+
+
 class Change(Struct):
     """What a plan does to one resource."""
 
@@ -64,6 +73,7 @@ class Change(Struct):
     drift_diff: list[Node] = []  # the same for `drift`
     loses_data: str = ""  # if it destroys something that holds data: what that is, such as `database`
     needs_consent: bool = False  # that loss takes a typed confirmation or --allow-data-loss
+    rolled_back: RolledBack | None = None  # if a rollback has undone this very change
 
     @property
     def destroys(self) -> bool:
@@ -109,6 +119,11 @@ class Review(Struct):
     def data_losses(self) -> list[Change]:
         """The changes that destroy something that holds data, now or in a later stage."""
         return [change for change in (*self.changes, *self.later) if change.loses_data]
+
+    @property
+    def held(self) -> list[Change]:
+        """The changes that a rollback holds back."""
+        return [change for change in self.changes if change.rolled_back and change.rolled_back.holds]
 
     @property
     def must_be_typed(self) -> bool:

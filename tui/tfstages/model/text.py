@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -62,6 +63,11 @@ def age(seconds: float) -> str:
         if seconds >= length:
             return count(int(seconds // length), unit)
     return count(max(0, int(seconds)), "second")
+
+
+def moment(at: float) -> str:
+    """Returns a time that means the same to a reader anywhere."""
+    return time.strftime("%Y-%m-%d at %H:%M UTC", time.gmtime(at))
 
 
 def labelled(root: str, address: str) -> str:

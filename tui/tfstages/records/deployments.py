@@ -7,6 +7,7 @@ from msgspec import Struct
 from tfstages.records.baselines import Baseline
 from tfstages.records.blobs.store import Blob, BlobStore, Document
 from tfstages.records.checkpoints import OwedReplacement
+from tfstages.records.holds import Hold
 from tfstages.records.snapshots import Snapshots
 
 
@@ -56,6 +57,7 @@ class DeploymentRecords:
         self.baselines = Document(blobs, f"{home}/baselines.json", dict[str, Baseline])
         self.inputs = Document(blobs, f"{home}/inputs.json", AppliedInputs)
         self.outputs_baseline = Document(blobs, f"{home}/outputs-baseline.json", str)  # the snapshot they came from
+        self.holds = Document(blobs, f"{home}/holds.json", dict[str, Hold])  # by the address that the files ask for
         self.snapshots = Snapshots(blobs, home)
 
     def add_job(self, job_id: str) -> None:

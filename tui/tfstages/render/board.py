@@ -10,7 +10,7 @@ from tfstages.model import events
 from tfstages.model.events import BUSY, Event, StageStatus
 from tfstages.model.ledger import Ledger, status_after
 from tfstages.model.resources import Action
-from tfstages.model.review import Change, PolicyResult, Review
+from tfstages.model.review import Change, PolicyResult, Review, RolledBack
 from tfstages.model.rounds import round_of
 from tfstages.model.run import ROLLBACK_STEPS, Key
 from tfstages.render.graph import StageGraph, is_graph
@@ -77,6 +77,7 @@ class Board(Ledger):
         self.policy: list[tuple[str, list[PolicyResult]]] = []  # of each review in the run, with its title
         self.problems: list[events.Problem] = []
         self.results: list[events.Result] = []
+        self.holds: dict[str, dict[str, RolledBack]] = {}  # by root and address
         self.faults: list[events.StateFault] = []
         self.waits: dict[str | None, events.Waiting] = {}  # by root
         self.last_at = 0.0
@@ -156,6 +157,8 @@ class Board(Ledger):
                 self._end_step(event)
             case events.Undone():
                 self._undo(event)
+            case events.Held():
+                self.holds[event.root] = event.changes
             case events.Waiting():
                 self._wait(event)
             case events.StateFault():

@@ -134,6 +134,8 @@ def comment(board: Board) -> str:
     lines = [_title(board), ""]
     if losses := [present.data_loss(change) for review in shown for change in review.data_losses]:
         lines += ["**Data is lost:**", "", *_block(_plain(dict.fromkeys(losses)), _LIMIT // 5), ""]
+    if returning := present.returning(shown):
+        lines += ["**Rolled back before:**", "", *_block(_plain(returning), _LIMIT // 10), ""]
     lines += [*_block(_plain(facts), _LIMIT // 10), ""]
     lines += [*_block(_plain(errors), _LIMIT // 5), ""] if errors else []
     return "\n".join([*lines, *_sections(shown, _LIMIT - _size(lines))]).rstrip()

@@ -7,8 +7,8 @@ from functools import partial
 
 from tfstages.model.address import sort_key
 from tfstages.model.events import Problem, Result
-from tfstages.model.review import Attribute, Change, PolicyResult, Review
-from tfstages.model.text import count, headed, labelled
+from tfstages.model.review import Attribute, Change, PolicyResult, Review, RolledBack
+from tfstages.model.text import count, headed, labelled, listing, moment
 from tfstages.render import diff
 from tfstages.render.graph import StageGraph
 from tfstages.render.lines import Heading, tagged
@@ -117,6 +117,7 @@ def _opening(review: Review) -> Iterator[Line]:
     """Yields what must not be missed: which run this is, the data that is lost, and the files that were edited."""
     yield from (Line(text, "heading") for text in review.preface)
     yield from (Line(f"! {data_loss(change)}", "error") for change in review.data_losses)
+    yield from (Line(f"! {text}", "warning") for text in returning([review]))
     if review.edited:
         yield Line("! These files have changed since this command started:", "warning")
         yield from (Line(f"!   {name}", "warning") for name in review.edited)
@@ -126,6 +127,20 @@ def data_loss(change: Change) -> str:
     """Returns the sentence on a change that destroys something that holds data."""
     fate = "replaced" if change.action == "replace" else "deleted"
     return f"{labelled(change.root, change.address)} is {fate}: what is in this {change.loses_data} now is lost."
+
+
+def rolled_back(rollback: RolledBack) -> str:
+    """Returns who rolled a change back, and when."""
+    return f"rolled back by {rollback.user} on {moment(rollback.at)}"
+
+
+def returning(reviews: Iterable[Review]) -> list[str]:
+    """Returns a sentence for each rollback whose hold these reviews would end."""
+    names: dict[RolledBack, list[str]] = {}
+    for change in (change for review in reviews for change in review.held):
+        assert change.rolled_back
+        names.setdefault(change.rolled_back, []).append(labelled(change.root, change.address))
+    return [f"This brings back what was {rolled_back(one)}: {listing(own)}." for one, own in names.items()]
 
 
 def _gravest_first(change: Change) -> tuple[object, ...]:
@@ -176,6 +191,8 @@ def _change_body(change: Change, *, unfolded: bool = False) -> Iterator[Parts]:
     ]
     if any(facts):
         yield [Line(f"    {'; '.join(filter(None, facts))}", "warning" if change.wider else "quiet")]
+    if change.rolled_back:
+        yield [Line(f"    ! this change was {rolled_back(change.rolled_back)}", "warning")]
     if change.warning:
         yield [Line(f"    ! {change.warning}", "warning")]
     nodes = change.diff or [diff.node_of(attribute) for attribute in change.attributes]

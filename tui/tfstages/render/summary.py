@@ -15,7 +15,16 @@ from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.graph import MANY
 from tfstages.render.graph_status import Standing, queue_remark, wait_text
 from tfstages.render.lines import tagged
-from tfstages.render.present import Line, change_markdown, fenced, headline, policy_lines, problem_lines, result_lines
+from tfstages.render.present import (
+    Line,
+    change_markdown,
+    fenced,
+    headline,
+    policy_lines,
+    problem_lines,
+    result_lines,
+    rolled_back,
+)
 
 _ENDINGS: dict[int, str] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
 INTERRUPTED = "The runner is gone without having finished. Run `tfstages recover`."
@@ -147,6 +156,11 @@ def document(board: Board, live: bool) -> dict[str, Any]:
             ],
             "errors": board.problems,
             "troubles": board.faults,
+            "holds": [
+                {"root": root, "address": address, "rollback": one.id, "user": one.user, "at": one.at}
+                for root, holds in board.holds.items()
+                for address, one in holds.items()
+            ],
         }
     )
     return plain
@@ -196,6 +210,9 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
         if row.tainted or row.status in ("running", "failed", "not restored"):
             words = [row.status] * (row.status != "in state") + ["tainted"] * row.tainted
             yield Line(f"  {labelled(row.root, row.address)}: {', '.join(words)}", "warning")
+    for root, holds in board.holds.items():
+        for address, rollback in holds.items():
+            yield Line(f"  {labelled(root, address)}: its change is held, {rolled_back(rollback)}", "warning")
     yield from errors_of(board, board.problems)
     if live:
         yield from (Line(wait_text(board, wait), "warning") for wait in board.waits.values())

@@ -16,7 +16,7 @@ from tfstages.model.stages import ShellCommand
 from tfstages.model.text import labelled, listing
 from tfstages.records.blobs import keyring
 from tfstages.runner.apply.previews import Preview
-from tfstages.runner.approval import approved_changes
+from tfstages.runner.approval import approved_changes, holds
 from tfstages.runner.job.job import Job
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
@@ -93,6 +93,7 @@ def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key
         outputs=_distinct(outputs),
         replaced_later=sorted({(one.root, later.address) for one in previews for later in one.review.later}),
         concerns=sorted({job.secrets.scrub(concern) for one in previews for concern in one.review.concerns}),
+        reapplies=sorted({holds.key_of(change) for one in previews for change in one.review.held}),
         selection={name: value for name, value in chosen.items() if value},
         with_needs=command.with_needs,
         not_pinned=_not_pinned(deployments, [*changes, *outputs]),

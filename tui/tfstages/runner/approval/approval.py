@@ -8,7 +8,7 @@ from tfstages.model.errors import Refused
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.review import DATA_LOSS_CONFIRMATION, Review
 from tfstages.model.text import headed, listing
-from tfstages.runner.approval import checks
+from tfstages.runner.approval import checks, holds
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.questions import await_approval
 from tfstages.runner.root.task import Task
@@ -30,6 +30,8 @@ def why_flags_cannot_approve(review: Review, command: Command) -> str | None:
         )
     if unconsented := [change.address for change in review.data_losses if change.needs_consent]:
         return f"That would lose the data in {listing(unconsented)}. Pass --allow-data-loss to approve that too."
+    if held := holds.refusal(review, command):
+        return held
     if review.out_of_scope and not command.allow_wider:
         return f"Out of scope: {listing(review.out_of_scope)}. Pass --allow-wider to approve that too."
     return None

@@ -8,7 +8,7 @@ from tfstages.model.events import StepKind
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change, Review
 from tfstages.records.checkpoints import OwedReplacement
-from tfstages.runner.approval import data_loss
+from tfstages.runner.approval import data_loss, holds
 from tfstages.runner.approval.review import describe, describe_invocation
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
@@ -27,6 +27,7 @@ def described_change(task: Task, raw: ResourceChange, owner: str | None, plan: P
     """Returns one change as a review shows it."""
     change = describe(raw, task.root.label, owner, task.job.secrets, plan)
     data_loss.mark(task, raw, change)
+    holds.mark(task, raw, change)
     return change
 
 

@@ -1,9 +1,11 @@
 """Brings the records beside the journal up to date after a step, whether its own runner or `recover` ends it."""
 
+from tfstages.model.commands import Rollback
 from tfstages.model.events import StepStarted
 from tfstages.model.run import ROLLBACK_STEPS, Run
 from tfstages.records.checkpoints import Fingerprint
 from tfstages.records.jobs import JobRecord
+from tfstages.runner.approval import holds
 from tfstages.runner.pipeline.verify import StepOutcome
 from tfstages.runner.planning import owed_replacements
 from tfstages.runner.root import state_health
@@ -42,11 +44,13 @@ def after_step_ends(task: Task, run: Run, job: JobRecord, outcome: StepOutcome) 
 
 
 def note_in_effect(task: Task, saved: SavedPlan) -> None:
-    """Records the inputs and the source of the outputs once the state is all that a plan has."""
+    """Records the inputs, the source of the outputs and the holds that end, once the state is all that a plan has."""
     root = task.root
     if saved.snapshot is None:
         return
     root.inputs.remember(root.state)
+    if not isinstance(task.job.command, Rollback):
+        holds.end_unasked(root, saved)
     if saved.request.targets is None and root.outputs_baseline != saved.snapshot:
         root.records.outputs_baseline.save(saved.snapshot)
 

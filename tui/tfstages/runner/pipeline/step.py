@@ -9,8 +9,10 @@ from tfstages.model import address as addresses
 from tfstages.model import events
 from tfstages.model.errors import Cancelled, Failed, NeedsRecovery, Refused
 from tfstages.model.resources import State
+from tfstages.model.run import ROLLBACK_STEPS
 from tfstages.model.text import listing
 from tfstages.records.checkpoints import Checkpoint
+from tfstages.runner.approval import holds
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.capture import written_files
 from tfstages.runner.capture.config_files import OPERATORS_FILES
@@ -95,6 +97,8 @@ def _take_step(proposal: Proposal) -> None:
         root.inputs.remember(root.state)
     baselines.record_unchanged(root, saved)
     step = begin_step(task, proposal.kind, checkpoint, saved.state)
+    if proposal.kind not in ROLLBACK_STEPS:
+        holds.end_approved(root, proposal.review)
     report = job.report.about(root.label, task.stage_name, step.step)
     task.advance("applying", only_from=("planning", "review"))
     try:

@@ -16,8 +16,9 @@ from tfstages.runner.approval import data_loss, policy
 from tfstages.runner.approval.approval import Approval, require_approval
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.questions import Declined
-from tfstages.runner.rollback import order, review, scoping, verdicts
+from tfstages.runner.rollback import holds, order, review, scoping, verdicts
 from tfstages.runner.rollback.goal import before_the_run
+from tfstages.runner.rollback.holds import HadCompleted
 from tfstages.runner.rollback.limits import Limits
 from tfstages.runner.rollback.passes import Passes
 from tfstages.runner.rollback.scope import OutputsAhead, Scope
@@ -26,7 +27,7 @@ from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import from_git
 from tfstages.terraform.engine import EngineError
 
-_NEXT_APPLY_NOTE = "Your files are unchanged, so they still ask for these changes."
+_FILES_NOTE = "A rollback does not change your files."
 
 
 class Revision(NamedTuple):
@@ -103,7 +104,8 @@ def roll_back(
         elif address in scopes[label].goal.changes or address in scopes[label].goal.state.managed:
             scopes[label].asked[address] = reason
     limits = Limits(is_whole_run, unattended)
-    return Rollback(job, roots, scopes, heading, limits, unreachable, own if unattended else None).run()
+    only = own if unattended else None
+    return Rollback(job, roots, scopes, heading, limits, unreachable, only, lambda *_: job.run.completed).run()
 
 
 def _followers_left(job: Job) -> list[tuple[str, str]]:
@@ -123,7 +125,7 @@ class Rollback:
     limits: Limits
     unreachable: list[events.Result] = field(default_factory=list)  # in roots that cannot be opened
     only: set[str] | None = None  # the roots that it may change, if not all
-    note: str = _NEXT_APPLY_NOTE
+    had_completed: HadCompleted = lambda root, address: False
     before_review: Callable[[], None] = lambda: None  # called once there is something to do
 
     def run(self) -> str:
@@ -163,7 +165,7 @@ class Rollback:
         job, unattended, scopes = self.job, self.limits.unattended, self.scopes.values()
         scoping.work_out(job, self.scopes, root_order, self.limits)
         approval = Approval(by_action=True, unattended=unattended)
-        shown = Review(self.heading.title, preface=list(self.heading.preface), notes=[self.note])
+        shown = Review(self.heading.title, preface=list(self.heading.preface), notes=[_FILES_NOTE])
         review.fill_in(shown, scopes, self.unreachable, approval)
         has_work = shown.changes or any(scope.changing_outputs for scope in scopes)
         if not (has_work or self.unreachable or any(scope.asked or scope.goal.unrestorable for scope in scopes)):
@@ -191,6 +193,8 @@ class Rollback:
     def _conclude(self, record: events.RollbackStarted, stopped: str) -> list[events.Result]:
         results = [result for scope in self.scopes.values() for result in verdicts.conclude(scope, stopped)]
         results += self.unreachable
+        for scope in self.scopes.values():
+            holds.place(scope, record.id, self.had_completed)
         self.job.report.emit(events.Undone(results, record.id))
         _update_stages(self.job, results)
         return results
@@ -209,7 +213,9 @@ class Rollback:
             parts.append(f"The old files would also change {listing(left_alone)}, which the rollback left alone.")
         if has_changed and not self.limits.unattended:
             parts += self.roots.remark_on_outdated_inputs()
-        return " ".join([*parts, self.note] if has_changed else parts)
+        if has_changed:
+            parts.append(holds.advice(self.scopes.values(), self.job.run.latest_commit))
+        return " ".join(parts)
 
 
 def _snapshot_at(task: Task, revision: Revision) -> str:

@@ -16,8 +16,6 @@ from tfstages.runner.rollback.timeline import Since
 from tfstages.runner.root import runs
 from tfstages.runner.root.registry import Roots
 
-_NEXT_APPLY_NOTE = "Your files are unchanged, and the next apply goes by them."
-
 
 def return_to(job: Job, roots: Roots, number: int) -> str:
     """Undoes all that has happened since a run. Returns the closing message, or raises it."""
@@ -30,9 +28,13 @@ def return_to(job: Job, roots: Roots, number: int) -> str:
     for task in roots.tasks():
         scopes[task.root.label] = scope = Scope(task, goal_after(task, point, since.get(task.root.key)), scopes)
         scope.asked, scope.is_named = dict.fromkeys(scope.goal.changes, ""), True
-    for later in takewhile(lambda one: one.run.id >= point.run.id, runs.earlier(job, roots.opened)):
-        data_loss.heed_entries_of(job, later.run)
+    later = list(takewhile(lambda run: run.id >= point.run.id, (one.run for one in runs.earlier(job, roots.opened))))
+    for run in later:
+        data_loss.heed_entries_of(job, run)
     job.report.say(f"Comparing with how things stood after run {number}.")
+
+    def had_completed(root: str, address: str) -> bool:
+        return next((run.completed and not run.returns_to for run in later if (root, address) in run.changes), False)
 
     def join() -> None:
         if not job.ledger.joined:
@@ -41,9 +43,7 @@ def return_to(job: Job, roots: Roots, number: int) -> str:
     preface = [f"This returns to just after {point.run.describe(time.time())}."]
     unreachable = _unreachable(job, {key: steps for key, steps in since.items() if key not in keys.values()})
     heading, limits = Review(f"Return to run {number}", preface=preface), Limits(is_whole_run=True)
-    summary = Rollback(
-        job, roots, scopes, heading, limits, unreachable, note=_NEXT_APPLY_NOTE, before_review=join
-    ).run()
+    summary = Rollback(job, roots, scopes, heading, limits, unreachable, None, had_completed, join).run()
     caveat = " Drift was not looked for." if any(scope.warnings for scope in scopes.values()) else ""
     if not summary:
         return f"Nothing to roll back: nothing that tfstages can put back has changed since run {number}.{caveat}"

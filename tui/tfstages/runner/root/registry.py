@@ -10,6 +10,7 @@ from tfstages.model.errors import BadInput, MissingVariables, Refused
 from tfstages.model.ownership import expand
 from tfstages.model.stages import StagesFile
 from tfstages.model.text import did_you_mean, listing
+from tfstages.records import holds
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.work_queue import work_through
@@ -89,6 +90,8 @@ class Roots:
             if job.command.needs_recovery:
                 state_health.remember_state(job, root)
                 root.records.add_job(job.stored.id)
+            if root.holds:
+                root.report.emit(holds.as_event(label, root.holds))
             self.opened[label] = root
             if self._has_tried_all:
                 root.workdir.cli_variables.settle(job, runs.keys_of(self.opened))

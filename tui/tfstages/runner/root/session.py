@@ -20,6 +20,7 @@ from tfstages.model.resources import State
 from tfstages.model.stages import Root, Stage
 from tfstages.model.text import clean, did_you_mean
 from tfstages.records.baselines import Baselines
+from tfstages.records.holds import Hold
 from tfstages.runner.capture.config_files import ConfigFiles, module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
@@ -269,6 +270,11 @@ class RootSession:
     def baselines(self) -> Baselines:
         """The snapshot that matches each resource."""
         return Baselines(self.records.baselines)
+
+    @cached_property
+    def holds(self) -> dict[str, Hold]:
+        """The changes that have been rolled back, by address."""
+        return self.records.holds.load() or {}
 
     @cached_property
     def triggers(self) -> dict[str, list[Trigger]]:

@@ -1,0 +1,70 @@
+"""Records what a rollback has undone, and says what it takes to keep it undone."""
+
+import time
+from collections.abc import Callable, Collection
+
+from tfstages.model import values
+from tfstages.model.review import RolledBack
+from tfstages.model.text import listing
+from tfstages.records.holds import Hold
+from tfstages.runner.approval import holds
+from tfstages.runner.rollback.scope import Scope, Undo
+from tfstages.runner.snapshots import reverting
+
+# Says whether the run that last changed a resource had completed, given its root and address.
+HadCompleted = Callable[[str, str], bool]
+
+
+def place(scope: Scope, rollback_id: str, had_completed: HadCompleted) -> None:
+    """Puts a hold on each change that has gone back in a root."""
+    started, now, placed = scope.task.job.stored.started, round(time.time()), {}
+    assert started
+    undone = [undo for undo in scope.undos.values() if not undo.is_follower and undo.change.effects != ("lost",)]
+    undone = [undo for undo in undone if undo.applied or scope.is_back(undo.change)]
+    for undo in undone:
+        address = undo.change.address
+        rollback = RolledBack(rollback_id, started.user, now, had_completed(scope.label, address))
+        if hold := _hold_on(undo, rollback):
+            placed[address] = hold
+    holds.save(scope.task.root, placed, [undo.change.old_address for undo in undone])
+
+
+def _hold_on(undo: Undo, rollback: RolledBack) -> Hold | None:
+    change = undo.change
+    moved_from = change.old_address if change.address != change.old_address else None
+    if change.is_removal:
+        return Hold(rollback, "creation")
+    if change.effects[-1:] == ("deleted",):
+        return Hold(rollback, "deletion", moved_from=moved_from)
+    taken_back = _values_taken_back(undo)
+    return Hold(rollback, "values", taken_back, moved_from) if taken_back or moved_from else None
+
+
+def _values_taken_back(undo: Undo) -> list[tuple[str, str]]:
+    """Returns the run's values that the old files do not give, as the run spelled them and as the provider did."""
+    forwards, back = undo.change.first, undo.applied or next((c for c in undo.previews if not c.deposed), None)
+    if not (forwards and forwards.after and back):
+        return []
+    unknown = [one.path for one in forwards.differences() if one.unknown]
+    settings = [(one.path, one.after) for one in forwards.differences()]
+    settings += [(one.path, one.before) for one in back.differences() if back.before and not one.unknown]
+    known = ((path, new) for path, new in settings if not any(values.overlaps(path, other) for other in unknown))
+    undone = ((path, values.at(back.after, path), new) for path, new in known)
+    return sorted({holds.fingerprint(path, old, new) for path, old, new in undone if old != new})
+
+
+def advice(scopes: Collection[Scope], commit: str | None) -> str:
+    """Returns the sentences on the files, which a rollback does not change. `commit` is the undone run's."""
+    pairs = ((one, one.goal.old_files[0], one.goal.newest_files) for one in scopes if one.asked and one.goal.old_files)
+    found = [reverting.between(scope.task.root, old, new, commit) for scope, old, new in pairs if new]
+    if any(found) and all(one.is_reverted for one in found if one):
+        return "Your files have been reverted too."
+    commits = [name[:7] for name in dict.fromkeys(name for one in found if one for name in one.commits)]
+    edited = list(dict.fromkeys(name for one in found if one for name in one.uncommitted))
+    steps = [f"undo your edits to {listing(edited, 4)}"] if edited else []
+    if commits:
+        steps.append(f"revert commit{'s' if len(commits) > 1 else ''} {listing(commits)}")
+    is_held = any(hold.rollback.holds for scope in scopes for hold in scope.task.root.holds.values())
+    fate = "`apply --yes` refuses them without --reapply" if is_held else "the next apply brings them back"
+    remedy = f" To drop them, {' and '.join(steps)}." if steps else ""
+    return f"While your files ask for these changes, {fate}.{remedy}"

@@ -1,0 +1,60 @@
+"""Finds the commits and the uncommitted edits that lie between two snapshots of a root, by the files' content."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from tfstages.local import git
+from tfstages.model.errors import Refused
+from tfstages.records.snapshots import Snapshot, digest_of
+from tfstages.runner.root.session import RootSession
+
+_MOST_COMMITS = 20
+
+
+class ToRevert(NamedTuple):
+    """What it takes to make the working tree the older snapshot again."""
+
+    is_reverted: bool
+    commits: list[str]  # newest first
+    uncommitted: list[str]  # files
+
+
+def between(root: RootSession, old: str, new: str, commit: str | None) -> ToRevert | None:
+    """Returns what to revert, looking back from the commit that `new` was applied on. None if no file differs."""
+    with contextlib.suppress(Refused):  # A snapshot is gone, and then nothing is named.
+        was, now = (_digests(root, root.records.snapshots.load(name)) for name in (old, new))
+        if names := sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name)):
+            if all(root.config.digest(name) == was.get(name, "") for name in names):
+                return ToRevert(True, [], [])
+            return _in_history(root, {name: was.get(name) for name in names}, now, commit)
+    return None
+
+
+def _digests(root: RootSession, snapshot: Snapshot) -> dict[str, str]:
+    installed = f"{root.config.modules}/"
+    own = (name for name in snapshot.files if not name.startswith(installed) and name not in root.config.generated)
+    return {name: snapshot.files[name].digest for name in own if not name.endswith((".tfstate", ".lock.hcl"))}
+
+
+def _in_history(root: RootSession, was: dict[str, str | None], now: dict[str, str], commit: str | None) -> ToRevert:
+    if (top := git.top_level(root.config.root)) is None or (commit := commit or git.head(top)) is None:
+        return ToRevert(False, [], list(was))
+    paths = {name: os.path.relpath(os.path.realpath(root.config.root / name), top) for name in was}
+
+    def digests_at(revision: str) -> dict[str, str | None]:
+        tree = git.tree(top, revision)
+        blobs = {name: tree[path].blob for name, path in paths.items() if path in tree}
+        contents = git.contents(top, list(blobs.values()))
+        return dict.fromkeys(paths) | {name: digest_of(one) for name, one in zip(blobs, contents, strict=True)}
+
+    committed = digests_at(commit)
+    uncommitted = [name for name in was if committed[name] != now.get(name)]
+    differing = [name for name in was if committed[name] != was[name] and (committed[name] or name not in uncommitted)]
+    places = [paths[name] for name in differing]
+    commits = git.commits_touching(top, places, _MOST_COMMITS, commit) if differing else []
+    for number, one in enumerate(commits, 1):
+        before = digests_at(f"{one}^")
+        if all(before[name] == was[name] for name in differing):
+            return ToRevert(False, commits[:number], uncommitted)
+    return ToRevert(False, [], list(was) if differing else uncommitted)
