@@ -37,8 +37,7 @@ def test_a_broken_file_stops_an_apply_but_neither_a_rollback_nor_its_masking(sta
         stack.apply(*flags)
 
     stack.configure("locals {", TOKEN, block)
-    # The engine cannot show the state from a broken folder, so the result is not verified.
-    result = stack.run("rollback", "--yes", *flags, code=1)
+    result = stack.run("rollback", "--yes", *flags)
     assert "1 said (sensitive)" in stack.store.latest_job().journal.read_text()
     assert re.search(r"main\.tf(:| line )1\b", stack.apply(*flags, code=1).stderr)
     assert SECRET not in result.text + journals(stack)

@@ -4,6 +4,7 @@ import pytest
 
 from support.backends import use_backend
 from support.stack import data, fails_while, held_until, lifecycle, run_on_create, run_on_destroy, traced
+from tfstages.model import events
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -45,7 +46,7 @@ def test_each_kind_of_change_is_undone_and_reported_in_its_own_word(stack):
         "deleted": "new_identity",
         "created": "removable",
         "tainted": "removable",
-        "new": "kept",
+        "new": "restorable",
     }
     files = (stack.root / "main.tf").read_bytes()
 
@@ -56,14 +57,14 @@ def test_each_kind_of_change_is_undone_and_reported_in_its_own_word(stack):
         "deleted": "recreated",
         "created": "removed",
         "tainted": "removed",
-        "new": "kept",
+        "old": "restored",
     }
     shown = next(change for change in outcomes.reviews[0]["changes"] if change["action"] == "update")
     assert (shown["attributes"][0]["before"], shown["attributes"][0]["after"]) == ("2", "1")
     assert "next apply" in outcomes.message
     after = stack.state()
-    assert set(after) == {"updated", "replaced", "deleted", "new"}
-    assert (after["updated"], after["new"]) == (before["updated"], before["old"])
+    assert set(after) == {"updated", "replaced", "deleted", "old"}
+    assert (after["updated"], after["old"]) == (before["updated"], before["old"])
     assert (after["replaced"]["triggers_replace"], after["deleted"]["input"]) == (1, 1)
     assert (stack.root / "main.tf").read_bytes() == files
 
@@ -71,7 +72,7 @@ def test_each_kind_of_change_is_undone_and_reported_in_its_own_word(stack):
     assert stack.state() == after
 
 
-def test_an_import_is_kept_and_a_failed_creation_may_exist(stack, providers):
+def test_an_import_leaves_the_state_undestroyed_and_a_failed_creation_may_exist(stack, providers):
     stack.env |= providers
     stack.configure(
         'import {\n to = random_integer.n\n id = "5,1,9"\n}',
@@ -83,7 +84,8 @@ def test_an_import_is_kept_and_a_failed_creation_may_exist(stack, providers):
     outcomes = stack.roll_back()
     assert outcomes == {"random_integer.n": "kept", "local_file.f": "may exist outside state"}
     assert "main.tf/impossible" in outcomes.details["local_file.f"]
-    assert stack.state()["random_integer.n"]["result"] == 5
+    assert stack.state() == {}
+    assert not any("Destroying" in line.text for line in stack.events(events.Log))
 
 
 def test_what_cannot_be_undone_is_left_and_reported(stack):
@@ -297,7 +299,7 @@ def test_a_rollback_that_fails_or_is_cancelled_can_be_run_again(stack):
     stack.apply()
 
     stack.signal("broken")
-    assert set(stack.roll_back("--run", code=1).values()) == {"not restored"}
+    assert stack.roll_back("--run", code=1) == {"a": "not restored", "b": "restored", "new": "removed"}
     for flag in ("broken", "go", "go-reached"):
         stack.clear(flag)
     stack.run("rollback", "--run", "--yes", "--detach")
@@ -305,7 +307,7 @@ def test_a_rollback_that_fails_or_is_cancelled_can_be_run_again(stack):
     stack.run("cancel")
     assert stack.board().end.code == 130
     stack.signal("go")
-    assert stack.roll_back("--run") == {"a": "recreated", "b": "restored", "new": "removed"}
+    assert stack.roll_back("--run") == {"a": "recreated"}
     state = stack.state()
     assert (set(state), state["a"]["triggers_replace"], state["a"]["tainted"], state["b"]["input"]) == (
         {"a", "b"},

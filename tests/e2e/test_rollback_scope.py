@@ -170,7 +170,7 @@ def test_a_chain_of_unknown_counts_goes_back(stack, old, new):
     stack.assert_converged()
 
 
-def test_a_moved_and_updated_resource_gets_its_values_back_at_its_new_address(stack):
+def test_a_moved_and_updated_resource_goes_back_to_its_old_address(stack):
     stack.configure(data("old", input="1"), data("user", input="[terraform_data.old.id, 1]"))
     stack.stages(one="rest")
     stack.apply()
@@ -179,9 +179,9 @@ def test_a_moved_and_updated_resource_gets_its_values_back_at_its_new_address(st
     stack.configure(data("new", input="2"), data("user", input="[terraform_data.new.id, 2]"), moved)
     stack.apply()
     assert stack.roll_back("terraform_data.user") == {"user": "restored"}
-    assert stack.inputs()["new"] == 2
-    assert stack.roll_back() == {"new": "restored"}
-    assert stack.state() == {"new": before["old"], "user": before["user"]}
+    assert stack.inputs()["old"] == 2, "the old files know it only by that address"
+    assert stack.roll_back() == {"old": "restored"}
+    assert stack.state() == before
 
 
 def test_what_someone_else_built_on_the_run_is_never_destroyed(stack):
@@ -268,17 +268,16 @@ def test_unattended_it_does_not_reach_into_an_earlier_stage(stack):
     stack.apply()
     configure(2, data("bad", fails_while("broken"), depends_on="[terraform_data.b]"))
     stack.signal("broken")
-    assert "needs a person" in stack.apply("--allow-wider", code=1).stdout
+    assert "terraform_data.a, which is not rolled back" in stack.apply("--allow-wider", code=1).stdout
     assert stack.inputs() == {"a": 2, "b": 2}
 
 
-def test_what_the_run_never_reached_is_named_if_it_points_at_a_recreated_resource(stack):
+def test_what_the_run_never_reached_follows_a_recreated_resource(stack):
     stack.configure(data("disk", triggers_replace=1), data("vm", input="terraform_data.disk.id"))
     stack.stages(one="disk", two="vm")
     stack.apply()
     stack.configure(data("disk", triggers_replace=2), data("vm", input="terraform_data.disk.id"))
     stack.apply("--stage", "one")
     outcomes = stack.roll_back()
-    assert outcomes == {"disk": "recreated"}
-    assert "terraform_data.vm still points at the old one" in outcomes.details["disk"]
-    assert "terraform_data.vm still points at the old one" in outcomes.reviews[0]["changes"][0]["warning"]
+    assert outcomes == {"disk": "recreated", "vm": "restored"}
+    assert stack.inputs()["vm"] == stack.state()["disk"]["id"]

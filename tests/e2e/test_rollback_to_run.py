@@ -21,7 +21,7 @@ def test_it_goes_back_over_drift_and_outside_applies_and_forwards_again(stack, p
 
     outcomes = stack.roll_back("--to-run", "1", "--allow-wider", code=1)
     assert outcomes == {
-        "b": "restored",
+        "a": "restored",
         "new": "removed",
         "still": "restored",
         "local_sensitive_file.note": "recreated",
@@ -29,7 +29,7 @@ def test_it_goes_back_over_drift_and_outside_applies_and_forwards_again(stack, p
     }
     outside = {name for name, change in stack.reviewed().items() if "outside tfstages since run 1" in change.reach}
     assert outside == {"still", "local_sensitive_file.note"}
-    assert stack.inputs() == {"b": {"n": 1}, "still": 1, "theirs": None, "local_sensitive_file.note": None}
+    assert stack.inputs() == {"a": {"n": 1}, "still": 1, "theirs": None, "local_sensitive_file.note": None}
     assert (stack.root / "note.txt").read_text() == "hush-hush-hush"
     assert "hush-hush" not in stack.store.latest_job().journal.read_text()
 

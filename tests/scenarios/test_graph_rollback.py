@@ -99,7 +99,7 @@ def test_a_reader_of_a_state_follows_too_and_again_after_a_second_apply(estate, 
     for _ in range(2):
         estate.run("rollback", code=0, whole_run=True)
         assert_linked(estate)
-        estate.run("apply", code=0)
+        estate.run("apply", code=0, reapply=True)
 
 
 def test_an_input_follows_the_wiring_that_it_had(estate):

@@ -24,7 +24,7 @@ _REVERSIBILITY = {
     "removable": "can be put back: a rollback removes it",
     "restorable": "can be put back if the provider allows",
     "new_identity": "comes back with a new identity, without its data",
-    "kept": "not undone: a rollback keeps it",
+    "kept": "it existed before: a rollback does not destroy it",
     "none": "cannot be rolled back",
 }
 _DRIFT_FATES = {"undone": "this puts it back", "stays": "this leaves it so"}

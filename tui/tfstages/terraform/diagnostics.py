@@ -376,7 +376,7 @@ _RULES = (
     _Rule(
         r"^Provider produced inconsistent result after apply.*\bhelm_release\.",
         "The helm provider reports this once after a failed upgrade is reverted, although the change was made. "
-        "Run `tfstages retry`.",
+        "A rollback checks that by itself. After an apply, run `tfstages retry`.",
     ),
     _Rule(
         r"another operation \(install/upgrade/rollback\) is in progress",
@@ -402,6 +402,11 @@ _RULES = (
         "then run `tfstages retry`.",
     ),
 )
+
+
+def is_inconsistent_result(error: Diagnostic) -> bool:
+    """Whether a provider made a change, and then gave the engine other values than it had planned."""
+    return error.summary.startswith("Provider produced inconsistent result after apply")
 
 
 def explain(summary: str, detail: str, address: str | None) -> str | None:

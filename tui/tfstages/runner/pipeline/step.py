@@ -83,6 +83,7 @@ def take_step(proposal: Proposal) -> None:
     is_local = root.workdir.backend.type == "local"
     with proposal.task.job.alone(f"apply in {root.key if is_local else root.definition.dir}"):
         _take_step(proposal)
+    baselines.record_unchanged(root, proposal.saved, is_applied=True)
     bookkeeping.note_in_effect(proposal.task, proposal.saved)
 
 

@@ -14,7 +14,7 @@ from tfstages.runner.rollback.scope import NEEDS_PERSON, Scope, Undo
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
 
-_NEEDED = "needs it, and is kept"
+_NEEDED = "stands on it, and is kept so that no data is lost"
 
 
 def plan(scope: Scope, limits: Limits) -> None:
@@ -194,7 +194,7 @@ def _keep_if_needed(scope: Scope, undo: Undo, dependents: list[tuple[Scope, str]
         name = address if other is scope else labelled(other.label, address)
         verdict = other.verdicts.get(address) if address in other.undos else None
         if verdict and verdict.detail.endswith((data_loss.KEPT, _NEEDED)):
-            scope.give_up([undo], f"{name} {_NEEDED}")
+            scope.give_up([undo], f"it would be replaced, but {name} {_NEEDED}")
         elif (verdict and verdict.outcome == "not restored") or address not in other.undos:
             current, held = scope.current(undo.change), values.leaves(other.task.root.attributes.get(address))
             if current and current.id and any(values.holds(leaf, current.id) for leaf in held):

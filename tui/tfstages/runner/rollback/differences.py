@@ -67,30 +67,38 @@ class _Judge:
         scope, undo, path = self._scope, self._undo, found.path
         stays = self._at_start is not None and values.at(self._at_start, path) == found.after
         pending = [one for one in self._planned.differences() if values.overlaps(one.path, path)]
+        if not pending and self._is_only_refreshed(found):
+            return None
+        source = new_identity_in(scope, undo, found)
         if not (_is_configured(self._expressions, path) or self._was_set(path)):
-            return None if scope.has_new_identity(undo.change) else (False, _BY_PROVIDER)
+            return None if source or scope.has_new_identity(undo.change) else (False, _BY_PROVIDER)
         if any(one.unknown for one in pending):
             return False, _UNSTEADY
         if pending:
             return (True, _NOT_TAKEN) if pending[0].after == found.before else (False, _UNSTEADY)
-        if source := new_identity_in(scope, undo, found):
-            return (
-                None if source.is_back else (False, f"{{}} points at the new {source.name}, which is not rolled back")
-            )
+        if source:
+            cause = f"{{}} points at the new {source.name}, which is not rolled back"
+            return None if source.is_back else (False, cause)
         if not _is_configured(self._expressions, path):
             is_computed = path[0] in scope.task.root.schema_of(undo.change.address).computed_only
             return (True, _KEPT) if stays and found.after and not is_computed else (False, _BY_PROVIDER)
         if name := self._source_not_back():
             cause = f"{{}} may come from {name}, which is not rolled back"
             return (True, f"{cause}. Roll back that too") if stays and not undo.is_follower else (False, cause)
-        snapshot = scope.files.snapshot(undo.change.baseline)
-        if stays and (lacking := left_out.behind_values(scope.task.root.config, snapshot)):
-            return True, _SAME_AS_NEW + lacking
         if self._has_new_source():
             return None
+        if lacking := left_out.behind_values(scope.task.root.config, scope.files.snapshot(undo.change.baseline)):
+            return True, _SAME_AS_NEW + lacking
         if not stays:
             return False, _OTHER_VALUE
         return (False, _DRIFT) if self._is_drift(found) else (True, _SAME_AS_NEW)
+
+    def _is_only_refreshed(self, found: Difference) -> bool:
+        """Whether a value is as it was, once both sides have been refreshed or neither has."""
+        change, stored = self._undo.change, self._scope.task.root.attributes.get(self._planned.address)
+        if self._undo.applied and values.at(stored, found.path) == found.before:
+            return True
+        return bool(change.first and change.first.before and values.at(change.first.before, found.path) == found.after)
 
     def _was_set(self, path: ValuePath) -> bool:
         """Whether the run gave a value that was known beforehand, and so came from its files."""
@@ -106,7 +114,7 @@ class _Judge:
 
     def _source_not_back(self) -> str:
         scope = self._scope
-        standing = (change for change in scope.goal.changes.values() if not scope.is_back(change))
+        standing = (change for change in scope.goal.changes.values() if not _is_back_or_due(scope, change))
         here = [change.address for change in needs(scope, self._undo, standing)]
         elsewhere = [other.label or "the root" for other in self._upstream() if not _is_all_back(other)]
         return listing([*here, *elsewhere], 2)
@@ -133,7 +141,11 @@ def _changed_outputs(scope: Scope) -> set[str]:
 
 def _is_all_back(scope: Scope) -> bool:
     has_outputs_back = scope.writes_outputs or bool(scope.goal.changes) or not _changed_outputs(scope)
-    return has_outputs_back and all(map(scope.is_back, scope.goal.changes.values()))
+    return has_outputs_back and all(_is_back_or_due(scope, change) for change in scope.goal.changes.values())
+
+
+def _is_back_or_due(scope: Scope, change: Change) -> bool:
+    return scope.is_back(change) or (change.address in scope.undos and change.address not in scope.verdicts)
 
 
 def _renewed(scope: Scope) -> Iterator[Change]:

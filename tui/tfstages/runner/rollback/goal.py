@@ -51,7 +51,7 @@ class Change:
     @property
     def is_restore(self) -> bool:
         """Whether it is undone by applying its baseline."""
-        return self.kind in ("updated", "replaced", "deleted", "moved")
+        return self.kind in ("updated", "replaced", "deleted", "moved", "forgotten")
 
 
 @dataclass
@@ -67,6 +67,7 @@ class Goal:
     outputs_baseline: str | None = None
     newest_files: str | None = None  # the last snapshot that was applied since
     is_return: bool = False  # to an earlier run, which also puts back what was changed outside tfstages
+    is_unproven: bool = False  # the operator has named the old files, and no plan has matched them to the state
     unrestorable: list[Result] = field(default_factory=list)  # resources that have no address left
 
     @cached_property
@@ -126,7 +127,7 @@ def before_the_run(task: Task, baseline: str | None = None) -> Goal:
         return goal
     steps = Steps(task)
     goal.state = steps.state_before(first.step)
-    goal.outputs_baseline = baseline or first.baseline
+    goal.outputs_baseline, goal.is_unproven = baseline or first.baseline, baseline is not None
     goal.baselines = dict.fromkeys(goal.state.managed, baseline) if baseline else _recorded_baselines(task, goal.state)
     goal.newest_files = steps.files(reversed(run.steps[root.label]))
     left = task.job.store.job(run.first_job.id).fingerprints(root.key).load() or {}
@@ -165,14 +166,16 @@ def _change(
     task: Task, steps: Steps, net: NetChange, old: dict[str, Any] | None, baseline: str | None, left: Fingerprint | None
 ) -> Change:
     kind, current = net.kind, task.root.state.managed.get(net.address)
-    if old is not None and kind in ("created", "lost", "nothing"):
-        # It was there before the run, so it vanished, as a workload does with its cluster.
-        kind = "replaced" if current else "deleted"
+    reason = (
+        "the run's change to it failed, so its old values are sent again" if net.is_unseen else f"the run {kind} it"
+    )
+    if old is not None and kind in ("created", "lost", "nothing"):  # as a workload does with its cluster
+        kind, reason = ("replaced", "it vanished, and the run made it again") if current else ("deleted", "it vanished")
     return Change(
         net.address,
         net.original,
         kind,
-        "the run's change to it failed" if net.is_unseen else f"the run {kind} it",
+        reason,
         baseline,
         old,
         net.stage,

@@ -49,6 +49,9 @@ class Limits:
                 if found.checkout.mentions_itself(change.after):
                     cause = "its configuration uses the folder's absolute path (abspath), which a copy cannot give"
                     scope.give_up([undo], cause)
+                if undo.change.kind == "forgotten" and change.action == "create":
+                    cause = f"{scope.goal.culprit} dropped it from the state without destroying it; import it again"
+                    scope.give_up([undo], cause)
                 is_dropped = change.after is None and undo.change.is_restore and not change.deposed
                 if is_dropped and not found.new_keys(undos):
                     scope.give_up([undo], "the last good configuration does not have it")

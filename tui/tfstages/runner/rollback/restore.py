@@ -91,8 +91,12 @@ class _Round:
         except _PlanAgain:
             return
         except ApplyFailed as failure:
-            self._note_applied(failure.outcome.finished)
-            verdicts.on_failure(scope, self._undos, failure)
+            # A provider can make a change and then report other values than it planned. Verifying will tell.
+            doubtful = [error for error in failure.errors if diagnostics.is_inconsistent_result(error)]
+            self._note_applied([*failure.outcome.finished, *(error.address or "" for error in doubtful)])
+            if doubtful != failure.errors or not any(undo.applied_at > steps_before for undo in self._undos):
+                failure.errors = [error for error in failure.errors if error not in doubtful] or doubtful
+                verdicts.on_failure(scope, self._undos, failure)
             return
         except Refused as refusal:
             # A second review that is turned down keeps only its own surprises from going back.

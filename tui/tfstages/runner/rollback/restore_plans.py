@@ -57,7 +57,8 @@ class RestorePlan:
         """Returns the instances that it creates in place of such ones."""
         blocks = {undo.change.block for undo in self.lacking(undos)}
         wanted = {undo.change.old_address for undo in undos}
-        made = (change for change in self.plan.changes if change.action == "create" and change.address not in wanted)
+        made = (c for c in self.plan.changes if c.action == "create" or c.reason == "replace_because_tainted")
+        made = (change for change in made if change.address not in wanted)
         return [change for change in made if addresses.block_of(change.address) in blocks]
 
 
@@ -122,6 +123,9 @@ class _Targeted:
         self._wanted = {undo.change.old_address for undo in undos}
         objects = (item for item in scope.task.root.state.objects if not item.is_data)
         self._present = {self._moves.get(item.address, item.address) for item in objects}
+        absent = set(map(addresses.block_of, self._wanted - self._present))
+        new = self._present - scope.goal.state.managed.keys()  # An earlier attempt may have made one under a new key.
+        self._staying = self._present - {name for name in new if addresses.block_of(name) in absent}
         self._by_instance: set[str] = set()  # blocks that must not be targeted whole
 
     def plan(self) -> RestorePlan:
@@ -164,7 +168,7 @@ class _Targeted:
 
     def _targets(self, wanted: set[str]) -> set[str]:
         """Returns whole resources and modules where that means the same, since instances are slow to target."""
-        partly = set(map(addresses.block_of, self._present - wanted)) | self._by_instance
+        partly = set(map(addresses.block_of, self._staying - wanted)) | self._by_instance
         instances = {address for address in wanted if addresses.block_of(address) in partly}
         managed = {block for block in self._graph.resources if not addresses.parse(block).is_data}
         outside = (managed - set(map(addresses.block_of, wanted))) | partly

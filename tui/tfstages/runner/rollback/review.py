@@ -66,8 +66,7 @@ def _changes(scope: Scope, undo: Undo) -> list[tuple[ResourceChange, Change]]:
     change.reason += f"; it waits for {undo.waits_for}, and is planned then"
     if undo.action == "update":
         change.warning = _MAY_BE_REPLACED
-    current = scope.current(undo.change)
-    before = {"id": current.id} if current and undo.action == "replace" else None
+    before = scope.task.root.attributes.get(change.address) if undo.action == "replace" else None
     return [(ResourceChange(undo.change.old_address, undo.action, before), change)]
 
 

@@ -206,9 +206,11 @@ class Rollback:
                 f"Warning: these outputs could not be put back, and stay until the next apply: {listing(stale)}."
             )
         if any(result.outcome == "not restored" for result in results):
+            if not has_changed:
+                parts.append("Nothing was changed.")
             if any(result.detail == data_loss.KEPT for result in results):
                 raise Failed(" ".join([*parts, "To lose the data too, run it again with --allow-data-loss."]))
-            raise Failed(" ".join(parts)) if has_changed else Refused(" ".join([*parts, "Nothing was changed."]))
+            raise Failed(" ".join(parts)) if has_changed else Refused(" ".join(parts))
         if left_alone:
             parts.append(f"The old files would also change {listing(left_alone)}, which the rollback left alone.")
         if has_changed and not self.limits.unattended:

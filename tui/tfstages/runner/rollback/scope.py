@@ -54,8 +54,11 @@ class Undo:
             return planned
         if not self.waits_for:
             return "none"
-        by_kind: dict[str, Action] = {"deleted": "create", "replaced": "replace"}
-        return "update" if self.is_follower or planned else by_kind.get(self.change.kind, "update")
+        if self.is_follower or planned:
+            return "update"
+        return (
+            "create" if self.change.kind == "deleted" else "replace" if "replaced" in self.change.effects else "update"
+        )
 
 
 @dataclass(frozen=True)

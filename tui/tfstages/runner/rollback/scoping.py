@@ -146,6 +146,8 @@ def _take_in(scope: Scope, undos: list[Undo], found: RestorePlan, limits: Limits
         if any(change.reason == "replace_by_triggers" for change in undo.previews):
             causes = needs(scope, undo, (other.change for other in undos))
             undo.triggers = [scope.undos[cause.address] for cause in causes]
+        if scope.goal.is_unproven and (names := verdicts.set_to_other_values(scope, undo)):
+            scope.give_up([undo], f"that commit does not give its old values for {listing(names)}")
         _note_outside_changes(scope, undo, plan.drift.get(undo.change.old_address), limits)
     for undo in tied:
         if not any(one.waits_for for one in undo.goes_with) and any(
@@ -172,9 +174,11 @@ def _note_outside_changes(scope: Scope, undo: Undo, drift: ResourceChange | None
     written = {name for one in undo.previews for name in differing_attributes(one.before, one.after, one.unknown)}
     drifted = differing_attributes(drift.before, drift.after) if drift and drift.action == "update" else set()
     # A change that failed can have left more at the provider than the state shows.
-    is_outside = change.is_changed_outside or written & (
-        change.changed_outside | (set() if change.has_failed else drifted)
-    )
+    outside = change.changed_outside if change.has_failed else change.changed_outside | drifted
+    is_outside = change.is_changed_outside or bool(written & outside)
+    replaced = (one for one in scope.goal.changes.values() if one.kind in ("replaced", "deleted"))
+    if is_outside and not change.is_foreign and needs(scope, undo, replaced):
+        is_outside = False  # It has lost what went with that object, as a grant does with its database.
     if is_outside and undo.action != "none" and note not in undo.out_of_scope:
         undo.out_of_scope = "; ".join(filter(None, (undo.out_of_scope, note)))
     if undo.out_of_scope and limits.unattended:

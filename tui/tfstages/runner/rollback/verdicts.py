@@ -9,7 +9,7 @@ from tfstages.model import address as addresses
 from tfstages.model import values
 from tfstages.model.events import Result
 from tfstages.model.resources import ResourceChange
-from tfstages.model.respelling import real_differences
+from tfstages.model.respelling import differing_attributes, real_differences
 from tfstages.model.text import listing
 from tfstages.model.values import ValuePath
 from tfstages.runner.pipeline.step import ApplyFailed
@@ -19,6 +19,8 @@ from tfstages.runner.rollback.scope import Scope, Undo
 from tfstages.runner.snapshots import left_out, write_only
 from tfstages.terraform.diagnostics import explain
 from tfstages.terraform.engine import EngineError
+
+_MADE_EARLIER = "it has its old values, but had been made again before this rollback, which destroyed nothing of it"
 
 
 def without_planning(scope: Scope, undo: Undo) -> None:
@@ -30,8 +32,6 @@ def without_planning(scope: Scope, undo: Undo) -> None:
         scope.decide(undo, "may exist outside state", _how_to_check(change.first))
     elif change.kind == "invoked":
         scope.decide(undo, "cannot be undone", f"{who} invoked this action")
-    elif change.kind == "forgotten":
-        scope.decide(undo, "not restored", f"{who} dropped it from the state without destroying it; import it again")
     elif change.kind == "imported" and not scope.is_in_state(change.address):
         _on_removal(scope, undo)
     elif change.kind == "nothing" or (change.is_removal and not scope.is_in_state(change.address)):
@@ -71,7 +71,7 @@ def on_failure(scope: Scope, undos: list[Undo], failure: ApplyFailed) -> None:
     for error in failure.errors:
         cause = f"it failed with: {error.summary.rstrip('.')}"
         if advice := explain(error.summary, error.detail, error.address):
-            cause = f"{cause}. {advice}"
+            cause = f"{cause}. {advice.replace('`tfstages retry`', 'the rollback again').rstrip('.')}"
         named = (undo for undo in undos if error.address in (undo.change.address, undo.change.old_address))
         scope.give_up(named, cause)
     started = {address for address, _ in failure.outcome.transcript.started}
@@ -130,10 +130,14 @@ def _on_present(scope: Scope, undo: Undo, planned: ResourceChange, block: dict[s
     else:
         remarks = [f"it is back at this address from {change.address}"] if change.address != change.old_address else []
         if is_new := scope.has_new_identity(change):
-            remarks.insert(0, recreation_warning(undo))
+            remarks.insert(0, recreation_warning(undo) if _has_made(undo) else _MADE_EARLIER)
         if undo.applied and undo.applied.forgets_old:
             remarks.append("the object that it replaces was forgotten, not destroyed")
         scope.decide(undo, "recreated" if is_new else "restored", "; ".join((*remarks, *explained.remarks)))
+
+
+def _has_made(undo: Undo) -> bool:
+    return undo.applied is not None and undo.applied.action in ("create", "replace")
 
 
 def _on_removal(scope: Scope, undo: Undo) -> None:
@@ -196,3 +200,13 @@ def left_unchanged(scope: Scope, undo: Undo, planned: ResourceChange) -> list[Va
         for found in real_differences(undo.change.old, planned.after, planned.unknown)
         if found.after == values.at(planned.before, found.path) and not differences.new_identity_in(scope, undo, found)
     ]
+
+
+def set_to_other_values(scope: Scope, undo: Undo) -> list[str]:
+    """Returns the attributes that the run changed, and that get neither their old value nor a new ID."""
+    first = undo.change.first
+    changed = differing_attributes(first.before, first.after, first.unknown) if first else set()
+    found = (
+        one for c in undo.previews if not c.deposed for one in real_differences(undo.change.old, c.after, c.unknown)
+    )
+    return sorted(changed & {str(one.path[0]) for one in found if not differences.new_identity_in(scope, undo, one)})

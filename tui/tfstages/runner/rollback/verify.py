@@ -34,11 +34,26 @@ def verify(scope: Scope, approval: Approval, limits: Limits, *, may_change: bool
     for baseline, undos in by_baseline(undo for undo in back if scope.is_back(undo.change)).items():
         assert baseline
         root.baselines.record((undo.change.old_address for undo in undos), scope.files.as_applied(baseline), root.state)
-    if scope.is_whole and back and all(map(scope.is_back, scope.goal.changes.values())):
-        root.inputs.remember(root.state)
-    whole = [found for found in plans.values() if found.saved and found.saved.request.targets is None]
-    left = (c for one in whole for c in one.plan.changes if not one.checkout.mentions_itself(c.after))
+    whole = {name: one for name, one in plans.items() if name and one.saved and one.saved.request.targets is None}
+    if scope.is_whole and all(map(scope.is_back, scope.goal.changes.values())):
+        _record_untouched(scope, whole, own)
+        if back:
+            root.inputs.remember(root.state)
+    left = (c for one in whole.values() for c in one.plan.changes if not one.checkout.mentions_itself(c.after))
     return [labelled(scope.label, change.address) for change in left if change.address not in own]
+
+
+def _record_untouched(scope: Scope, whole: dict[str, RestorePlan], touched: set[str]) -> None:
+    """Takes the undone files off the other resources too, since a later rollback must not bring those back."""
+    root = scope.task.root
+    earlier = {name: old for name, old in scope.goal.baselines.items() if root.baselines.of(name, root.state)}
+    for snapshot in set(earlier.values()):
+        root.baselines.record(
+            {name for name in earlier.keys() - touched if earlier[name] == snapshot}, snapshot, root.state
+        )
+    for snapshot, found in whole.items():
+        unchanged = (change.address for change in found.plan.considered if change.action == "none")
+        root.baselines.record(unchanged, scope.files.as_applied(snapshot), root.state)
 
 
 def _plans(scope: Scope) -> dict[str | None, RestorePlan]:

@@ -47,9 +47,11 @@ class _Trial(NamedTuple):
     waiting: frozenset[str]  # the blocks that it could not plan
 
     def distance(self, resources: set[str]) -> tuple[int, int]:
-        """Returns how many of these resources it lacks, and how many values it sets in the others."""
+        """Returns how many of these resources it lacks, and how many known values it sets in the others."""
         kept = resources & self.differences.keys()
-        return len(resources - kept), sum(len(self.differences[name]) for name in kept)
+        return len(resources - kept), sum(
+            new is not _UNKNOWN for name in kept for new in self.differences[name].values()
+        )
 
 
 def _matches(change: ResourceChange) -> bool:
@@ -61,11 +63,17 @@ def _matches(change: ResourceChange) -> bool:
     return change.action == "none"
 
 
-def record_unchanged(root: RootSession, saved: SavedPlan) -> None:
-    """Records a plan's configuration as the baseline of each resource that the plan leaves unchanged."""
+def record_unchanged(root: RootSession, saved: SavedPlan, *, is_applied: bool = False) -> None:
+    """Records a plan's configuration as the baseline of each resource that the plan leaves unchanged.
+
+    Files that have changes pending may never be in effect, so they only stand in where there is no baseline.
+    """
     if saved.snapshot and not saved.request.refresh_only:
+        state = root.state if is_applied else saved.state
         unchanged = [change.address for change in saved.plan.considered if change.action == "none" and _matches(change)]
-        root.baselines.record(unchanged, saved.snapshot, saved.state)
+        if saved.plan.changes and not is_applied:
+            unchanged = [name for name in unchanged if not root.baselines.of(name, state)]
+        root.baselines.record(unchanged, saved.snapshot, state)
 
 
 def search(task: Task) -> None:
@@ -145,10 +153,11 @@ def _record_closest(root: RootSession, trials: list[_Trial], missing: set[str]) 
     if not (usable := [trial for trial in trials if trial.snapshot]):
         return set()
     today = usable[0]
-    closest = min(usable, key=lambda trial: (*trial.distance(missing), trial is today or not trial.exact))
+    closest = min(usable, key=lambda trial: (*trial.distance(missing), trial is today, not trial.exact))
+    is_closer = closest is not today and (closest.distance(missing) < today.distance(missing) or closest.exact)
     close = set()
     for name in missing & closest.differences.keys():
-        shared = {} if closest is today else today.differences.get(name, {})
+        shared = today.differences.get(name, {}) if is_closer else {}
         if all(path in shared and shared[path] == new for path, new in closest.differences[name].items()):
             close.add(name)
     root.baselines.record(close, closest.snapshot, root.state)

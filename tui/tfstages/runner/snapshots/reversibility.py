@@ -41,8 +41,11 @@ def _reversibility(task: Task, saved: SavedPlan, change: ResourceChange) -> Reve
     root, run, name = task.root, task.job.ledger.joined_run, change.previous or change.address
     net = run.standing((root.label, name)) if run else None
     earlier = net.kind if net else None
-    if change.importing or change.action == "move" or earlier == "imported":
+    has_vanished = change.action == "create" and earlier is None and name in saved.state.managed
+    if change.importing or earlier == "imported" or has_vanished:
         return "kept"
+    if change.deposed and earlier == "replaced":
+        return "new_identity"
     if change.deposed or change.action == "forget" or change.forgets_old:
         return "none"
     if earlier in ("created", "lost", "nothing") or (change.action == "create" and earlier != "deleted"):
@@ -50,7 +53,11 @@ def _reversibility(task: Task, saved: SavedPlan, change: ResourceChange) -> Reve
     baseline = net.baseline if net and earlier != "moved" else root.baselines.of(name, saved.state)
     if baseline is None or _holds_own_folder(task, change, baseline):
         return "none"
-    return "restorable" if change.action == "update" and earlier not in ("replaced", "deleted") else "new_identity"
+    return (
+        "restorable"
+        if change.action in ("update", "move") and earlier not in ("replaced", "deleted")
+        else "new_identity"
+    )
 
 
 def _holds_own_folder(task: Task, change: ResourceChange, baseline: str) -> bool:
