@@ -82,7 +82,7 @@ class _Judge:
         if not _is_configured(self._expressions, path):
             is_computed = path[0] in scope.task.root.schema_of(undo.change.address).computed_only
             return (True, _KEPT) if stays and found.after and not is_computed else (False, _BY_PROVIDER)
-        if name := self._source_not_back():
+        if name := source_not_back(scope, undo):
             cause = f"{{}} may come from {name}, which is not rolled back"
             return (True, f"{cause}. Roll back that too") if stays and not undo.is_follower else (False, cause)
         if self._has_new_source():
@@ -106,22 +106,9 @@ class _Judge:
         known = (one.path for one in first.differences() if not one.unknown) if first and first.after else ()
         return any(values.overlaps(path, other) for other in known)
 
-    def _upstream(self) -> list[Scope]:
-        """Returns the roots whose changed outputs it takes, and those upstream of them."""
-        scope, change = self._scope, self._undo.change
-        label = scope.fed_by(change.baseline, _changed_outputs)[0].get(change.block)
-        return [other for other in scope.upstream if label and (other.goal.changes or _changed_outputs(other))]
-
-    def _source_not_back(self) -> str:
-        scope = self._scope
-        standing = (change for change in scope.goal.changes.values() if not _is_back_or_due(scope, change))
-        here = [change.address for change in needs(scope, self._undo, standing)]
-        elsewhere = [other.label or "the root" for other in self._upstream() if not _is_all_back(other)]
-        return listing([*here, *elsewhere], 2)
-
     def _has_new_source(self) -> bool:
         """Whether it depends on something that has been made again, of which it may hold a hash."""
-        return bool(self._upstream() or needs(self._scope, self._undo, _renewed(self._scope)))
+        return bool(_upstream(self._scope, self._undo) or needs(self._scope, self._undo, _renewed(self._scope)))
 
     def _is_drift(self, found: Difference) -> bool:
         """Whether a value at the goal cannot have come from the old files, rather than that they have changed."""
@@ -132,6 +119,20 @@ class _Judge:
         reads_data = any(addresses.parse(block).is_data for block in dependencies)
         came_back = real_differences(self._at_start, self._planned.before)
         return not reads_data and any(one.after == values.at(undo.change.old, one.path) for one in came_back)
+
+
+def source_not_back(scope: Scope, undo: Undo) -> str:
+    """Returns the changed resources and roots that a restore depends on, and that stay as the run left them."""
+    not_undone = (change for change in scope.goal.changes.values() if not _is_back_or_due(scope, change))
+    here = [change.address for change in needs(scope, undo, not_undone)]
+    elsewhere = [other.label or "the root" for other in _upstream(scope, undo) if not _is_all_back(other)]
+    return listing([*here, *elsewhere], 2)
+
+
+def _upstream(scope: Scope, undo: Undo) -> list[Scope]:
+    """Returns the roots whose changed outputs it takes, and those upstream of them."""
+    label = scope.fed_by(undo.change.baseline, _changed_outputs)[0].get(undo.change.block)
+    return [other for other in scope.upstream if label and (other.goal.changes or _changed_outputs(other))]
 
 
 def _changed_outputs(scope: Scope) -> set[str]:

@@ -15,7 +15,7 @@ from tfstages.model.respelling import differing_attributes
 from tfstages.model.text import listing
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
-from tfstages.runner.rollback import creations, followers, outputs, restore_plans, verdicts
+from tfstages.runner.rollback import creations, differences, followers, outputs, restore_plans, verdicts
 from tfstages.runner.rollback.limits import Limits, give_up_on_dangling, note_broken_outputs
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import NEEDS_PERSON, Scope, Undo, by_baseline, needs
@@ -150,10 +150,12 @@ def _take_in(scope: Scope, undos: list[Undo], found: RestorePlan, limits: Limits
             scope.give_up([undo], f"that commit does not give its old values for {listing(names)}")
         _note_outside_changes(scope, undo, plan.drift.get(undo.change.old_address), limits)
     for undo in tied:
-        if not any(one.waits_for for one in undo.goes_with) and any(
-            c.after for c in planned.get(undo.change.address, ())
-        ):
-            scope.decide(undo, "kept", "the old files ask for it too")
+        is_asked_for = any(change.after for change in planned.get(undo.change.address, ()))
+        if is_asked_for and not any(one.waits_for for one in undo.goes_with):
+            if source := differences.source_not_back(scope, undo.goes_with[0]):
+                scope.give_up([undo], f"the old files ask for it too, for as long as {source} is not rolled back")
+            else:
+                scope.decide(undo, "kept", "the old files ask for it too")
     beyond = found.beyond([*undos, *tied])
     others = {one.old_address: one for one in scope.goal.changes.values() if not one.is_undone}
     if more := {others[change.address].address for change in beyond if change.address in others} - scope.undos.keys():

@@ -102,7 +102,9 @@ def on_restore(scope: Scope, undo: Undo, found: RestorePlan) -> None:
 def _on_lacking(scope: Scope, undo: Undo, found: RestorePlan) -> None:
     siblings = [one for one in found.plan.considered if addresses.block_of(one.address) == undo.change.block]
     new = [one for one in siblings if one.address not in scope.goal.state.managed and one.after is not None]
-    if new and all(one.action == "none" for one in new):
+    if source := differences.source_not_back(scope, undo):
+        scope.give_up([undo], f"its key may come from {source}, which is not rolled back. Roll back that too")
+    elif new and all(one.action == "none" for one in new):
         names = listing((one.address for one in new), 2)
         scope.decide(
             undo, "recreated", f"its key came from an object that was made again, and the block now has {names}"
