@@ -5,18 +5,20 @@ import fcntl
 import pytest
 
 from support.engine_contract import Bench, EngineContract
+from support.engine_contract_world import WorldContract
 from tfstages.terraform.cli_engine import CliEngines
 
 pytestmark = pytest.mark.both_engines
 
 
 @pytest.fixture
-def bench(stack):
+def bench(stack, providers):
+    stack.env |= providers
     engines = CliEngines()
     return Bench(engines, engines.find(stack.engine_path, stack.env, str(stack.root)), stack)
 
 
-class TestRealEngines(EngineContract):
+class TestRealEngines(EngineContract, WorldContract):
     def hold_lock(self, bench):
         held = (bench.stack.root / "terraform.tfstate").open("a")
         fcntl.lockf(held, fcntl.LOCK_EX)

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from support.engine_contract import Bench, EngineContract, actions
+from support.engine_contract_world import WorldContract
 from support.fake_engine import FakeEngines
 from support.stack import Stack, data, lifecycle, run_on_create, traced
 from tfstages.terraform import diagnostics
@@ -19,7 +20,7 @@ def bench(tmp_path):
     return Bench(engines, engines.find(None, {}, ""), Stack(tmp_path, "fake"))
 
 
-class TestFakeEngine(EngineContract):
+class TestFakeEngine(EngineContract, WorldContract):
     @contextlib.contextmanager
     def hold_lock(self, bench):
         bench.engines.lock_holder = "1234"
@@ -87,11 +88,21 @@ def test_a_write_only_argument_is_only_in_the_configuration(bench):
     assert b'"one"' not in bench.engine.pull().raw
 
 
+def test_an_altered_object_is_drift_until_it_is_updated(bench):
+    bench.engines.new_id = lambda: "17"
+    bench.deploy(data("a", input=1))
+    bench.engines.altered["17"] = lambda value: "by hand"
+    plan = bench.plan()
+    assert (actions(plan), plan.drift["terraform_data.a"].after["input"]) == ({"a": "update"}, "by hand")
+    bench.apply()
+    assert not bench.plan().drift
+
+
 @pytest.mark.parametrize(
     "block",
     [
-        'module "m" { source = "./m" }',
-        'resource "local_file" "a" {}',
+        'module "m" { source = "example/m/aws" }',
+        'resource "random_id" "a" {}',
         data("a", input='upper("a")'),
         data("a", input="path.module"),
         data("a", lifecycle("ignore_changes = [input]")),

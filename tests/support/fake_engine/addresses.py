@@ -9,7 +9,7 @@ from tfstages.terraform.state import quoted
 
 
 class Key(NamedTuple):
-    """One object. As a target or in a `moved` block, a key with no index stands for the whole resource."""
+    """One object. As a target or in a `moved` block, a key with no index stands for a whole resource or module."""
 
     block: str
     index: int | str | None = None
@@ -23,10 +23,22 @@ class Key(NamedTuple):
 
     @property
     def name(self):
-        return self.block.partition(".")[2]
+        return self.block.split(".")[-1]
+
+    @property
+    def type(self):
+        return self.block.split(".")[-2]
+
+    @property
+    def module(self):
+        """The address of the module that it is in, which is empty for the root."""
+        return ".".join(self.block.split(".")[:-2])
 
     def covers(self, other):
-        return self.block == other.block and self.index in (None, other.index)
+        return self.has_block(other.block) and self.index in (None, other.index)
+
+    def has_block(self, block):
+        return f"{block}.".startswith(f"{self.block}.")
 
     def order(self):
         return self.block, type(self.index).__name__, self.index, self.deposed or ""
@@ -34,11 +46,18 @@ class Key(NamedTuple):
 
 def from_expression(expression):
     match expression:
-        case Call(".", (Name(kind), Literal(name))) if kind not in ("module", "data"):
+        case Call(".", (Name(kind), Literal(name))) if kind != "data":
             return Key(f"{kind}.{name}")
-        case Call(".[]", (Call(".", _) as subject, Literal(index))):
+        case Call(".", (Call(".", (outer, Literal(kind))), Literal(name))) if from_expression(outer).type == "module":
+            return Key(f"{from_expression(outer).block}.{kind}.{name}")
+        case Call(".[]", (Call(".", _) as subject, Literal(index))) if from_expression(subject).type != "module":
             return from_expression(subject)._replace(index=index)
     raise unsupported(f"the address {expression}")
+
+
+def prefix_of(block):
+    """Returns what the names in a block's module begin with, such as `module.m.`."""
+    return Key(block).module + "." * bool(Key(block).module)
 
 
 def from_text(address):

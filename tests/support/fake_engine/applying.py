@@ -9,6 +9,7 @@ from support.fake_engine.errors import Problem, unsupported
 from support.fake_engine.expressions import Scope
 from support.fake_engine.ordering import ordered_steps
 from support.fake_engine.planning import arguments_of
+from support.fake_engine.providers import TYPES
 from support.fake_engine.state import Object
 from tfstages.hcl.syntax import Name
 
@@ -20,14 +21,14 @@ class Killed(Exception):
 class Apply:
     """One apply. After `run`, `state` is what it would save, and `problems` has its errors."""
 
-    def __init__(self, plan, settings, reporter, dies_after):
+    def __init__(self, plan, settings, reporter, engines):
         self.state = plan.state.copy()
         self.problems = []
         self.actions = []
         self._plan = plan
         self._settings = settings
         self._reporter = reporter
-        self._dies_after = dies_after
+        self._engines = engines
         self._resources = plan.configuration.resources
         current = {key: item.attributes for key, item in self.state.objects.items()}
         self._scope = Scope(plan.configuration, plan.variables | plan.remote_states, current, applying=True)
@@ -59,7 +60,7 @@ class Apply:
         self._reporter.hook("apply_complete", key, action, identity)
         self.actions.append(action)
         # A replacement is complete once the new object exists.
-        if key.address == self._dies_after and not (step.removes and self._plan.changes[key].after):
+        if key.address == self._engines.dies_after and not (step.removes and self._plan.changes[key].after):
             raise Killed
         return True
 
@@ -67,8 +68,9 @@ class Apply:
         change, objects = self._plan.changes[key], self.state.objects
         names = self._scope.expand(key.block)[key]
         attributes = change.after | arguments_of(self._resources[key.block], self._scope, names)
-        attributes["id"] = str(uuid.uuid4()) if action == "create" else change.before["id"]
-        attributes["output"] = values.unmarked(attributes["input"])
+        attributes = TYPES[key.type].write(
+            attributes, change.before["id"] if action == "update" else None, self._engines
+        )
         if not values.is_known(attributes):
             raise unsupported(f"applying {key.address}, which reads an instance that is neither planned nor stored")
         if action == "create" and key in objects:
@@ -88,6 +90,7 @@ class Apply:
         if key.block in self._resources and not old.tainted and not stored_as.deposed:
             names = {"self": old.attributes, "count": {"index": key.index}, "each": {"key": key.index}}
             self._provision(key, "destroy", names)
+        TYPES[key.type].delete(old.attributes)
         del self.state.objects[stored_as]
 
     def _provision(self, key, when, names):

@@ -1,30 +1,32 @@
-"""Reads a root module's files, with their overrides, and works out what depends on what."""
+"""Reads the files of a root module and its modules, with their overrides, and works out what depends on what."""
 
 import dataclasses
 import functools
 import graphlib
+import os
 from pathlib import Path
 
 from support.fake_engine import addresses
 from support.fake_engine.errors import Problem, unsupported
+from support.fake_engine.providers import TYPES
 from tfstages.hcl import module, syntax
 from tfstages.hcl.parse import configuration
 from tfstages.hcl.syntax import Block, Call, For, Name, Unreadable
 
-ARGUMENTS = ("input", "triggers_replace", "secret_wo")
-REMOTE_STATE = "data.terraform_remote_state"
 _KNOWN_ARGUMENTS = {
-    "resource": {*ARGUMENTS, "count", "for_each", "depends_on"},
+    "resource": {"count", "for_each", "depends_on"},
     "lifecycle": {"create_before_destroy", "prevent_destroy", "ignore_changes", "replace_triggered_by", "destroy"},
     "provisioner": {"command", "when"},
     "variable": {"default", "type", "sensitive", "description"},
     "output": {"value", "sensitive", "description", "depends_on"},
     "moved": {"from", "to"},
+    "import": {"to", "id"},
     "data": {"backend", "config"},
 }
 _KNOWN_BLOCKS = {"resource": {"lifecycle", "provisioner"}}
-_PREFIXES = {"resource": "terraform_data", "variable": "var", "output": "output", "data": REMOTE_STATE}
-_TYPES = {"resource": ("terraform_data",), "data": ("terraform_remote_state",)}
+_PREFIXES = {"resource": (), "variable": ("var",), "output": ("output",), "data": ("data",)}
+_TYPES = {"resource": [(name,) for name in TYPES], "data": [("terraform_remote_state",)]}
+_UNDECLARED = dict.fromkeys(TYPES, "resource") | {"var": "input variable", "local": "local value", "module": "module"}
 
 
 def parse(text, name):
@@ -50,6 +52,8 @@ def references(expression, bound=()):
     match expression:
         case Call(".", (Call(".", (Name("data"), syntax.Literal(kind))), syntax.Literal(name))):
             yield f"data.{kind}.{name}"
+        case Call(".", (Call(".", (Name("module"), syntax.Literal(call))), syntax.Literal(name))):
+            yield f"module.{call}.output.{name}"
         case Call(".", (Name(root), syntax.Literal(name))) if root not in bound:
             yield f"{root}.{name}"
         case Call(_, arguments):
@@ -62,35 +66,67 @@ def references(expression, bound=()):
 
 
 class Configuration:
-    """A root module. Raises Problem if a real engine could not load it."""
+    """A root module, with the modules that it calls. Raises Problem if a real engine could not load it."""
 
     def __init__(self, directory):
-        self.blocks = {}  # by the name that refers to them. A local is a block with one argument, `value`.
+        # By the name that refers to them, after their module's address. A local, or what a call gives a variable,
+        # is a block with one argument, `value`.
+        self.blocks = {}
         self.moves = []
+        self.imports = {}  # each ID, by Key
+        self.folders = {}  # of the modules, by address
         self.backend = None  # its type, and its settings as an expression
-        for file in module.configuration_files(Path(directory), as_read_by="Terraform"):
-            is_override = module.is_override(file.name)
-            for block in parse(file.read_text(), file.name).blocks:
-                self._add(block, is_override)
-        self.resources, self.variables, self.outputs = map(self._of_type, ("resource", "variable", "output"))
-        self.remote_states = self._of_type("data")
+        self._read(Path(directory), ".", "")
+        self.resources, self.remote_states = self._of_type("resource"), self._of_type("data")
+        self.variables, self.outputs = self.in_module("", "variable"), self.in_module("", "output")
 
     def _of_type(self, kind):
         return {name: block for name, block in sorted(self.blocks.items()) if block.type == kind}
 
-    def _add(self, block, is_override):
-        if block.type == "terraform":
-            self._read_backend(block)
-        elif block.type == "locals":
+    def in_module(self, prefix, kind):
+        return {name: block for name, block in self._of_type(kind).items() if addresses.prefix_of(name) == prefix}
+
+    def _read(self, directory, folder, prefix):
+        for file in module.configuration_files(directory / folder, as_read_by="Terraform"):
+            for block in parse(file.read_text(), os.path.normpath(f"{folder}/{file.name}")).blocks:
+                self._add(block, module.is_override(file.name), prefix)
+        for name, call in self.in_module(prefix, "module").items():
+            if not str(call.literal("source")).startswith(("./", "../")) or {"count", "for_each"} & {*call.attributes}:
+                raise unsupported(f"any module but one instance from a local folder, at {call.place}")
+            self.folders[name] = os.path.normpath(f"{folder}/{call.literal('source')}")
+            if not (directory / self.folders[name]).is_dir():
+                raise Problem("Unreadable module directory", place=call.place)
+            self._read(directory, self.folders[name], f"{name}.")
+            self._pass_arguments(name, call)
+
+    def _pass_arguments(self, name, call):
+        declared = {block.labels[0] for block in self.in_module(f"{name}.", "variable").values()}
+        if declared != call.attributes.keys() - {"source", "depends_on"}:
+            raise unsupported(f"a call that does not set exactly its module's variables, at {call.place}")
+        for variable in declared:
+            given = call.attributes[variable]
+            self.blocks[f"{name}.var.{variable}"] = Block("argument", (), given.place, given.span, {"value": given})
+
+    def _add(self, block, is_override, prefix):
+        if block.type == "locals":
             for name, attribute in block.attributes.items():
                 local = Block("local", (), attribute.place, attribute.span, {"value": attribute})
-                self._declare(f"local.{name}", local, is_override)
+                self._declare(f"{prefix}local.{name}", local, is_override)
+        elif block.type == "module":
+            self._declare(f"{prefix}module.{block.labels[0]}", block, is_override)
+        elif prefix and block.type not in ("resource", "variable", "output"):
+            raise unsupported(f"the block `{block.type}` in a module, at {block.place}")
+        elif block.type == "terraform":
+            self._read_backend(block)
         elif block.type == "moved":
             _check_subset(block)
             self.moves.append(tuple(addresses.from_expression(block.expression(end)) for end in ("from", "to")))
-        elif block.type in _PREFIXES and block.labels[:-1] == _TYPES.get(block.type, ()):
+        elif block.type == "import" and isinstance(block.literal("id"), str):
             _check_subset(block)
-            self._declare(f"{_PREFIXES[block.type]}.{block.labels[-1]}", block, is_override)
+            self.imports[addresses.from_expression(block.expression("to"))] = block.literal("id")
+        elif block.type in _PREFIXES and block.labels[:-1] in _TYPES.get(block.type, [()]):
+            _check_subset(block)
+            self._declare(prefix + ".".join((*_PREFIXES[block.type], *block.labels)), block, is_override)
         else:
             raise unsupported(f"the block `{' '.join((block.type, *block.labels))}` at {block.place}")
 
@@ -118,7 +154,7 @@ class Configuration:
     @functools.cached_property
     def sources(self):
         """Every block that each block depends on, however indirectly."""
-        direct = {name: set(self._named_by(block)) for name, block in self.blocks.items()}
+        direct = {name: set(self._named_by(name, block)) for name, block in self.blocks.items()}
         direct = {name: sorted(named) for name, named in sorted(direct.items())}
         found = {}
         try:
@@ -128,23 +164,36 @@ class Configuration:
             raise Problem(f"Cycle: {', '.join(error.args[1][1:])}") from None
         return found
 
-    def _named_by(self, block):
-        kinds = {"terraform_data": "resource", "var": "input variable", "local": "local value"}
+    def _named_by(self, own, block):
+        prefix = "" if block.type == "data" else addresses.prefix_of(own)
+        if prefix:
+            yield prefix.removesuffix(".")
+        if block.type == "argument":
+            prefix = addresses.prefix_of(prefix.removesuffix("."))
         for attribute in block.all_attributes():
+            if block.type == "module" and attribute is not block.attributes.get("depends_on"):
+                continue
             for name in references(attribute.expression):
                 root = name.partition(".")[0]
-                if name in self.blocks:
-                    yield name
-                elif root in kinds:
-                    detail = f"{name} has not been declared in the root module."
-                    raise Problem(f"Reference to undeclared {kinds[root]}", detail, place=attribute.place)
+                if prefix + name in self.blocks:
+                    yield from filter(addresses.Key(prefix + name).has_block, self.blocks)
+                elif root in _UNDECLARED:
+                    detail = f"{name} has not been declared in {prefix.removesuffix('.') or 'the root module'}."
+                    raise Problem(f"Reference to undeclared {_UNDECLARED[root]}", detail, place=attribute.place)
                 elif root not in ("count", "each", "self"):
                     raise unsupported(f"the reference {name} at {attribute.place}")
 
 
+def arguments_set(resource):
+    """Returns the names of the provider's arguments that a resource block sets."""
+    kind = TYPES[resource.labels[0]]
+    return [name for name in (*kind.arguments, *kind.write_only) if name in resource.attributes]
+
+
 def _check_subset(block):
-    if other := block.attributes.keys() - _KNOWN_ARGUMENTS[block.type]:
-        if block.type == "resource" and "provider" not in other:
+    own = arguments_set(block) if block.type == "resource" else ()
+    if other := block.attributes.keys() - {*_KNOWN_ARGUMENTS[block.type], *own}:
+        if block.type == "resource" and block.labels[0] == "terraform_data" and "provider" not in other:
             name = min(other)
             detail = f'An argument named "{name}" is not expected here.'
             raise Problem("Unsupported argument", detail, place=block.attributes[name].place)

@@ -2,18 +2,24 @@
 
 from support.fake_engine import values
 from support.fake_engine.addresses import Key
-from support.fake_engine.configuration import ARGUMENTS, provisioners, references
+from support.fake_engine.configuration import arguments_set, provisioners, references
 from support.fake_engine.expressions import constant
 from support.fake_engine.planning import Change
-from support.fake_engine.state import PROVIDER, VERSION, typed
+from support.fake_engine.providers import TYPES
+from support.fake_engine.state import VERSION, typed
 from tfstages.hcl.syntax import Call, For, Literal, Name
 from tfstages.terraform.state import quoted
+
+_OF_A_CALL = ("source", "depends_on")
 
 
 def plan_document(plan):
     changes = {key: plan.changes[key] for key in sorted(plan.changes, key=Key.order)}
-    stored = {key: plan.state.objects[key].attributes for key in plan.previous if plan.refresh_only}
-    drift = {key: Change(("no-op",), attributes, attributes) for key, attributes in stored.items()}
+    stored = {key: plan.state.objects[key].attributes for key in plan.previous.keys() - plan.drift if plan.refresh_only}
+    drift = {
+        key: Change(("no-op",), attributes, attributes)
+        for key, attributes in sorted(stored.items(), key=lambda item: item[0].order())
+    } | plan.drift
     return {
         "format_version": "1.2",
         "terraform_version": VERSION,
@@ -45,8 +51,9 @@ def _given(**members):
 
 
 def _identity(key):
-    found = {"address": key.address, "mode": "managed", "type": "terraform_data", "name": key.name}
-    return found | {"provider_name": PROVIDER} | ({} if key.index is None else {"index": key.index})
+    found = {"address": key.address, "mode": "managed", "type": key.type, "name": key.name}
+    found |= {"provider_name": TYPES[key.type].provider} | _given(module_address=key.module)
+    return found | ({} if key.index is None else {"index": key.index})
 
 
 def _change(actions, before, after):
@@ -62,6 +69,7 @@ def _change(actions, before, after):
 
 def _resource_change(key, change, plan):
     record = _change(change.actions, change.before, change.after) | _given(replace_paths=list(change.replace_paths))
+    record |= _given(importing=change.importing and {"id": change.importing})
     if change.actions == ("no-op",) or change.after is None:
         record["after_unknown"] = {}
     previous = plan.previous[key].address if key in plan.previous else None
@@ -77,30 +85,45 @@ def _output(old, new):
 
 
 def _configuration(configuration):
+    providers = {TYPES[block.labels[0]].provider for block in configuration.resources.values()}
+    named = {full.rpartition("/")[2]: full for full in sorted(providers)}
+    return {
+        "provider_config": {name: {"name": name, "full_name": full} for name, full in named.items()},
+        "root_module": _module(configuration, ""),
+    }
+
+
+def _module(configuration, prefix):
     variables = {
         block.labels[0]: _given(sensitive=block.literal("sensitive"))
         | ({"default": constant(block.expression("default"))} if "default" in block.attributes else {})
-        for block in configuration.variables.values()
+        for block in configuration.in_module(prefix, "variable").values()
     }
     outputs = {
         block.labels[0]: {"expression": _expression(block.expression("value"))}
         | _given(sensitive=block.literal("sensitive"))
-        for block in configuration.outputs.values()
+        for block in configuration.in_module(prefix, "output").values()
     }
-    resources = [_resource(name, block) for name, block in configuration.resources.items()]
-    return {
-        "provider_config": {"terraform": {"name": "terraform", "full_name": PROVIDER}},
-        "root_module": _given(resources=resources, variables=variables, outputs=outputs),
+    calls = {
+        call.labels[0]: {"source": call.literal("source"), "module": _module(configuration, f"{name}.")}
+        | _given(
+            expressions={key: _expression(call.expression(key)) for key in call.attributes if key not in _OF_A_CALL},
+            depends_on=list(references(call.expression("depends_on"))),
+        )
+        for name, call in configuration.in_module(prefix, "module").items()
     }
+    resources = list(map(_resource, configuration.in_module(prefix, "resource").values()))
+    return _given(resources=resources, variables=variables, outputs=outputs, module_calls=calls)
 
 
-def _resource(name, block):
-    found = {"address": name, "mode": "managed", "type": "terraform_data", "name": block.labels[1]}
-    found |= {"provider_config_key": "terraform", "schema_version": 0}
+def _resource(block):
+    kind, name = block.labels
+    found = {"address": f"{kind}.{name}", "mode": "managed", "type": kind, "name": name}
+    found |= {"provider_config_key": TYPES[kind].provider.rpartition("/")[2], "schema_version": 0}
     for argument in ("count", "for_each"):
         found |= _given(**{f"{argument}_expression": _expression(block.expression(argument))})
     return found | _given(
-        expressions={key: _expression(block.expression(key)) for key in ARGUMENTS if key in block.attributes},
+        expressions={key: _expression(block.expression(key)) for key in arguments_set(block)},
         depends_on=list(references(block.expression("depends_on"))),
         provisioners=[
             {"type": "local-exec", "expressions": {"command": _expression(inner.expression("command"))}}

@@ -1,7 +1,9 @@
 """The fake's commands, and the faults that a test can switch on."""
 
 import contextlib
+import json
 import pickle
+import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,13 +14,14 @@ from support.fake_engine.configuration import Configuration
 from support.fake_engine.errors import Problem, unsupported
 from support.fake_engine.expressions import read_variables
 from support.fake_engine.planning import make_plan
+from support.fake_engine.providers import TYPES
 from support.fake_engine.reporter import Reporter
 from tfstages.model.graph import Graph
 from tfstages.terraform import runner_lock
 from tfstages.terraform.binary import Binary
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import Engines, EngineSettings, failure
-from tfstages.terraform.plan import Plan, state_resources
+from tfstages.terraform.plan import Plan, SchemaFacts, state_resources
 from tfstages.terraform.process import create_private
 from tfstages.terraform.state import parse_state
 
@@ -33,7 +36,9 @@ class FakeEngines(Engines):
         self.dies_after = None  # an address. An apply reports it complete, saves nothing and ends with code -9.
         self.before_apply = None  # called with no arguments at the start of each apply
         self.before_apply_in = {}  # the same for one root, by its folder's name. Other roots go on meanwhile.
-        self.schemas = {}  # what `schema_facts` returns
+        self.schemas = {name: SchemaFacts(computed_only=list(kind.computed)) for name, kind in TYPES.items()}
+        self.new_id = lambda: str(uuid.uuid4())  # gives each new `terraform_data` its ID
+        self.altered = {}  # by ID: a function from an object's `input` to what a refresh finds, until it is updated
         self.remote_states = {}  # the bytes that each http backend holds, by its address
 
     def find(self, wanted, environment, directory):
@@ -54,7 +59,14 @@ class FakeEngine:
         return FakeEngine(self.engines, settings)
 
     def get(self, listener, modules_home, *, upgrade=False):
-        return self._stream("get", Reporter(listener), self._load)
+        def install():
+            if folders := self._load().folders:
+                listed = [{"Key": ".".join(name.split(".")[1::2]), "Dir": folder} for name, folder in folders.items()]
+                (modules_home / "modules").mkdir(parents=True, exist_ok=True)
+                manifest = {"Modules": [{"Key": "", "Dir": "."}, *listed]}
+                (modules_home / "modules/modules.json").write_text(json.dumps(manifest))
+
+        return self._stream("get", Reporter(listener), install)
 
     def init(self, listener, **options):
         def bind():
@@ -106,10 +118,11 @@ class FakeEngine:
             name: storage.remote_state(block, self.settings, self.engines.remote_states)
             for name, block in configuration.remote_states.items()
         }
-        plan, problems = make_plan(configuration, read_variables(configuration, self.settings), others, state, request)
+        variables = read_variables(configuration, self.settings)
+        plan, problems = make_plan(configuration, variables, others, state, request, self.engines)
         file.write_bytes(pickle.dumps(plan))
         if not problems:
-            reporter.summary("plan", [action for change in plan.changes.values() for action in change.actions])
+            reporter.summary("plan", [action for change in plan.changes.values() for action in change.actions], plan)
             shown = documents.plan_document(plan).get("output_changes", {}).items()
             actions = {name: {"action": change["actions"][0].replace("-", "")} for name, change in shown}
             reporter.record("outputs", f"Outputs: {len(actions)}", outputs=actions)
@@ -156,7 +169,7 @@ class FakeEngine:
             raise Problem("Saved plan does not match the given state", "It was created from a different state lineage.")
         if plan.state.serial != stored.serial:
             raise Problem("Saved plan is stale", "The state was changed by another operation after it was created.")
-        apply = Apply(plan, self.settings, reporter, self.engines.dies_after)
+        apply = Apply(plan, self.settings, reporter, self.engines)
         try:
             apply.run()
         except Problem as problem:  # What has been done so far is still saved.
@@ -166,7 +179,7 @@ class FakeEngine:
             return [*apply.problems, *errors.state_not_saved()]
         place.save(apply.state)
         if not apply.problems:
-            reporter.summary("destroy" if plan.destroy else "apply", apply.actions)
+            reporter.summary("destroy" if plan.destroy else "apply", apply.actions, plan)
         return apply.problems
 
     def untaint(self, address):

@@ -7,13 +7,15 @@ import uuid
 from pathlib import Path
 
 from support.fake_engine import errors, values
-from support.fake_engine.addresses import Key
+from support.fake_engine.addresses import Key, prefix_of
 from support.fake_engine.configuration import parse
 from support.fake_engine.errors import Problem, unsupported
+from support.fake_engine.providers import TYPES
 from support.fake_engine.values import UNKNOWN, Secret, StringSet, mark, peel
 from tfstages.hcl.syntax import Call, For, Literal, Name
 from tfstages.terraform.variables import automatic_files
 
+_MODULE = "the module's prefix"  # among the names that an expression sees
 _UNSTEADY = {"timestamp": lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "uuid": lambda: str(uuid.uuid4())}
 
 
@@ -58,23 +60,23 @@ class Scope:
         self._locals = {}
 
     def expand(self, block):
-        """Returns a resource's instance keys, each with the `count` or `each` that its arguments see."""
-        resource = self._configuration.resources[block]
+        """Returns a resource's instance keys, each with the names that its arguments see."""
+        resource, names = self._configuration.resources[block], {_MODULE: prefix_of(block)}
         argument = next((name for name in ("count", "for_each") if name in resource.attributes), None)
         if argument is None:
-            return {Key(block): {}}
+            return {Key(block): names}
         expression, place, _ = resource.attributes[argument]
-        value = self.evaluate(expression)
+        value = self.evaluate(expression, names)
         if peel(value) is UNKNOWN:
             raise errors.unknown_instances(argument, place)
         if argument == "count":
             if type(peel(value)) is not int or peel(value) < 0:
                 raise unsupported(f"the count {value!r} at {place}")
-            return {Key(block, index): {"count": {"index": index}} for index in range(peel(value))}
+            return {Key(block, index): names | {"count": {"index": index}} for index in range(peel(value))}
         if not isinstance(value, dict | StringSet):
             detail = 'The "for_each" argument must be a map, or set of strings, and not sensitive.'
             raise Problem("Invalid for_each argument", detail, place=place)
-        return {Key(block, key): {"each": {"key": key, "value": item}} for key, item in _items(value)}
+        return {Key(block, key): names | {"each": {"key": key, "value": item}} for key, item in _items(value)}
 
     def output(self, name):
         block = self._configuration.outputs[name]
@@ -97,8 +99,11 @@ class Scope:
                 if (found := self._variables[f"data.{kind}.{name}"]) is None:
                     raise Problem("Unable to find remote state", "No stored state was found for the given workspace.")
                 return found
+            case Call(".", (Call(".", (Name("module"), Literal(call))), Literal(name))):
+                inner = f"{names.get(_MODULE, '')}module.{call}."
+                return self._value_of(f"{inner}output.{name}", inner)
             case Call(".", (Name(root), Literal(name))) if root not in names:
-                return self._reference(root, name)
+                return self._reference(names.get(_MODULE, ""), root, name)
             case Call(function, arguments):
                 return self._call(function, [self.evaluate(argument, names) for argument in arguments])
             case For(loop_names, collection, body, None, None):
@@ -109,15 +114,20 @@ class Scope:
                 return mark([self.evaluate(body, names | bound) for bound in bindings], isinstance(items, Secret))
         raise unsupported(f"the expression {expression}")
 
-    def _reference(self, root, name):
-        full = f"{root}.{name}"
+    def _value_of(self, name, prefix):
+        return self.evaluate(self._configuration.blocks[name].expression("value"), {_MODULE: prefix})
+
+    def _reference(self, prefix, root, name):
+        full = f"{prefix}{root}.{name}"
+        if root == "var" and prefix:
+            return self._value_of(full, prefix_of(prefix.removesuffix(".")))
         if root == "var":
             return mark(self._variables[name], bool(self._configuration.variables[full].literal("sensitive")))
         if root == "local":
-            if name not in self._locals:  # so that every reader of a local gets the same uuid()
-                self._locals[name] = self.evaluate(self._configuration.blocks[full].expression("value"))
-            return self._locals[name]
-        if root != "terraform_data":
+            if full not in self._locals:  # so that every reader of a local gets the same uuid()
+                self._locals[full] = self._value_of(full, prefix)
+            return self._locals[full]
+        if root not in TYPES:
             raise unsupported(f"{full} here")
         found = {key.index: self.instances.get(key, UNKNOWN) for key in self.expand(full)}
         arguments = self._configuration.resources[full].attributes

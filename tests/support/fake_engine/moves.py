@@ -37,7 +37,8 @@ def _implied(configuration):
 
 def _step(key, source, destination):
     if source.index is None and destination.index is None:
-        return key._replace(block=destination.block) if key.block == source.block else None
+        moved = key._replace(block=destination.block + key.block.removeprefix(source.block))
+        return moved if source.has_block(key.block) else None
     return destination._replace(deposed=key.deposed) if key[:2] == source[:2] else None
 
 

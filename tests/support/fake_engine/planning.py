@@ -8,7 +8,8 @@ from support.fake_engine.addresses import Key, is_targeted
 from support.fake_engine.configuration import Configuration, lifecycle
 from support.fake_engine.errors import Problem, unsupported
 from support.fake_engine.expressions import Scope
-from support.fake_engine.state import State
+from support.fake_engine.providers import TYPES
+from support.fake_engine.state import Object, State
 from support.fake_engine.values import UNKNOWN
 from tfstages.hcl.syntax import Call, Literal
 
@@ -23,6 +24,7 @@ class Change:
     reason: str | None = None
     replace_paths: tuple = ()
     create_first: bool = False
+    importing: str | None = None  # the ID
 
 
 @dataclass
@@ -37,18 +39,19 @@ class SavedPlan:
     refresh_only: bool = False
     previous: dict = field(default_factory=dict)  # the old key of each moved object
     changes: dict = field(default_factory=dict)  # by Key
+    drift: dict = field(default_factory=dict)  # what the refresh found, by Key
     outputs: dict = field(default_factory=dict)  # new values by name; None for one that goes
     destroy: bool = False
     errored: bool = False
 
 
-def make_plan(configuration, variables, remote_states, state, request):
+def make_plan(configuration, variables, remote_states, state, request, engines):
     """Returns the plan, which is partial if there are errors, and the errors."""
     targets = None if request.targets is None else list(map(addresses.from_text, request.targets))
     plan = SavedPlan(
         configuration, variables, remote_states, targets, state.copy(), request.refresh_only, destroy=request.destroy
     )
-    planner = _Planner(plan, request)
+    planner = _Planner(plan, request, engines)
     with planner.collecting():
         plan.previous = moves.apply_moves(configuration, plan.state, targets)
         planner.plan_destroy() if request.destroy else planner.plan_apply()
@@ -58,13 +61,14 @@ def make_plan(configuration, variables, remote_states, state, request):
 
 def arguments_of(resource, scope, names):
     """Returns the values of the arguments that reach the state."""
-    found = {name: scope.evaluate(resource.expression(name), names) for name in ("input", "triggers_replace")}
+    found = {name: scope.evaluate(resource.expression(name), names) for name in TYPES[resource.labels[0]].arguments}
     return found | ({"secret_wo": None} if "secret_wo" in resource.attributes else {})
 
 
 class _Planner:
-    def __init__(self, plan, request):
+    def __init__(self, plan, request, engines):
         self.problems = []
+        self._engines = engines
         self._plan = plan
         self._request = request
         self._replace = set(map(addresses.from_text, request.replace))
@@ -87,7 +91,7 @@ class _Planner:
             self.problems.append(problem)
 
     def _is_named(self, block):
-        return self._plan.targets is None or any(target.block == block for target in self._plan.targets)
+        return self._plan.targets is None or any(target.has_block(block) for target in self._plan.targets)
 
     def _setting(self, block, name):
         return lifecycle(self._resources[block]).literal(name) if block in self._resources else None
@@ -98,6 +102,8 @@ class _Planner:
 
     def plan_apply(self):
         failed = set()
+        for key in list(filter(self._is_in_plan, self._objects)) if self._request.refresh else ():
+            self._refresh(key)
         for block in self._needs:
             if block in self._blocks and not self._needs[block] & failed:
                 known = len(self.problems)
@@ -113,6 +119,16 @@ class _Planner:
                     moved = key in self._plan.previous
                     self._remove(key, f"delete_because_no_{'move_target' if moved else 'resource_config'}")
         self._plan_outputs(failed)
+
+    def _refresh(self, key):
+        old = self._objects[key]
+        if (found := TYPES[key.type].read(old.attributes, self._engines)) is None:
+            self._plan.drift[key] = Change(("delete",), old.attributes, None)
+            del self._objects[key]
+            self._scope.instances.pop(key)
+        elif found != old.attributes:
+            self._plan.drift[key] = Change(("update",), old.attributes, found)
+            self._objects[key], self._scope.instances[key] = replace(old, attributes=found), found
 
     def _plan_outputs(self, failed):
         plan = self._plan
@@ -142,6 +158,11 @@ class _Planner:
                 self._remove(key, f"delete_because_{cause}")
 
     def _plan_instance(self, key, names):
+        importing = None
+        if key not in self._objects and not (self._request.refresh_only or self._request.destroy):
+            importing = self._plan.configuration.imports.get(key)
+        if importing:
+            self._objects[key] = Object(TYPES[key.type].imported(importing))
         old, needs = self._objects.get(key), self._needs[key.block]
         create_first = key.block in self._create_first
         if old and self._request.refresh:
@@ -150,34 +171,37 @@ class _Planner:
         if self._request.refresh_only:
             return
         change = self._plan.changes[key] = self._decide(key, old, names)
-        change.create_first = create_first
+        change.create_first, change.importing = create_first, importing
         self._scope.instances[key] = change.after
         if change.actions == ("no-op",):
             self._objects[key] = replace(self._objects[key], dependencies=tuple(sorted(needs)))
         self._check_prevent_destroy(key)
 
     def _decide(self, key, old, names):
-        resource = self._resources[key.block]
+        resource, kind = self._resources[key.block], TYPES[key.type]
         is_triggered = self._is_triggered(resource, names)
+        if key.module and lifecycle(resource).expression("replace_triggered_by"):
+            raise unsupported("replace_triggered_by in a module")
         wanted = arguments_of(resource, self._scope, names)
-        new = wanted | {"id": UNKNOWN, "output": None if values.peel(wanted["input"]) is None else UNKNOWN}
+        new = kind.planned(wanted)
         if old is None:
             return Change(("create",), None, new)
         before = old.attributes
         after = before if lifecycle(resource).expression("ignore_changes") else before | wanted
-        is_forced = not old.tainted and not values.same(before["triggers_replace"], after["triggers_replace"])
+        differing = [name for name in kind.arguments if not values.same(before[name], after[name])]
+        forcing = tuple([name] for name in differing if name in kind.replaced_by and not old.tainted)
         reasons = {
             "replace_by_triggers": is_triggered,
             "replace_because_tainted": old.tainted,
             "replace_by_request": key in self._replace,
-            "replace_because_cannot_update": is_forced,
+            "replace_because_cannot_update": forcing,
         }
         if reason := next((reason for reason, holds in reasons.items() if holds), None):
             actions = ("create", "delete") if key.block in self._create_first else ("delete", "create")
             if self._setting(key.block, "destroy") is False:
                 actions = ("forget", "create")
-            return Change(actions, before, new, reason, (["triggers_replace"],) if is_forced else ())
-        if not values.same(before["input"], after["input"]):
+            return Change(actions, before, new, reason, forcing)
+        if differing:
             return Change(("update",), before, after | {"output": UNKNOWN})
         is_marked_alike = sorted(values.secret_paths(before)) == sorted(values.secret_paths(after))
         return Change(("no-op",) if is_marked_alike else ("update",), before, after)

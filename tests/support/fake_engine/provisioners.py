@@ -1,6 +1,7 @@
-"""Acts out the commands that `traced` and `fails_while` write, with no shell."""
+"""Acts out the commands that `traced` and `fails_while` write, and the removal of a folder, with no shell."""
 
 import re
+import shutil
 from pathlib import Path
 
 from support.fake_engine.errors import unsupported
@@ -14,4 +15,7 @@ def succeeds(command, environment):
         return True
     if match := re.fullmatch(r"test ! -e \$SIGNALS/([\w.-]+)", command):
         return not Path(environment["SIGNALS"], match[1]).exists()
+    if match := re.fullmatch(r"rm -rf \$SIGNALS/([\w-]+(/[\w-]+)*)", command):
+        shutil.rmtree(Path(environment["SIGNALS"], match[1]), ignore_errors=True)
+        return True
     raise unsupported(f"the provisioner command `{command}`")

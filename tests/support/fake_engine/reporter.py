@@ -48,12 +48,13 @@ class Reporter:
             hook |= {"id_key": "id", "id_value": identity}
         self.record(kind, f"{key.address}: {text}", hook=hook)
 
-    def summary(self, operation, actions):
+    def summary(self, operation, actions, plan):
+        imports = sum(bool(change.importing) for change in plan.changes.values())
         add, change, remove = map(actions.count, ("create", "update", "delete"))
         text = f"Apply complete! Resources: {add} added, {change} changed, {remove} destroyed."
         if operation == "plan":
             text = f"Plan: {add} to add, {change} to change, {remove} to destroy."
-        counts = {"add": add, "change": change, "import": 0, "remove": remove, "operation": operation}
+        counts = {"add": add, "change": change, "import": imports, "remove": remove, "operation": operation}
         self.record("change_summary", text, changes=counts)
 
     def end(self, problems=()):

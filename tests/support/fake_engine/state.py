@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from support.fake_engine import values
 from support.fake_engine.addresses import Key
 from support.fake_engine.errors import Problem, unsupported
+from support.fake_engine.providers import TYPES
 
 VERSION = "1.15.0"
-PROVIDER = "terraform.io/builtin/terraform"
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,12 @@ def encode(state):
     resources = [
         {
             "mode": "managed",
-            "type": "terraform_data",
+            "type": Key(block).type,
             "name": Key(block).name,
-            "provider": f'provider["{PROVIDER}"]',
+            "provider": f'provider["{TYPES[Key(block).type].provider}"]',
             "instances": [_instance(key, state.objects[key]) for key in state.keys_of(block)],
         }
+        | ({"module": Key(block).module} if Key(block).module else {})
         for block in sorted({key.block for key in state.objects})
     ]
     outputs = {
@@ -64,6 +65,7 @@ def encode(state):
 
 
 def _instance(key, item):
+    is_typed = TYPES[key.type].is_dynamic
     optional = {
         "index_key": key.index,
         "deposed": key.deposed,
@@ -74,7 +76,7 @@ def _instance(key, item):
     return {name: value for name, value in optional.items() if value is not None} | {
         "schema_version": 0,
         "attributes": {
-            name: values.peel(value) if name == "id" or values.peel(value) is None else typed(value)
+            name: typed(value) if is_typed and name != "id" and values.peel(value) is not None else values.peel(value)
             for name, value in item.attributes.items()
         },
         "sensitive_attributes": [list(map(_step, path)) for path in sorted(values.secret_paths(item.attributes))],
@@ -101,10 +103,11 @@ def decode(raw):
     for name, output in document.get("outputs", {}).items():
         state.outputs[name] = values.mark(output["value"], output.get("sensitive", False))
     for resource in document.get("resources", ()):
-        if (resource["mode"], resource["type"], resource.get("module")) != ("managed", "terraform_data", None):
+        if resource["mode"] != "managed" or resource["type"] not in TYPES or "[" in resource.get("module", ""):
             raise unsupported(f"{resource['type']}.{resource['name']} in a state")
+        block = ".".join(filter(None, (resource.get("module"), resource["type"], resource["name"])))
         for instance in resource["instances"]:
-            key = Key(f"terraform_data.{resource['name']}", instance.get("index_key"), instance.get("deposed"))
+            key = Key(block, instance.get("index_key"), instance.get("deposed"))
             state.objects[key] = _object(instance)
     return state
 
