@@ -59,5 +59,5 @@ class Proposal:
 
     @property
     def is_empty(self) -> bool:
-        """Whether applying it would do nothing. A destroy plan with no changes may still drop data sources."""
-        return not (self.changes or self.review.outputs or self.review.metadata or self.kind == "destroy")
+        """Whether applying it would do nothing. A destroy plan with no changes may still drop what is gone."""
+        return not (self.changes or self.review.outputs or self.review.metadata or self.kind in ("destroy", "remove"))

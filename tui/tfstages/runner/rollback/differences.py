@@ -11,11 +11,11 @@ from tfstages.model.text import labelled, listing
 from tfstages.model.values import Difference, ValuePath
 from tfstages.runner.rollback.goal import Change
 from tfstages.runner.rollback.scope import Scope, Undo, needs
-from tfstages.runner.snapshots import left_out
+from tfstages.runner.snapshots import left_out, snapshot_code
 
 _BY_PROVIDER = "except for what the provider sets: {}"
 _UNSTEADY = "{} differs in every plan"
-_DRIFT = "{} had been changed by hand, and now has the value of the old files"
+_DRIFT = "{} had been changed outside tfstages, and now has the value of the old files"
 _OTHER_VALUE = "the old files now give another value for {}"
 _KEPT = (
     "the old configuration does not set {}, and the provider then keeps the new value. "
@@ -89,9 +89,9 @@ class _Judge:
             return None
         if lacking := left_out.behind_values(scope.task.root.config, scope.files.snapshot(undo.change.baseline)):
             return True, _SAME_AS_NEW + lacking
-        if not stays:
-            return False, _OTHER_VALUE
-        return (False, _DRIFT) if self._is_drift(found) else (True, _SAME_AS_NEW)
+        if self._is_drift(found):
+            return False, _DRIFT
+        return (True, _SAME_AS_NEW) if stays else (False, _OTHER_VALUE)
 
     def _is_only_refreshed(self, found: Difference) -> bool:
         """Whether a value is as it was, once both sides have been refreshed or neither has."""
@@ -117,8 +117,11 @@ class _Judge:
             return True  # such as a tag that was set by hand
         dependencies = scope.files.graph(undo.change.baseline).dependencies([undo.change.block])
         reads_data = any(addresses.parse(block).is_data for block in dependencies)
+        snapshots, snapshot = scope.task.root.records.snapshots, scope.files.snapshot(undo.change.baseline)
+        if reads_data or not snapshot_code.may_hold(snapshots, snapshot, snapshot_code.reads_files):
+            return not reads_data
         came_back = real_differences(self._at_start, self._planned.before)
-        return not reads_data and any(one.after == values.at(undo.change.old, one.path) for one in came_back)
+        return any(one.after == values.at(undo.change.old, one.path) for one in came_back)
 
 
 def source_not_back(scope: Scope, undo: Undo) -> str:

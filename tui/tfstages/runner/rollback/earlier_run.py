@@ -83,11 +83,15 @@ class _Comparison:
         present = self._state.managed
         touched, displaced = ([*since.resources.values()], since.displaced) if since else ([], [])
         taken = {history.address for history in touched}
+        made = {history.address for history in touched if history.original == history.address}
+        found = []
         for history in (*touched, *displaced):
             is_gone = history.address not in present or history in displaced
             if is_gone and history.original not in taken and history.original not in present:
                 history.address = history.original  # It can be made again where it was.
-        found = [*touched, *displaced]
+            elif is_gone and history.address != history.original and history.original in made:
+                continue  # It has been, and that object stands for it.
+            found.append(history)
         then, now = {history.original for history in found}, {history.address for history in found}
         untouched = (self._goal.state.managed.keys() - then) | (present.keys() - now)
         return found + [ResourceHistory(name, name) for name in sorted(untouched)]

@@ -59,14 +59,19 @@ def _files_to_try(scope: Scope, undos: list[Undo]) -> Iterator[Checkout | None]:
     except (EngineError, Unreadable):
         is_declared = False
     if is_declared:
-        yield None
-        with contextlib.suppress(Refused):  # Their `moved` blocks stand in the way once a move has been undone.
-            yield _own_checkout(scope, None)
-    for name in dict.fromkeys((scope.goal.newest_files, *(undo.change.made_with for undo in undos))):
+        yield from _todays(scope)
+    baselines = (task.root.baselines.of(undo.change.address, task.root.state) for undo in undos)
+    for name in dict.fromkeys((scope.goal.newest_files, *(undo.change.made_with for undo in undos), *baselines)):
         if wanted <= scope.files.graph(name).resources:
             yield scope.files.checkout(name)
     if not is_declared:
-        yield None
+        yield from _todays(scope)
+
+
+def _todays(scope: Scope) -> Iterator[Checkout | None]:
+    yield None
+    with contextlib.suppress(Refused):  # Their `moved` blocks stand in the way once a move has been undone.
+        yield _own_checkout(scope, None)
 
 
 def _own_checkout(scope: Scope, like: Checkout | None) -> Checkout:

@@ -193,7 +193,7 @@ class Scope:
         return found
 
     def fed_by(
-        self, snapshot: str | None, outputs_of: Callable[["Scope"], Collection[str]]
+        self, snapshot: str | None, outputs_of: Callable[["Scope"], Collection[str]], *, by_inputs: bool = True
     ) -> tuple[dict[str, str], set[str]]:
         """Returns what, in a snapshot, depends on some outputs of the roots upstream: blocks, and its own outputs.
 
@@ -203,7 +203,7 @@ class Scope:
         outputs: set[str] = set()
         for other in self.upstream:
             if names := outputs_of(other):
-                graph, sources = self.files.graph(snapshot), self.files.sources(snapshot).items()
+                graph, sources = self.files.graph(snapshot), self.files.sources(snapshot).items() if by_inputs else ()
                 starts = {
                     f"var.{name}" for name, (label, output) in sources if label == other.label and output in names
                 }

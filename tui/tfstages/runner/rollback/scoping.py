@@ -102,6 +102,7 @@ def _bring_in_what_is_missing(scope: Scope, limits: Limits) -> None:
 def _note_waits(scope: Scope, baseline: str | None, undos: list[Undo]) -> None:
     """Notes what waits for another root, or for another baseline's plan. A plan can only hint at its change."""
     fed = scope.fed_by(baseline, lambda other: other.ahead.unknown)[0]
+    fed |= scope.fed_by(baseline, lambda other: other.changing_outputs, by_inputs=False)[0]  # A state is read as it is.
     elsewhere = [one.change for one in scope.restores if one.change.baseline != baseline and one.action != "none"]
     for undo in undos:
         change = undo.change

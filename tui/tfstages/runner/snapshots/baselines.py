@@ -106,6 +106,7 @@ def search(task: Task) -> None:
             break
     root.baselines.looked_for -= unplanned if trials else set()  # A later round can plan them.
     missing -= _record_closest(root, trials, missing)
+    missing -= _record_last_applied(root, trials, missing)
     if is_conclusive:
         root.baselines.record(missing - unplanned if trials else missing, None, state, searched=head)
 
@@ -162,6 +163,17 @@ def _record_closest(root: RootSession, trials: list[_Trial], missing: set[str]) 
             close.add(name)
     root.baselines.record(close, closest.snapshot, root.state)
     return close
+
+
+def _record_last_applied(root: RootSession, trials: list[_Trial], missing: set[str]) -> set[str]:
+    """Gives a resource that was changed by hand, and that no other files match, the files that last did."""
+    found = set()
+    for trial in (trial for trial in trials if trial.snapshot):
+        records = ((name, root.baselines.records.get(name)) for name in missing & trial.differences.keys())
+        own = {name for name, record in records if record and record.snapshot == trial.snapshot}
+        root.baselines.record(own, trial.snapshot, root.state)
+        found |= own
+    return found
 
 
 def _candidates(task: Task, missing: set[str]) -> Iterator[Callable[[], _Candidate]]:
