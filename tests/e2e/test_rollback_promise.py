@@ -315,3 +315,26 @@ def test_a_rollback_that_fails_or_is_cancelled_can_be_run_again(stack):
         False,
         1,
     )
+
+
+@pytest.mark.both_engines
+def test_provisioners_run_in_the_real_folder_or_else_are_out_of_scope(stack):
+    def deploy(version):
+        stack.write("terraform.tfvars", f"size = {version}")
+        start = run_on_create(f"sh start.sh {version} ${{var.size}}")
+        stack.configure('variable "size" {}', data("daemon", start, triggers_replace=version))
+        stack.apply("--reapply")
+
+    stack.stages(one="rest")
+    stack.write("start.sh", 'echo "$(pwd -P) $*" > $SIGNALS/started')
+    deploy(1)
+    deploy(2)
+    assert stack.roll_back("--run") == {"daemon": "recreated"}
+    assert (stack.signals / "started").read_text() == f"{stack.root.resolve()} 1 1\n"
+
+    stack.write("start.sh", "true")
+    deploy(3)
+    assert "the real one has another start.sh" in stack.roll_back("--run", code=3).message
+    (stack.signals / "started").unlink()
+    assert stack.roll_back("--run", "--allow-wider") == {"daemon": "recreated"}
+    assert (stack.signals / "started").read_text().endswith(" 1 1\n")

@@ -13,6 +13,7 @@ from tfstages.runner.pipeline.verify import assess
 from tfstages.runner.rollback import removal_plans, review, verdicts
 from tfstages.runner.rollback.scope import Scope, Undo
 from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots import in_place
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.stream import Transcript
 
@@ -52,7 +53,7 @@ def _destroy(scope: Scope, task: Task, undos: list[Undo], approval: Approval) ->
     by_address = {undo.change.address: undo for undo in undos}
 
     def propose() -> Proposal:
-        saved, checkout = removal_plans.exact_plan(scope, undos)
+        saved, checkout = in_place.where_to_apply(task, *removal_plans.exact_plan(scope, undos))
         changes = [review.describe(scope, by_address[raw.address], raw) for raw in saved.plan.changes]
         return Proposal(task, saved, "remove", Review("Remove", stage=task.stage_name, changes=changes), {}, checkout)
 

@@ -13,6 +13,7 @@ from tfstages.runner.rollback.limits import Limits, give_up_on_dangling
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import Scope, Undo, by_baseline, needs
 from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots import in_place
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
 
@@ -167,7 +168,8 @@ class _Round:
         shown.outputs = describe_outputs(found.plan.outputs, task.job.secrets)
         if any(found.checkout.mentions_itself(output.after) for output in found.plan.outputs):
             shown.warnings.append("An output gets the path of a private copy, until the next apply.")
-        proposal = Proposal(task, found.saved, "revert", shown, checkout=found.checkout)
+        saved, checkout = in_place.where_to_apply(task, found.saved, found.checkout)
+        proposal = Proposal(task, saved, "revert", shown, checkout=checkout)
         for change in shown.changes[len(found.plan.changes) :]:
             change.reach, change.wider = "the rollback's changes trigger it", True
         return proposal

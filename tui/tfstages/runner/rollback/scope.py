@@ -44,6 +44,11 @@ class Undo:
         """Its address, with its root if there are several."""
         return labelled(self.root, self.change.address)
 
+    def put_out_of_scope(self, reason: str) -> None:
+        """Adds a reason why --yes alone does not approve it."""
+        if reason not in self.out_of_scope:
+            self.out_of_scope = "; ".join(filter(None, (self.out_of_scope, reason)))
+
     @property
     def action(self) -> Action:
         """What it is expected to take."""

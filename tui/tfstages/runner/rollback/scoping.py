@@ -19,6 +19,7 @@ from tfstages.runner.rollback import creations, differences, followers, outputs,
 from tfstages.runner.rollback.limits import Limits, give_up_on_dangling, note_broken_outputs
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import NEEDS_PERSON, Scope, Undo, by_baseline, needs
+from tfstages.runner.snapshots import in_place
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError
 
@@ -149,6 +150,9 @@ def _take_in(scope: Scope, undos: list[Undo], found: RestorePlan, limits: Limits
             undo.triggers = [scope.undos[cause.address] for cause in causes]
         if scope.goal.is_unproven and (names := verdicts.set_to_other_values(scope, undo)):
             scope.give_up([undo], f"that commit does not give its old values for {listing(names)}")
+        expected = [ResourceChange(undo.change.old_address, undo.action)]
+        if in_place.runs_provisioners(plan, expected) and (cause := in_place.obstacle(scope.task, found.checkout)):
+            undo.put_out_of_scope(f"its provisioners would run in a copy of the folder, since {cause}")
         _note_outside_changes(scope, undo, plan.drift.get(undo.change.old_address), limits)
     for undo in tied:
         is_asked_for = any(change.after for change in planned.get(undo.change.address, ()))
@@ -182,8 +186,8 @@ def _note_outside_changes(scope: Scope, undo: Undo, drift: ResourceChange | None
     replaced = (one for one in scope.goal.changes.values() if one.kind in ("replaced", "deleted"))
     if is_outside and not change.is_foreign and needs(scope, undo, replaced):
         is_outside = False  # It has lost what went with that object, as a grant does with its database.
-    if is_outside and undo.action != "none" and note not in undo.out_of_scope:
-        undo.out_of_scope = "; ".join(filter(None, (undo.out_of_scope, note)))
+    if is_outside and undo.action != "none":
+        undo.put_out_of_scope(note)
     if undo.out_of_scope and limits.unattended:
         scope.give_up([undo], f"{undo.out_of_scope}, so {NEEDS_PERSON}")
 

@@ -35,5 +35,10 @@ def reads_files(expression: Expression) -> bool:
     return _function(expression).startswith(("file", "templatefile")) or is_own_folder(expression)
 
 
+def lists_files(expression: Expression) -> bool:
+    """Whether this gives another value once a file has been added."""
+    return _function(expression) in ("fileset", "fileexists")
+
+
 def _function(expression: Expression) -> str:
     return expression.function.removeprefix("core::") if isinstance(expression, Call) else ""
