@@ -217,3 +217,29 @@ def test_checkpoints_are_private_and_pruned_without_losing_a_needed_baseline(one
     stack.configure(data("a", input='"new"'), data("b"))
     stack.apply("--stage", "early")
     assert stack.roll_back() == {"a": "restored"}
+
+
+@pytest.mark.both_engines
+def test_a_version_bump_of_a_module_that_plain_terraform_deployed_goes_back(stack):
+    library = stack.folder / "library"
+    library.mkdir()
+    for version in (1, 2):
+        stamp = data("stamp", input=f"{{ version = {version}, at = timestamp() }}")
+        (library / "main.tf").write_text(stamp + data(f"only{version}"))
+        for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "release"], ["tag", f"v{version}"]):
+            stack.git("-C", str(library), *command)
+
+    def use(version):
+        stack.configure(f'module "app" {{\n  source = "git::file://{library}?ref=v{version}"\n}}')
+        stack.commit()
+
+    stack.stages(one="rest")
+    use(1)
+    stack.engine("init")
+    stack.engine("apply", "-auto-approve")
+    use(2)
+    stack.apply()
+    assert sorted(stack.roll_back("--run").values()) == ["recreated", "removed", "restored"]
+    state = stack.state()
+    assert state.keys() == {"module.app.terraform_data.stamp", "module.app.terraform_data.only1"}
+    assert state["module.app.terraform_data.stamp"]["input"]["version"] == 1

@@ -404,6 +404,12 @@ _RULES = (
 )
 
 
+def subject_of(detail: str) -> str | None:
+    """Returns the resource that an error about a provider's result names only in its text."""
+    found = re.match(r'When applying changes to (.+?), provider "', detail)
+    return found[1] if found else None
+
+
 def is_inconsistent_result(error: Diagnostic) -> bool:
     """Whether a provider made a change, and then gave the engine other values than it had planned."""
     return error.summary.startswith("Provider produced inconsistent result after apply")

@@ -76,6 +76,7 @@ def _diagnostic(record: dict[str, Any]) -> Message:
     file = place.get("filename", "")
     # Any line of a variable file may hold a secret, and one that does not parse cannot be masked.
     source = (record.get("snippet") or {}).get("code", "") if file.endswith((".tf", ".tofu")) else ""
+    address = address or diagnostics.subject_of(detail)
     error = Diagnostic(summary, detail, address, file, place.get("start", {}).get("line", 0), source.strip())
     return Message("diagnostic", level="error", address=address, error=error)
 

@@ -66,5 +66,5 @@ def advice(scopes: Collection[Scope], commit: str | None) -> str:
         steps.append(f"revert commit{'s' if len(commits) > 1 else ''} {listing(commits)}")
     is_held = any(hold.rollback.holds for scope in scopes for hold in scope.task.root.holds.values())
     fate = "`apply --yes` refuses them without --reapply" if is_held else "the next apply brings them back"
-    remedy = f" To drop them, {' and '.join(steps)}." if steps else ""
+    remedy = f" Next, {' and '.join(steps)}." if steps else ""
     return f"While your files ask for these changes, {fate}.{remedy}"

@@ -15,6 +15,7 @@ from tfstages.model.resources import ResourceChange
 from tfstages.model.respelling import real_differences
 from tfstages.model.text import count
 from tfstages.model.values import ValuePath
+from tfstages.records.snapshots import Snapshot
 from tfstages.runner.planning import planner
 from tfstages.runner.root.files import Files
 from tfstages.runner.root.inputs import plain
@@ -45,6 +46,7 @@ class _Trial(NamedTuple):
     exact: set[str]  # it leaves these as they are
     differences: dict[str, dict[ValuePath, Any]]  # for each resource that it keeps, the values that it sets
     waiting: frozenset[str]  # the blocks that it could not plan
+    is_todays: bool
 
     def distance(self, resources: set[str]) -> tuple[int, int]:
         """Returns how many of these resources it lacks, and how many known values it sets in the others."""
@@ -125,7 +127,7 @@ def _try(task: Task, candidate: _Candidate, missing: set[str]) -> _Trial:
     request = PlanRequest(tuple(sorted(set(map(addresses.resource_of, missing)))))
     saved, found = planner.plannable(task, candidate.files, request, make)
     if saved is None or (snapshot := candidate.snapshot_of(saved)) is None:
-        return _Trial(None, set(), {}, found.waiting)
+        return _Trial(None, set(), {}, found.waiting, candidate.is_todays)
     own = [change for change in saved.plan.considered if change.address in missing and not change.deposed]
     kept = [change for change in own if change.after is not None and not change.importing]
     differences = {change.address: _known_differences(task.root, change) for change in kept}
@@ -135,7 +137,8 @@ def _try(task: Task, candidate: _Candidate, missing: set[str]) -> _Trial:
     for change in (change for change in kept if change.action != "none" and not _matches(change)):
         if candidate.is_todays or addresses.block_of(change.address) in following:
             differences[change.address] |= {one.path: _UNKNOWN for one in change.differences() if one.unknown}
-    return _Trial(snapshot, {change.address for change in own if _matches(change)}, differences, found.waiting)
+    exact = {change.address for change in own if _matches(change)}
+    return _Trial(snapshot, exact, differences, found.waiting, candidate.is_todays)
 
 
 def _known_differences(root: RootSession, change: ResourceChange) -> dict[ValuePath, Any]:
@@ -154,8 +157,8 @@ def _record_closest(root: RootSession, trials: list[_Trial], missing: set[str]) 
     if not (usable := [trial for trial in trials if trial.snapshot]):
         return set()
     today = usable[0]
-    closest = min(usable, key=lambda trial: (*trial.distance(missing), trial is today, not trial.exact))
-    is_closer = closest is not today and (closest.distance(missing) < today.distance(missing) or closest.exact)
+    closest = min(usable, key=lambda trial: (*trial.distance(missing), trial.is_todays, not trial.exact))
+    is_closer = not closest.is_todays and (closest.distance(missing) < today.distance(missing) or closest.exact)
     close = set()
     for name in missing & closest.differences.keys():
         shared = today.differences.get(name, {}) if is_closer else {}
@@ -176,6 +179,10 @@ def _record_last_applied(root: RootSession, trials: list[_Trial], missing: set[s
     return found
 
 
+def _digests(snapshot: Snapshot) -> dict[str, str]:
+    return {name: file.digest for name, file in snapshot.files.items()}
+
+
 def _candidates(task: Task, missing: set[str]) -> Iterator[Callable[[], _Candidate]]:
     root = task.root
 
@@ -190,9 +197,10 @@ def _candidates(task: Task, missing: set[str]) -> Iterator[Callable[[], _Candida
         checkout.initialise()
         return _Candidate(checkout, lambda saved: planner.save_snapshot(root, files, saved.plan), is_todays=True)
 
-    def committed(commit: str) -> _Candidate:
+    def committed(commit: str, today: Snapshot) -> _Candidate:
         checkout = from_git.check_out(task, commit)
-        return _Candidate(checkout, lambda saved: from_git.save_snapshot(task, checkout, saved.plan))
+        is_same = _digests(checkout.snapshot) == _digests(today)
+        return _Candidate(checkout, lambda saved: from_git.save_snapshot(task, checkout, saved.plan), is_same)
 
     records = root.baselines.records
     earlier = Counter(snapshot for name in missing if name in records and (snapshot := records[name].snapshot))
@@ -201,4 +209,4 @@ def _candidates(task: Task, missing: set[str]) -> Iterator[Callable[[], _Candida
         yield with_earlier_inputs
     yield from (partial(stored, name) for name, _ in earlier.most_common(_SNAPSHOTS_TRIED))
     if files := planner.capture(task):
-        yield from (partial(committed, commit) for commit in from_git.recent_commits(task, files))
+        yield from (partial(committed, commit, files) for commit in from_git.recent_commits(task, files))

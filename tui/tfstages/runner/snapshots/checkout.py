@@ -161,7 +161,7 @@ class Checkout:
         modules = self._path(self._config.modules)
         (self.engine.settings.data_dir / "modules").symlink_to(modules)
         if fetch_modules:
-            self._require(self.engine.get(quiet, modules), "its modules cannot be installed")
+            self._require(self.engine.get(quiet, modules.parent), "its modules cannot be installed")
         providers = self._task.root.workdir.shared / "providers"
         with self._task.root.workdir.init_turn():
             transcript = self.engine.init(quiet, plugin_dir=str(providers))
