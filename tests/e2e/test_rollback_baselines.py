@@ -241,5 +241,5 @@ def test_a_version_bump_of_a_module_that_plain_terraform_deployed_goes_back(stac
     stack.apply()
     assert sorted(stack.roll_back("--run").values()) == ["recreated", "removed", "restored"]
     state = stack.state()
-    assert state.keys() == {"module.app.terraform_data.stamp", "module.app.terraform_data.only1"}
-    assert state["module.app.terraform_data.stamp"]["input"]["version"] == 1
+    assert state.keys() == {"module.app.stamp", "module.app.only1"}
+    assert state["module.app.stamp"]["input"]["version"] == 1
