@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from tfstages.terraform import runner_lock
+
 SYMLINK = 0o120000
 
 
@@ -16,14 +18,15 @@ class Entry(NamedTuple):
     blob: str
 
 
-def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
+def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:
     try:
-        answer = subprocess.run(
-            ["git", "--no-optional-locks", "--literal-pathspecs", *arguments],
-            cwd=folder,
-            input=given,
-            capture_output=True,
-        )
+        with runner_lock.waiting():
+            answer = subprocess.run(
+                ["git", "--no-optional-locks", "--literal-pathspecs", *arguments],
+                cwd=folder,
+                input=stdin,
+                capture_output=True,
+            )
     except (FileNotFoundError, NotADirectoryError):  # There is no git on PATH.
         return None
     return None if answer.returncode else answer.stdout
@@ -101,7 +104,7 @@ def ignored(top: Path, paths: list[str]) -> set[str]:
 
 def contents(top: Path, blobs: list[str]) -> list[bytes]:
     """Returns the content of each of these git objects."""
-    output = _git(top, "cat-file", "--batch", given="".join(f"{blob}\n" for blob in blobs).encode()) or b""
+    output = _git(top, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs).encode()) or b""
     found, position = [], 0
     for _ in blobs:
         start = output.index(b"\n", position) + 1

@@ -148,8 +148,16 @@ class Job(Context):
     def check_may_change(self) -> None:
         """Raises unless a step or a stage's command may start."""
         self.check_cancel()
+        self.check_not_halted()
+
+    def check_not_halted(self) -> None:
+        """Raises Refused if something has happened in another root after which no step may start."""
         if self.halted:
             raise Refused(f"It stopped, since {self.halted}.")
+
+    def deployments_under_way(self) -> set[str]:
+        """Returns the keys of the deployments with a step that has started and not ended."""
+        return {self.ledger.connections[step.root].deployment for step in self.ledger.open_steps.values()}
 
     def wants_stop(self) -> bool:
         """Whether the operator has asked to cancel. The first time, that is journalled."""

@@ -1,6 +1,7 @@
 """Joins a job, or a query, to the team's records as it opens each root. Without `records`, it does nothing."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,6 +13,7 @@ from tfstages.model.text import count, duration
 from tfstages.records.blobs.store import Unreachable
 from tfstages.runner.job.reporter import Reporter
 from tfstages.store.layout import Store, StoredJob
+from tfstages.terraform import runner_lock
 from tfstages.terraform.backend import Backend
 
 if TYPE_CHECKING:
@@ -23,12 +25,13 @@ _LOOKS_PER_TIMEOUT = 20
 
 
 class Sharing:
-    """Reads the team's records of each deployment, and changes none."""
+    """A reader's link to the team's records. It brings each deployment's here, and changes none there."""
 
     def __init__(self, stages: StagesFile, store: Store) -> None:
         self._location = stages.records
         self._store = store
         self._joined: set[Place] = set()
+        self._exchanging = threading.Lock()  # One root at a time deals with the store.
         self.team: Team | None = None
 
     def connect(self, backend: Backend, environment: Mapping[str, str]) -> "Team":
@@ -45,9 +48,10 @@ class Sharing:
 
     def join(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
         """Brings a deployment's records up to date, before anything reads them or its state."""
-        if place not in self._joined:
-            self._joined.add(place)
-            self._exchange(place, backend, environment)
+        with runner_lock.holding(self._exchanging):
+            if place not in self._joined:
+                self._joined.add(place)
+                self._exchange(place, backend, environment)
 
     def _exchange(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
         with contextlib.suppress(Unreachable):  # A query only reads the state. The screen warns of the store.
@@ -55,7 +59,7 @@ class Sharing:
 
 
 class JobSharing(Sharing):
-    """For a job that `changes` things, it also holds each lease, and uploads what the job records."""
+    """A job's link to the team's records. If the job `changes` things, it holds each lease and uploads its records."""
 
     def __init__(
         self,
@@ -134,18 +138,24 @@ class JobSharing(Sharing):
     def require_lease(self, key: str) -> None:
         """Raises Refused unless the job is sure to hold a deployment's lease."""
         if self.team and self.team.leased:
-            self.team.renew(key)
+            with runner_lock.waiting():
+                self.team.renew(key)
 
-    def before_step(self, key: str, under_way: set[str]) -> None:
+    def before_step(self, key: str, under_way: Callable[[], set[str]]) -> None:
         """Uploads the checkpoint of a step on a deployment. Raises Refused unless that worked under its lease.
 
-        `under_way` are the deployments with a step that has not ended, whose records the next upload has to take too.
+        Other roots go on meanwhile, which is safe since the upload reads only whole files. `under_way` returns the
+        deployments with a step that has not ended, whose records the next upload has to take too.
         """
-        if self.team and (joined := self._job.joined()):
-            self._store.job(joined.id).fingerprints(key).load()  # Recording the step must not depend on the store.
-            self._stepped_on |= under_way
-            self.team.send(self._job, key, self._stepped_on)
-            self._stepped_on = under_way
+        if not (self.team and (joined := self._job.joined())):
+            return
+        self._store.job(joined.id).fingerprints(key).load()  # Recording the step must not depend on the store.
+        with runner_lock.holding(self._exchanging):
+            unfinished = under_way()
+            self._stepped_on |= unfinished
+            with runner_lock.waiting():
+                self.team.send(self._job, key, self._stepped_on)
+            self._stepped_on = unfinished
 
     def adopt(self, interrupted: StoredJob) -> None:
         """Has an interrupted job uploaded once this one has ended it."""

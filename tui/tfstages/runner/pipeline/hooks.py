@@ -29,6 +29,7 @@ def run_all(task: Task, commands: tuple[ShellCommand, ...], what: str) -> None:
         task.job.sharing.require_lease(task.root.key)
         task.report.say(f"{what}: {command.command}")
         with task.job.edits.running_command(command.command, task.root.definition.dir):
+            task.job.check_not_halted()  # Other roots have gone on while the lease and git were asked.
             failure = _run(task, command, time.monotonic() + command.timeout)
         if failure:
             raise _fail(task, f"The `{what}` command {failure.summary}", command, failure.detail)

@@ -68,8 +68,8 @@ def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state:
     job.stored.checkpoint(step.step).save(checkpoint)
     job.report.emit(step)
     try:
-        under_way = {job.ledger.connections[one.root].deployment for one in job.ledger.open_steps.values()}
-        job.sharing.before_step(task.root.key, under_way)
+        job.sharing.before_step(task.root.key, job.deployments_under_way)
+        job.check_not_halted()  # Other roots have gone on during the upload.
     except Refused as error:
         job.report.emit(events.StepEnded(step.step, False, root=step.root))
         raise Refused(f"{error} This step was not applied.") from None
