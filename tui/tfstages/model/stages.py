@@ -80,6 +80,16 @@ class Stage(Struct, frozen=True):
     inputs: tuple[Input, ...] = ()
 
     @property
+    def id(self) -> str:
+        """What names it for a whole run. The last round's `name` is only a label, which follows what it holds."""
+        return self.name if self.is_round else self.written_name
+
+    @property
+    def written_name(self) -> str:
+        """The name of the file's stage that it is, or is a round of."""
+        return self.auto or self.name
+
+    @property
     def is_rest(self) -> bool:
         """Whether it takes everything that no earlier stage targets."""
         return not self.targets
@@ -115,21 +125,20 @@ class StagesFile(Struct, frozen=True, dict=True):
     is_implied: bool = False  # there is no such file, and its one stage is automatic
 
     def stage(self, name: str) -> Stage:
-        """Returns the stage with this name. Raises BadInput if there is none."""
+        """Returns the stage with this name or ID. Raises BadInput if there is none."""
         return self.stages[self.position(name)]
 
     def position(self, name: str) -> int:
         """Returns a stage's index in the file. Raises BadInput if there is no such stage."""
         if name in self._positions:
             return self._positions[name]
-        if rounds := self.rounds_of(name):  # Its last round has been named for what it holds.
-            return self._positions[rounds[-1].name]
         where = "There is" if self.is_implied else f"{self.shown_as} has"
         raise BadInput(f"{where} no stage named {name}.{did_you_mean(name, self._positions)}")
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {stage.name: position for position, stage in enumerate(self.stages)}
+        by_id = {stage.id: position for position, stage in enumerate(self.stages)}
+        return by_id | {stage.name: position for position, stage in enumerate(self.stages)}
 
     @cached_property
     def is_graph(self) -> bool:

@@ -148,7 +148,7 @@ def _link_or_copy(source: Path, target: Path) -> None:
 
 
 class _Journal:
-    """Gives one job's events their IDs, roots and steps. Format 1 worked on one root at a time, so order tells."""
+    """The conversion of one job's events. Format 1 worked on one root at a time, so order gives roots and steps."""
 
     def __init__(self, job_id: str, run_ids: dict[int, str]) -> None:
         self.deployments: set[str] = set()

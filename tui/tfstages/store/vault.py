@@ -40,7 +40,7 @@ class Elsewhere(Protocol):
 
 
 class Vault(BlobStore):
-    """Keeps blobs here, and fetches those of the team's that are asked for."""
+    """This machine's blob store, plain or encrypted. It fetches the team's blobs when they are asked for."""
 
     def __init__(self, base: Path) -> None:
         self._base = base

@@ -50,7 +50,9 @@ class Backend(NamedTuple):
         """Returns what names a workspace's state, the same however a colleague spells it or reaches it."""
         if file := self.state_file("", workspace):
             return [os.path.realpath(file) if file.is_absolute() else os.path.normpath(file)]
-        ignored = {*_ROUTES, *["workspace_key_prefix"] * (workspace == "default")}
+        ignored = set(_ROUTES)
+        if workspace == "default":
+            ignored.add("workspace_key_prefix")
         found = (value for name, value in self.location(environment).items() if name not in ignored)
         texts = (value if isinstance(value, str) else json.dumps(value, sort_keys=True) for value in found)
         return sorted({_LOGIN.sub("", text).strip("/ ") for text in texts} - _DEFAULTS)

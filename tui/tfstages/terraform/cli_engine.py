@@ -31,7 +31,7 @@ _serial = itertools.count(1)
 
 
 class CliEngines(Engines):
-    """Finds and runs the programs that are installed on this machine."""
+    """The engine programs that are installed on this machine."""
 
     def find(self, wanted: str | None, environment: dict[str, str], directory: str) -> binary.Binary:
         return binary.find(wanted, environment, directory)

@@ -54,7 +54,9 @@ def _text(value: Any, kind: Any, indent: str) -> str:
         brackets, lines = "{}", [f"{_text(key, 'string', deeper)} = {part(key)}" for key in sorted(value)]
     else:
         brackets, lines = "[]", [f"{part(index)}," for index in range(len(value))]
-    body = "".join(f"\n{deeper}{line}" for line in lines) + f"\n{indent}" * bool(lines)
+    body = "".join(f"\n{deeper}{line}" for line in lines)
+    if lines:
+        body += f"\n{indent}"
     text = f"{brackets[0]}{body}{brackets[1]}"
     return f"to{name}({text})" if name in ("list", "set", "map") else text
 

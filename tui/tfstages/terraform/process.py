@@ -17,7 +17,7 @@ POLL_SECONDS = 0.02
 
 
 class Supervisor(Protocol):
-    """Decides, while a program runs, whether to stop it."""
+    """Whoever decides, while a program runs, whether to stop it."""
 
     def wants_stop(self) -> bool:
         """Whether to ask the program to stop."""

@@ -84,7 +84,8 @@ def _untyped(value: Any) -> Any:
 
 
 def _address(resource: dict[str, Any], instance: dict[str, Any]) -> str:
-    parts = (resource.get("module"), "data" * (resource["mode"] == "data"), resource["type"], resource["name"])
+    mode = "data" if resource["mode"] == "data" else None
+    parts = (resource.get("module"), mode, resource["type"], resource["name"])
     name, key = ".".join(filter(None, parts)), instance.get("index_key")
     return name if key is None else f"{name}[{quoted(key) if isinstance(key, str) else key}]"
 

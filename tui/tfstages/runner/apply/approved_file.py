@@ -149,7 +149,7 @@ def stages_of(job: Job) -> list[ApprovedStage]:
 
     return [
         ApprovedStage(
-            s.auto or s.name,
+            s.written_name,
             s.root,
             texts(s.before),
             texts(s.after),

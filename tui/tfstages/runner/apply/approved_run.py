@@ -147,7 +147,7 @@ def _plan(task: Task) -> Plan | None:
 
 
 def _why_not(file: ApprovedFile, stage: Stage) -> str:
-    return next(one.not_approved for one in file.stages if one.name == (stage.auto or stage.name))
+    return next(one.not_approved for one in file.stages if one.name == (stage.written_name))
 
 
 def admit(task: Task) -> None:
@@ -157,14 +157,14 @@ def admit(task: Task) -> None:
         stage = task.stage
         _refuse(task.job, list(_other_deployment(task, file)))
         if (why := _why_not(file, stage)) and (stage.before or stage.after or stage.wait):
-            _refuse(task.job, [f"stage {stage.auto or stage.name} {why}"])
+            _refuse(task.job, [f"stage {stage.written_name} {why}"])
 
 
 def remark(job: Job, asked: list[Stage]) -> str:
     """Returns a sentence on the reviewed changes that the finished stages did not make, if there are any."""
     if (file := file_of(job)) is None:
         return ""
-    names = {stage.auto or stage.name for stage in asked}
+    names = {stage.written_name for stage in asked}
     left = [one for one in file.changes if one.stage in names and (one.root, one.address) not in job.run.changes]
     listed = listing(labelled(one.root, one.address) for one in left)
     return f" Reviewed, but no longer in the plan: {listed}." if left else ""

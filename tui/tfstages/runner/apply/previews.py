@@ -117,7 +117,7 @@ class _Previewer:
         for one in absent:
             source = stages.stage(one.stage)
             is_settled = source.root not in self._unsure and (source.root, one.output) not in self._changing
-            is_planned = any(asked.auto == one.stage or name == one.stage for name, asked in self.asked.items())
+            is_planned = any(asked.written_name == one.stage for asked in self.asked.values())
             if is_planned and is_settled and (source.is_rest or source.name not in self._pending):
                 self._job.set_stage(stage.name, "failed")
                 raise StageFailed(f"Stage {stage.name} cannot be planned. {input_checks.never_came(self._job, one)}")
@@ -208,7 +208,7 @@ def _preview_rounds(task: Task, stage: Stage, scope: stage_plan.Scope, ahead: st
     if waiting and ahead and all(task.root.ownership.named_owner(change.address) for change in found.changes):
         return [Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, waits_for=ahead, waiting=waiting))]
     first = _of(next_round.named(found).propose(scope))
-    rest = stage.name if stage.is_round else task.job.stages.stage(stage.auto or "").name
+    rest = task.job.stages.stage(stage.id).name
     if not waiting or rest == first.review.stage:
         return [first]
     first.review.waiting = []

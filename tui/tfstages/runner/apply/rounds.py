@@ -18,22 +18,23 @@ def apply(task: Task, request: PlanRequest, scope: Scope, title: str | None = No
     It ends, since each round applies something that the run has not applied before.
     """
     assert task.stage and task.stage.auto
-    job, auto = task.job, task.stage.auto
+    job, stage_id = task.job, task.stage.id
+    retry = task.stage.retry
     while True:
         one = _OneRound(task, request, scope, title)
-        applied = with_retries(task, task.stage.retry, one.attempt)
-        assert one.found and task.stage
+        applied = with_retries(task, retry, one.attempt)
+        assert one.found
         if not one.found.waits:
             return applied
         applied.task.set_status("done")
         done = {change.address for change in applied.changes}
         request = request._replace(replace=tuple(name for name in request.replace if name not in done))
-        task = task.in_stage(task.stage if task.stage.is_round else job.stages.stage(auto))
+        task = task.in_stage(job.stages.stage(stage_id))
         task.set_status("planning")
 
 
 class _OneRound:
-    """Finds a round once, so that another attempt at it plans the same resources."""
+    """One round over all attempts at it. It is found once, so that each attempt plans the same resources."""
 
     def __init__(self, task: Task, request: PlanRequest, scope: Scope, title: str | None) -> None:
         self._task = task
@@ -54,7 +55,7 @@ class _OneRound:
         except NoProgress as stuck:
             task.report.errors(stuck.errors)
             raise
-        asked = task.stage if task.stage.is_round else job.stages.stage(task.stage.auto)
+        asked = job.stages.stage(task.stage.id)
         if found.waits:
             job.ask_for([asked.name])  # Should this stop halfway, the next apply finishes it.
         if asked.name != found.task.stage_name:

@@ -43,7 +43,7 @@ def _select(stages: StagesFile, command: OnStages) -> list[Stage]:
             raise BadInput(f"Stage {command.until} comes before stage {command.start}.")
         asked = list(stages.stages[first : last + 1])
     # An automatic stage finds its rounds anew, since the configuration may have been edited.
-    return [stage for stage in asked if not (stage.is_round and stages.stage(stage.auto or "") in asked)]
+    return [stage for stage in asked if not (stage.is_round and stages.stage(stage.written_name) in asked)]
 
 
 def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
@@ -132,7 +132,7 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
         busy = job.ledger.busy.get(stage.root)
         failed = busy.stage if stage.auto and busy else stage.name
         job.set_stage(failed, "failed")
-        undone = roll_back_unattended(job, roots, stage.auto or stage.name) if stage.rollback_on_failure else ""
+        undone = roll_back_unattended(job, roots, stage.written_name) if stage.rollback_on_failure else ""
         raise StageFailed(f"Stage {failed} failed. {failure} {undone}".strip()) from None
     task.set_status("done", "" if applied and applied.changes else "no changes")
     return applied

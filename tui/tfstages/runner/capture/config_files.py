@@ -91,7 +91,7 @@ def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
 
 
 class ConfigFiles:
-    """Lists a root module's configuration and makes snapshots of it, leaving out what its resources wrote."""
+    """The files of a root module's configuration, less what its resources wrote. It makes snapshots of them."""
 
     def __init__(self, stages: StagesFile, root: Path, modules: Path, snapshots: Snapshots, record: Path) -> None:
         self.root = root
@@ -242,7 +242,7 @@ class ConfigFiles:
 
 
 class _Choice:
-    """Chooses among a folder's files: what git ignores, and tools' own folders, only if the configuration uses them."""
+    """The rule for a folder's files. What git ignores, and tools' folders, count only if the files use them."""
 
     def __init__(self, named: NamedPaths, modules: set[str], used: set[str], ignored: set[str]) -> None:
         self._named = named

@@ -72,7 +72,7 @@ def anything_else(plan: Plan, address: str) -> list[str]:
 
 
 class _Importer:
-    """Plans an import in a checkout of today's files, so that no file is added to the real folder."""
+    """One import. It is planned in a checkout of today's files, so that no file is added to the real folder."""
 
     def __init__(self, task: Task, address: str, identity: str) -> None:
         self._task = task

@@ -105,7 +105,7 @@ class _Retry:
 
     def _as_now_named(self, stage: Stage) -> Stage:
         """Returns a stage, or for a round its automatic stage, which finds its rounds anew."""
-        return self._job.stages.stage(stage.auto or stage.name)
+        return self._job.stages.stage(stage.written_name)
 
     def _followers(self, replace: tuple[str, ...]) -> list[str]:
         """Returns the dependents in the state and those that a failure skipped, but none in a stage not yet reached."""

@@ -27,7 +27,10 @@ def _may_connect(block: Block) -> bool:
 
 
 class Wiring:
-    """Answers from the files, which it evaluates only if it must. A file that cannot be read stops the command."""
+    """What a root's providers are configured from, and where its errors are.
+
+    It evaluates the files only if it must. One that cannot be read stops the command.
+    """
 
     def __init__(self, settings: Root, module_folders: Iterable[str], engine: str) -> None:
         self._settings = settings

@@ -19,7 +19,7 @@ Observer = Callable[[events.Event], None]
 
 
 class Reporter:
-    """Masks events, appends them to a journal if it has one, and then passes them to an observer."""
+    """A writer of events. It masks them, appends them to a journal if it has one, and passes them to an observer."""
 
     def __init__(
         self, secrets: Secrets, observe: Observer, journal: Path | None = None, reserve: Path | None = None

@@ -230,7 +230,7 @@ def save_snapshot(root: RootSession, files: Snapshot, shown: Plan, checkout: Pat
         },
         inputs={one.variable: one.source for one in root.inputs.in_effect},
         needs=sorted(
-            {name for stage in root.stages for name in stage.needs or ()} - {s.auto or s.name for s in root.stages}
+            {name for stage in root.stages for name in stage.needs or ()} - {s.written_name for s in root.stages}
         ),
     )
     return root.records.snapshots.save(snapshot)

@@ -16,7 +16,7 @@ _LARGEST_VARIABLE = 120_000  # Linux refuses to start a program with one of 128 
 
 
 class _Limit:
-    """Stops a command on a cancel or at its deadline, and kills it if it lingers."""
+    """A command's supervisor. It stops the command on a cancel or at its deadline, and kills it if it lingers."""
 
     def __init__(self, task: Task, deadline: float) -> None:
         self._job = task.job

@@ -49,13 +49,13 @@ def lacking(job: Job, roots: Roots, stage: Stage) -> list[Input]:
     listed = root.inputs.in_effect if root else job.stages.inputs_of(stage.root)
     absent = [one for one in listed if current(job, one) is None]
     # A later stage of the root can take an input from something that comes after this one.
-    before = {one.auto or one.name for one in job.stages.upstream(stage.name)} if absent else ()
+    before = {one.written_name for one in job.stages.upstream(stage.name)} if absent else ()
     return [one for one in absent if one.stage in before]
 
 
 def refuse_unless_coming(job: Job, roots: Roots, asked: list[Stage]) -> None:
     """Raises Refused if a stage lacks an input from a stage that was not asked for."""
-    coming = {stage.auto or stage.name for stage in asked}
+    coming = {stage.written_name for stage in asked}
     for stage in asked:
         for one in lacking(job, roots, stage):
             if one.stage not in coming:

@@ -18,7 +18,7 @@ from tfstages.terraform.engine import EngineError, PlanRequest
 
 def check(job: Job, roots: Roots, asked: list[Stage]) -> None:
     """Raises BadInput if an input's stage cannot settle its output. Notes inputs that come from what is not there."""
-    stages, coming = job.stages, {stage.auto or stage.name for stage in asked}
+    stages, coming = job.stages, {stage.written_name for stage in asked}
     taken: dict[str, list[tuple[str, Input]]] = {}
     for label in dict.fromkeys(stage.root for stage in asked if stage.root in roots.opened):
         for one in roots.opened[label].inputs.in_effect:
@@ -63,7 +63,7 @@ def _check_written(task: Task, one: Input) -> None:
         last = root.stages[-1]
         raise BadInput(
             f"{stages.at(one.line)}: the input {one.variable} is {one.source}, but stage {one.stage} cannot settle "
-            f"that output, since {cause}. Name a later stage of that root, such as {last.auto or last.name}."
+            f"that output, since {cause}. Name a later stage of that root, such as {last.written_name}."
         )
 
 

@@ -135,31 +135,58 @@ def named(found: NextRound) -> NextRound:
     """Returns the round as a stage: one that the run already has for these resources, or else a new one."""
     task, job = found.task, found.task.job
     assert task.stage and task.stage.auto
-    auto, run = task.stage.auto, job.current_run
+    auto = task.stage.auto
     *earlier, last = job.rounds.get(auto) or [Round(auto)]
-    owners = {task.root.ownership.owner(change.address) for change in found.changes}
-    unfinished = {one.name for one in earlier if run and run.stages.get(one.name) in (*BROKEN, "refused")}
-    own = next((one for one in earlier if owners == {one.name} or one.name in owners & unfinished), None)
-    is_unused = job.stages.is_implied and not (run and any(net.stage == last.name for net in run.changes.values()))
-    taken = {stage.name for stage in job.stages.stages}
+    own = _earlier_round_for(found, earlier)
+    label = _label_of_last(found, last.name)
     if found.waits:
-        mine = [change.address for change in found.changes if task.root.ownership.owner(change.address) == last.name]
-        names = targets.around(mine, set(task.held.waiting))
-        if own:
-            name = own.name
-            earlier = [Round(name, [*own.targets, *names], own.waiting) if one is own else one for one in earlier]
-        else:
-            needed = [cause for wait in found.waits for cause in wait.causes] or [c.address for c in found.changes]
-            name = unique(name_for(needed) if job.stages.is_implied else f"{auto}-{name_for(needed)}", taken)
-            everything = targets.around((change.address for change in found.changes), set(task.held.waiting))
-            earlier.append(Round(name, list(names or everything), last.waiting))
-        last = Round(UNPLANNED if is_unused and last.name == WHOLE else last.name, [], list(map(str, found.waits)))
+        this = _extended(own, found, last) if own else _split_off(found, auto, last)
+        earlier = [this if one is own else one for one in earlier] if own else [*earlier, this]
+        stage_id, last = this.name, Round(label, [], list(map(str, found.waits)))
     elif found.request.targets is not None:
-        name = own.name if own else task.stage.name
+        stage_id = own.name if own else task.stage.id
     else:
-        if is_unused and last.name == UNPLANNED and found.changes:
-            last = Round(unique(name_for(change.address for change in found.changes), taken), [], last.waiting)
-        name = last.name
+        stage_id, last = auto, Round(label, [], last.waiting)
     if earlier and [*earlier, last] != job.rounds.get(auto):
         known_rounds.use(job, auto, [*earlier, last])
-    return replace(found, task=task.in_stage(job.stages.stage(name)))
+    return replace(found, task=task.in_stage(job.stages.stage(stage_id)))
+
+
+def _earlier_round_for(found: NextRound, earlier: list[Round]) -> Round | None:
+    """Returns the round that owns all of these changes, or owns some of them and did not finish."""
+    run = found.task.job.current_run
+    owners = {found.task.root.ownership.owner(change.address) for change in found.changes}
+    unfinished = {one.name for one in earlier if run and run.stages.get(one.name) in (*BROKEN, "refused")}
+    return next((one for one in earlier if owners == {one.name} or one.name in owners & unfinished), None)
+
+
+def _taken_from(last: Round, found: NextRound) -> list[str]:
+    """Returns targets for the changes that would otherwise be left to the last round."""
+    task = found.task
+    left = [change.address for change in found.changes if task.root.ownership.owner(change.address) == last.name]
+    return list(targets.around(left, set(task.held.waiting)))
+
+
+def _extended(own: Round, found: NextRound, last: Round) -> Round:
+    return Round(own.name, [*own.targets, *_taken_from(last, found)], own.waiting)
+
+
+def _split_off(found: NextRound, auto: str, last: Round) -> Round:
+    """Returns a new round, named for what the others wait for. That name never changes."""
+    task, stages = found.task, found.task.job.stages
+    changed = [change.address for change in found.changes]
+    name = name_for([cause for wait in found.waits for cause in wait.causes] or changed)
+    name = unique(name if stages.is_implied else f"{auto}-{name}", {stage.name for stage in stages.stages})
+    return Round(name, _taken_from(last, found) or list(targets.around(changed, set(task.held.waiting))), last.waiting)
+
+
+def _label_of_last(found: NextRound, label: str) -> str:
+    """Returns what to call the last round. A name stays if a stages file gives it, or once a change is on record."""
+    stages, run = found.task.job.stages, found.task.job.current_run
+    if not stages.is_implied or (run and any(net.stage == label for net in run.changes.values())):
+        return label
+    if found.waits:
+        return UNPLANNED if label == WHOLE else label
+    if label == UNPLANNED and found.changes:
+        return unique(name_for(change.address for change in found.changes), {stage.name for stage in stages.stages})
+    return label

@@ -17,7 +17,7 @@ from tfstages.store.shared.mirror import Mirror, Place, each
 
 
 class Uploader:
-    """Remembers what it has uploaded, so that each call sends only what is new. Calls may come from any thread."""
+    """One process's uploads. It remembers them, so that each call sends only what is new. Any thread may call it."""
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
