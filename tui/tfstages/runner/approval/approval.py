@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 
-from tfstages.model import events, values
+from tfstages.model import events
 from tfstages.model.commands import Apply, Command
+from tfstages.model.departures import as_approved, departures
 from tfstages.model.errors import Refused
+from tfstages.model.pinning import Matcher, Pinner
 from tfstages.model.resources import DESTRUCTIVE, ResourceChange
 from tfstages.model.review import DATA_LOSS_CONFIRMATION, Review
+from tfstages.model.secrets import Secrets
 from tfstages.model.text import headed, listing
 from tfstages.runner.approval import checks, holds
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.questions import await_approval
 from tfstages.runner.root.task import Task
-
-# What may be left of an approved action after a failed attempt, or may do less than it.
-_LESSER = {"replace": ("create", "update", "move"), "update": ("move",), "delete": ("forget",)}
 
 
 def why_flags_cannot_approve(review: Review, command: Command) -> str | None:
@@ -120,37 +120,12 @@ class Approval:
             return False
         if self._by_action and change.action == "move":  # of what a rollback has made again at its old address
             return True
-        half_made = approved.action == "create" and change.reason == "replace_because_tainted"
-        if not (change.action == approved.action or change.action in _LESSER.get(approved.action, ()) or half_made):
-            return False
-        if (change.destroys and approved.forgets_old) or not set(change.triggered_by) <= set(approved.triggered_by):
-            return False
-        if not half_made and not _starts_as_approved(approved, change):
-            return False
+        held = as_approved(approved, Pinner(Secrets(), (), None, ""), hides_sensitive=False)
+        is_half_made = change.reason == "replace_because_tainted"
+        found = {one.what for one in departures(held, change, Matcher(None, ""), is_half_made=is_half_made)}
         if self._by_action:
-            return True
-        unforeseen = [found.path for found in approved.differences() if found.unknown]
-        return all(
-            found.unknown or any(values.overlaps(found.path, path) for path in unforeseen)
-            for found in values.differences(approved.after, change.after, change.unknown)
-        )
-
-
-def _starts_as_approved(approved: ResourceChange, change: ResourceChange) -> bool:
-    """Whether the values that a change overwrites, and the object that it destroys, are those that were reviewed."""
-    if approved.before is None or change.before is None:
-        return True
-    if change.reason == "replace_because_tainted" and approved.action == "replace":
-        return True  # An attempt at the approved replacement left this object behind.
-    if change.destroys and len({str(values.child(side.before, "id")) for side in (approved, change)}) > 1:
-        return False
-    if change.after is None:
-        return True
-    overwritten = [found.path for found in change.differences() if not found.unknown]
-    # An earlier attempt may already have written some of the approved values.
-    not_yet_written = [found.path for found in values.differences(approved.after, change.before, approved.unknown)]
-    return not any(
-        any(values.overlaps(moved.path, path) for path in overwritten)
-        and any(values.overlaps(moved.path, path) for path in not_yet_written)
-        for moved in values.differences(approved.before, change.before)
-    )
+            # By a deletion's turn, earlier steps have changed its object. One that waited was shown without values.
+            found -= {"after"} if change.action == "update" else {"after", "before"}
+            if approved.before is None:
+                found &= {"manner"}
+        return not found

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import structs
+
 from tfstages.model import address as addresses
 from tfstages.model import approved, pinning, values
 from tfstages.model.approved import ApprovedChange, ApprovedFile
 from tfstages.model.commands import Apply
+from tfstages.model.departures import as_approved
 from tfstages.model.pinning import Pinner
 from tfstages.model.resources import ResourceChange
 from tfstages.model.text import labelled
@@ -45,30 +48,12 @@ def owner_of(task: Task, address: str) -> str | None:
 
 def pinned(task: Task, plan: Plan, change: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:
     """Returns a change to a resource, or an action, as the file holds it."""
-    label, marks = task.root.label, (change.before_sensitive, change.after_sensitive)
     names = {name for side in (change.before, change.after) if isinstance(side, dict) for name in side}
-    pinner = Pinner(task.job.secrets, hashes, key, labelled(label, change.address), names)
-    before = after = None
-    if change.action == "update":
-        before, after = pinner.update(change.before, change.after, change.unknown, marks)
-    elif change.action not in ("move", "import"):
-        before, after = pinner.whole(change.before, None, marks), pinner.whole(change.after, change.unknown, marks)
-    return ApprovedChange(
-        address=change.address,
-        action=change.action,
-        root=label,
-        stage=None if change.action == "invoke" else owner_of(task, change.address),
-        id=pinner.whole(values.child(change.before, "id"), None, tuple(values.child(mark, "id") for mark in marks)),
-        previous=change.previous,
-        deposed=change.deposed,
-        imports=change.importing,
-        create_first=change.create_first,
-        forgets_old=change.forgets_old,
-        triggered_by=list(change.triggered_by),
-        before=before,
-        after=after,
-        unknown_from=unknown_sources(plan, change.address, after),
-    )
+    pinner = Pinner(task.job.secrets, hashes, key, labelled(task.root.label, change.address), names)
+    held = as_approved(change, pinner, hides_sensitive=True)
+    stage = None if change.action == "invoke" else owner_of(task, change.address)
+    sources = unknown_sources(plan, change.address, held.after)
+    return structs.replace(held, root=task.root.label, stage=stage, unknown_from=sources)
 
 
 def pinned_output(task: Task, output: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfstages.model import pinning, values
 from tfstages.model.approved import ApprovedChange, ApprovedFile
+from tfstages.model.departures import Departure, departures
 from tfstages.model.pinning import Matcher, Pinner
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Review
@@ -24,8 +25,6 @@ from tfstages.runner.root.task import Task
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.plan import Plan
 
-# What a reviewed action can come down to, after a failed attempt or once an unknown value turns out to be the same.
-_LESSER = {"replace": ("create", "update", "move"), "update": ("move",)}
 _LONGEST_VALUE = 200
 
 
@@ -102,63 +101,35 @@ class Comparison:
             yield _difference("new value", path, reviewed.after, now)
 
     def _of_one(self, reviewed: ApprovedChange, change: ResourceChange) -> Iterator[str]:
-        is_leftover = reviewed.action in ("create", "replace") and self._is_half_made(change)
-        is_old_object = change.action == "delete" and change.deposed != reviewed.deposed
-        if not (is_leftover or is_old_object or change.action in (reviewed.action, *_LESSER.get(reviewed.action, ()))):
-            yield f"reviewed as {reviewed.action}, now {change.action}"
-            return
-        yield from self._of_manner(reviewed, change)
         matcher = Matcher(self._key, labelled(self._label, change.address))
-        is_there = change.before is not None and not is_leftover
-        if is_there and list(matcher.old(reviewed.id, values.child(change.before, "id"))):
-            now = values.child(self._in_full(change, "before"), "id")
-            yield f"it is another object: its id was {_text(reviewed.id)} at review, and is now {_text(now)}"
+        found = list(departures(reviewed, change, matcher, is_half_made=self._is_half_made(change)))
+        for one in found:
+            if one.what != "before" or not self._is_providers_own(change, one.path):
+                yield one.text or self._in_words(reviewed, change, one)
+        if any(one.what in ("manner", "object") for one in found):
             return
-        for side, path in self._of_values(matcher, reviewed, change, is_leftover=is_leftover):
-            was, now = getattr(reviewed, side), self._in_full(change, side)
-            if reviewed.action == "update" and all(
-                values.at(tree, path) is None for tree in (reviewed.before, reviewed.after)
-            ):
-                name = values.path_text(path := pinning.visible(now, path))
-                yield f"the change of {name} to {_text(values.at(self._in_full(change, 'after'), path))} is new"
-            else:
-                yield _difference("old value" if side == "before" else "new value", path, was, now)
+        if change.action != "invoke" and (owner := owner_of(self._task, change.address)) != reviewed.stage:
+            yield f"its stage was {reviewed.stage or 'none'} at review, and is now {owner or 'none'}"
         if change.after is not None and change.action != "move":
             sources = unknown_sources(self._plan, change.address, reviewed.after)
             for name in sorted(sources.keys() | reviewed.unknown_from.keys()):
                 if sources.get(name) != reviewed.unknown_from.get(name):
                     yield f"{name} was not known at review, and is now set from something else"
 
-    def _of_manner(self, reviewed: ApprovedChange, change: ResourceChange) -> Iterator[str]:
-        if change.previous not in (None, reviewed.previous):
-            yield f"its move from {change.previous} was not reviewed"
-        if change.importing and not reviewed.imports:
-            yield "its import was not reviewed"
-        if reviewed.forgets_old and change.destroys:
-            yield "its old object was to be forgotten, and would be destroyed"
-        if change.forgets_old and not reviewed.forgets_old:
-            yield "its old object would be forgotten, which was not reviewed"
-        if change.action == "replace" and reviewed.create_first and not change.create_first:
-            yield "its new object was to be made first, and the old one would be destroyed first"
-        for event, resource in sorted(set(change.triggered_by) - set(reviewed.triggered_by)):
-            yield f"its invocation on {event} of {resource} was not reviewed"
-        if change.action != "invoke" and (owner := owner_of(self._task, change.address)) != reviewed.stage:
-            yield f"its stage was {reviewed.stage or 'none'} at review, and is now {owner or 'none'}"
-
-    def _of_values(
-        self, matcher: Matcher, reviewed: ApprovedChange, change: ResourceChange, *, is_leftover: bool
-    ) -> Iterator[tuple[str, values.ValuePath]]:
-        found: list[tuple[str, values.ValuePath]] = []
-        if change.action == "update":
-            found += matcher.update((reviewed.before, reviewed.after), (change.before, change.after), change.unknown)
-            if reviewed.action == "replace":  # Where a new object has a null, one that exists has "", 0 or false.
-                found = [(side, path) for side, path in found if not _stays_unset(reviewed, change, path)]
-        elif change.action not in ("move", "import"):
-            if change.after is not None:
-                found += [("after", path) for path in matcher.new(reviewed.after, change.after, change.unknown)]
-            if change.before is not None and not is_leftover:
-                found += [("before", path) for path in matcher.old(reviewed.before, change.before)]
-        return ((side, path) for side, path in found if side == "after" or not self._is_providers_own(change, path))
+    def _in_words(self, reviewed: ApprovedChange, change: ResourceChange, one: Departure) -> str:
+        if one.what == "object":
+            identity = values.child(self._in_full(change, "before"), "id")
+            return f"it is another object: its id was {_text(reviewed.id)} at review, and is now {_text(identity)}"
+        now = self._in_full(change, one.what)
+        if (
+            reviewed.action == "update"
+            and values.at(reviewed.before, one.path) is values.at(reviewed.after, one.path) is None
+        ):
+            path = pinning.visible(now, one.path)
+            new = values.at(self._in_full(change, "after"), path)
+            return f"the change of {values.path_text(path)} to {_text(new)} is new"
+        side = "old value" if one.what == "before" else "new value"
+        return _difference(side, one.path, getattr(reviewed, one.what), now)
 
     def _is_half_made(self, change: ResourceChange) -> bool:
         """Whether it replaces an object that this run failed to finish. Any other tainted one is someone else's."""
@@ -177,11 +148,6 @@ class Comparison:
         value, marks = getattr(change, side), (change.before_sensitive, change.after_sensitive)
         pinner = Pinner(self._task.job.secrets, self._hashes, None, "", set(value or ()))
         return pinner.whole(value, change.unknown if side == "after" else None, marks)
-
-
-def _stays_unset(reviewed: ApprovedChange, change: ResourceChange, path: values.ValuePath) -> bool:
-    old, new = values.at(change.before, path), values.at(change.after, path)
-    return values.at(reviewed.after, path) is None and new is not None and not new and pinning.is_same(old, new)
 
 
 def _difference(what: str, path: values.ValuePath, reviewed: Any, now: Any) -> str:

@@ -126,26 +126,43 @@ class _Targeted:
         absent = set(map(addresses.block_of, self._wanted - self._present))
         new = self._present - scope.goal.state.managed.keys()  # An earlier attempt may have made one under a new key.
         self._staying = self._present - {name for name in new if addresses.block_of(name) in absent}
+        self._absent: set[str] = set()  # blocks to pin although they have no instance
         self._by_instance: set[str] = set()  # blocks that must not be targeted whole
 
     def plan(self) -> RestorePlan:
         self._checkout.take_written_files()
         while True:
-            request = PlanRequest(tuple(sorted(self._wanted)), replace=_triggered(self._undos))
-            found = _restore_plan(self._checkout, *planner.plannable(self._task, self._checkout, request, self._make))
+            found = self._search()
             # The old files may ask for more instances than there ever were.
             surplus = {addresses.block_of(change.address) for change in found.beyond(self._undos)}
             surplus &= set(map(addresses.block_of, self._wanted))
             if surplus <= self._by_instance:
-                return found
+                return self._without_needless_creations(found)
             self._by_instance |= surplus
+
+    def _search(self) -> RestorePlan:
+        request = PlanRequest(tuple(sorted(self._wanted)), replace=_triggered(self._undos))
+        return _restore_plan(self._checkout, *planner.plannable(self._task, self._checkout, request, self._make))
+
+    def _without_needless_creations(self, found: RestorePlan) -> RestorePlan:
+        """Pins the dependencies that never existed too, if the engine then plans the same for what goes back."""
+        new = [change for change in found.beyond(self._undos) if change.action == "create" or change.importing]
+        self._absent = {addresses.block_of(change.address) for change in new}
+        if self._absent:
+            with contextlib.suppress(EngineError):
+                narrow = self._search()
+                if narrow.plan.changes == [change for change in found.plan.changes if change not in new]:
+                    return narrow
+        return found
 
     def _make(self, request: PlanRequest) -> SavedPlan:
         graph, named = self._graph, request.targets or ()
         reach = graph.under(named) | set(map(addresses.block_of, named))
         reach |= graph.dependencies(reach)
         wanted = {address for address in self._wanted if addresses.block_of(address) in reach}
-        others = (reach & set(map(addresses.block_of, self._present))) - set(map(addresses.block_of, wanted))
+        others = (reach & {*map(addresses.block_of, self._present), *self._absent}) - set(
+            map(addresses.block_of, wanted)
+        )
         moves = {now: then for now, then in self._moves.items() if addresses.block_of(then) in reach}
         reads = {name for name in named if addresses.parse(name).is_data}
         chosen = {*self._targets(wanted), *moves, *moves.values(), *reads}

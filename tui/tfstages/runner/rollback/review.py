@@ -67,7 +67,8 @@ def _changes(scope: Scope, undo: Undo) -> list[tuple[ResourceChange, Change]]:
     if undo.action == "update":
         change.warning = _MAY_BE_REPLACED
     before = scope.task.root.attributes.get(change.address) if undo.action == "replace" else None
-    return [(ResourceChange(undo.change.old_address, undo.action, before), change)]
+    moved_from = change.address if change.address != undo.change.old_address else None
+    return [(ResourceChange(undo.change.old_address, undo.action, before, previous=moved_from), change)]
 
 
 def describe(scope: Scope, undo: Undo, raw: ResourceChange) -> Change:
