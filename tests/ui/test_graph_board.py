@@ -8,7 +8,7 @@ from tfstages.model.review import Review
 from tfstages.render import comment, summary
 from tfstages.render.board import Board
 from tfstages.render.estimates import Estimates
-from tfstages.render.graph_status import Standing, activities, queued
+from tfstages.render.graph_status import GraphStatus, activities, queued
 
 
 def status(run, live=True):
@@ -70,8 +70,8 @@ def test_what_needs_a_stopped_stage_is_held_up_by_it_in_every_view(record_graph)
     run = record_graph({"net": [], "dns": [], "db": ["net"], "app": ["db", "dns"], "web": ["dns"]})
     run.start("dns")
     run.do("net", ok=False)
-    standing = Standing(run.board())
-    assert (standing.held, standing.reason("web")) == ({"db": ["net"], "app": ["net"]}, "waits for dns")
+    status = GraphStatus(run.board())
+    assert (status.held, status.reason("web")) == ({"db": ["net"], "app": ["net"]}, "waits for dns")
     run.finish("dns")
     run.end(1, "Stage net failed.")
     assert "app  pending     held up by net" in status(run, live=False)
@@ -82,9 +82,9 @@ def test_what_needs_a_stopped_stage_is_held_up_by_it_in_every_view(record_graph)
 
 def test_a_destroy_waits_in_the_other_direction(record_graph):
     run = record_graph(command="destroy")
-    assert Standing(run.board()).reason("db") == "waits for app"
+    assert GraphStatus(run.board()).reason("db") == "waits for app"
     run.set("db", "failed")
-    assert Standing(run.board()).held == {"net": ["db"]}
+    assert GraphStatus(run.board()).held == {"net": ["db"]}
 
 
 def test_rounds_stand_in_a_line_in_their_stages_place(record_graph):
@@ -139,4 +139,4 @@ def test_a_stage_counts_as_running_while_a_rollback_works_on_it(record_graph):
     run.do("net", "cache")
     run.start("db")
     run.set("db", "done")
-    assert dict(Standing(run.board()).counts()) == {"running": 1, "done": 2, "pending": 1}
+    assert dict(GraphStatus(run.board()).counts()) == {"running": 1, "done": 2, "pending": 1}

@@ -74,7 +74,7 @@ def _owner(root: str, read: State, own: State) -> Owner | None:
     assumed = [f"its {' and '.join(unsure)} {'match' if unsure[1:] else 'matches'}"] if unsure else []
     assumed += [f"init is given {own.taken_from}"] if own.taken_from else []
     named = workspace if is_selected and workspace not in ("default", SELECTED) else ""
-    return Owner(root, (*assumed, *[f"its workspace is {named}"] * bool(named)), named)
+    return Owner(root, (*assumed, *([f"its workspace is {named}"] if named else [])), named)
 
 
 @cache

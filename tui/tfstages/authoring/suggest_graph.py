@@ -41,7 +41,7 @@ def suggest_graph(top: Path, dir_key: str | None = None) -> Suggestion:
             )
         )
     general = [f"{count(len(left_out), 'folder')} left out, as modules, examples or unreadable: {skipped}."]
-    general = [*general * bool(left_out), *map(one_line, graph.general_warnings())]
+    general = [*(general if left_out else []), *map(one_line, graph.general_warnings())]
     return proposed_graph(stages, general, graph.warnings)
 
 
@@ -90,7 +90,7 @@ class _Graph:
                 advice = "Give that stage this `workspace`, unless it is the selected one."
                 self._say(name, reference, "workspace", f"reads the workspace {workspace} of {needed}. {advice}")
             else:
-                self._assuming += [name] * bool(assumed)
+                self._assuming += [name] if assumed else []
                 condition = f", if {', and '.join(assumed)}" if assumed else ""
                 self._say(name, reference, "needs", f"reads the state of {needed}{condition}")
 

@@ -13,12 +13,12 @@ from tfstages.cli.output import output
 from tfstages.model import events
 from tfstages.model.errors import Exit
 from tfstages.model.review import Attribute, Change, Review
-from tfstages.model.text import duration, listing
+from tfstages.model.text import duration, listing, named
 from tfstages.records.journal import Tail
 from tfstages.render import present
 from tfstages.render.board import Board
 from tfstages.render.graph import MANY
-from tfstages.render.graph_status import STOPPED, Standing, activities
+from tfstages.render.graph_status import STOPPED, GraphStatus, activities
 from tfstages.render.lines import Line, tagged
 from tfstages.render.summary import INTERRUPTED, where
 from tfstages.store.layout import StoredJob
@@ -42,7 +42,10 @@ def _is_unseen(event: events.Event) -> bool:
 def _bare(review: Review) -> Review:
     """Returns a review with only enough of its changes to tell whether it is pending."""
     actions = {change.action for change in review.changes}
-    changes, outputs = [Change("", action) for action in actions], [Attribute("", None, None)] * bool(review.outputs)
+    changes, outputs = (
+        [Change("", action) for action in actions],
+        ([Attribute("", None, None)] if review.outputs else []),
+    )
     return structs.replace(review, changes=changes, outputs=outputs, later=[], policy=[])
 
 
@@ -145,7 +148,7 @@ class Watch:
         if not (live or reviews):
             return ""
         done = sum(stage.status in ("done", "destroyed") for stage in stages)
-        head = [f"{done}/{len(stages)} done", *[f"{reviews} to review"] * bool(reviews)]
+        head = [f"{done}/{len(stages)} done", *([f"{reviews} to review"] if reviews else [])]
         line = " | ".join([*head, *(f"{one.name} {one.doing(now)}" for one in live)])
         if len(line) < shutil.get_terminal_size().columns:
             return line
@@ -218,18 +221,18 @@ class Watch:
                 output.lines([Line(event.message, "error" if event.code else "heading")], err=bool(event.code))
 
     def _print(self, root: str | None, stage: str | None, lines: Iterable[Line], *, err: bool = True) -> None:
-        output.lines(tagged(self.board.graph.name_of(root, stage) if self.board.is_graph else "", lines), err=err)
+        output.lines(tagged(self.board.tag_of(root, stage), lines), err=err)
 
     def _print_idle(self) -> None:
         idle, self._idle = self._idle, []
-        output.result(f"Stage{'s' * (len(idle) > 1)} {listing(idle)}: done (no changes)", "good")
+        output.result(f"{named('Stage', idle)}: done (no changes)", "good")
 
     def _print_held_up(self) -> None:
         by_cause: dict[str, list[str]] = {}
-        for stage, causes in Standing(self.board).held.items():
+        for stage, causes in GraphStatus(self.board).held.items():
             by_cause.setdefault(listing(causes), []).append(stage)
         for cause, held in by_cause.items():
-            output.result(f"Stage{'s' * (len(held) > 1)} {listing(held)}: held up by {cause}", "warning")
+            output.result(f"{named('Stage', held)}: held up by {cause}", "warning")
 
     def _is_settled(self, event: events.StageChanged) -> bool:
         return event.status in _SETTLED or (self.board.is_graph and event.status in STOPPED)

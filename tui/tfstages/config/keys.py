@@ -206,7 +206,7 @@ def _inputs(node: Node, what: str) -> tuple[Input, ...]:
     found = []
     for variable, value in nodes.mapping(node, what).items():
         if not re.fullmatch(_VARIABLE, variable):
-            hint = " Put a space after the colon." * (":" in variable)
+            hint = " Put a space after the colon." if ":" in variable else ""
             raise Mistake(value, f"{variable} cannot be the name of a variable.{hint}")
         source = nodes.text(value, f"the input {variable}").strip()
         stage, _, output = source.rpartition(".")  # A stage's name can hold a dot, and an output's cannot.

@@ -187,7 +187,7 @@ class Run:
         """Returns the net changes in one root, undone or not."""
         return [change for change in self.changes.values() if change.root == root]
 
-    def standing(self, key: Key) -> NetChange | None:
+    def not_undone(self, key: Key) -> NetChange | None:
         """Returns a resource's net change, unless it has none or that has been undone."""
         change = self.changes.get(key)
         return change if change and not change.is_undone else None

@@ -107,7 +107,7 @@ def proposed(stages: list[SuggestedStage], warnings: tuple[str, ...], dir_key: s
             lines.append(f"  # - and {len(stage.reasons) - most} more, which --json lists")
         if stage.targets == ("auto",):
             lines.append("  # The files alone do not tell whether this needs more stages, so the run finds out.")
-        lines += [*entry(stage), *[""] * (not is_last)]
+        lines += [*entry(stage), *([""] if not is_last else [])]
     return Suggestion("\n".join(lines) + "\n", tuple(stages), warnings)
 
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 # An address, a name or an ID, which code looks things up by. Every other string in an event is masked.
@@ -33,6 +33,11 @@ def did_you_mean(word: str, known: Iterable[str], closeness: float = 0.6) -> str
 def count(number: int, noun: str) -> str:
     """Returns a number with its noun, such as `1 stage` or `2 stages`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def named(noun: str, names: Sequence[str], most: int = 8) -> str:
+    """Returns a noun, in the plural if need be, and the names, such as `stages a, b`."""
+    return f"{noun}{'s' if len(names) > 1 else ''} {listing(names, most)}"
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

@@ -109,6 +109,10 @@ class Board(Ledger):
         self._graph = self._graph or StageGraph(self._listed, self.rounds)
         return self._graph
 
+    def tag_of(self, root: str | None, stage: str | None) -> str:
+        """Returns the name that leads a line about a root or a stage. A line of stages needs none."""
+        return self.graph.name_of(root, stage) if self.is_graph else ""
+
     def is_interrupted(self, live: bool) -> bool:
         """Whether the latest job's runner is gone, and may have left something for `recover`."""
         job = self.job

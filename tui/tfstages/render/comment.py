@@ -72,24 +72,27 @@ def _block(entries: list[_Entry], room: int, language: str = "text") -> list[str
         kept += 1
     lines, bare = [], 0
     for head, body in entries[:kept]:
-        fits = _size(body) <= room
-        lines += [head, *body] if fits else [head]
-        room, bare = room - _size(body) * fits, bare + bool(body and not fits)
-    cuts = [f"the values of {count(bare, 'change')}"] * (bare > 0)
-    cuts += [f"the last {count(len(entries) - kept, 'line')}"] * (kept < len(entries))
-    return present.fenced([*lines, *[f"… left out: {' and '.join(cuts)}"] * bool(cuts), f"… {_CUT}"], language)
+        lines.append(head)
+        if _size(body) <= room:
+            lines += body
+            room -= _size(body)
+        elif body:
+            bare += 1
+    cuts = [f"the values of {count(bare, 'change')}"] if bare > 0 else []
+    cuts += [f"the last {count(len(entries) - kept, 'line')}"] if kept < len(entries) else []
+    return present.fenced([*lines, *([f"… left out: {' and '.join(cuts)}"] if cuts else []), f"… {_CUT}"], language)
 
 
 def _section(review: Review, room: int) -> list[str]:
     """Returns a review within `room` bytes, folded unless the policy refuses it."""
     is_refused = any(result.failure for result in review.policy)
-    flags = ["refused by the policy"] * is_refused + ["out of scope"] * bool(review.out_of_scope)
+    flags = (["refused by the policy"] if is_refused else []) + (["out of scope"] if review.out_of_scope else [])
     summary = _code(present.headline(review)) + "".join(f" · <b>{flag}</b>" for flag in flags)
-    start, end = [f"<details{' open' * is_refused}><summary>{summary}</summary>", ""], ["", "</details>", ""]
+    start, end = [f"<details{' open' if is_refused else ''}><summary>{summary}</summary>", ""], ["", "</details>", ""]
     room -= _size([*start, "", *end])
     entries, said = _entries(review), _plain(line.text for line in present.policy_lines(review.policy))
     policy = _block(said, max(room // 3, room - _size(_block(entries, _LIMIT, "diff"))))
-    return [*start, *_block(entries, room - _size(policy), "diff"), *[""] * bool(policy), *policy, *end]
+    return [*start, *_block(entries, room - _size(policy), "diff"), *([""] if policy else []), *policy, *end]
 
 
 def _sections(reviews: list[Review], room: int) -> list[str]:
@@ -104,7 +107,7 @@ def _sections(reviews: list[Review], room: int) -> list[str]:
         share = room // (kept - done)
         drawn[index] = _section(reviews[index], _LIMIT if sizes[index] <= share else share)
         room -= _size(drawn[index])
-    note = [f"Left out: the last {count(len(reviews) - kept, 'step')}. {_CUT}", ""] * (kept < len(reviews))
+    note = [f"Left out: the last {count(len(reviews) - kept, 'step')}. {_CUT}", ""] if kept < len(reviews) else []
     return [*(line for index in range(kept) for line in drawn[index]), *note]
 
 
@@ -114,13 +117,14 @@ def _title(board: Board) -> str:
     if any(review.is_drift for review in board.previews):
         facts = [f"{count(len(changes), 'resource')} changed outside Terraform"]
     else:
-        facts = [present.tally(changes)] * bool(changes or not code)
+        facts = [present.tally(changes)] if changes or not code else []
     if resting := sum(bool(review.rests_on and not review.waits_for) for review in board.previews):
         facts.append(f"{count(resting, 'stage')} with inputs about to change")
     if waiting := sum(bool(review.waits_for) for review in board.previews):
         facts.append(f"{count(waiting, 'stage')} not planned yet")
     outcome = {0: "", 3: " refused", 130: " cancelled"}.get(code, " failed")
-    return f"### tfstages plan{outcome}{': ' * bool(facts)}{', '.join(facts)}"
+    title = f"### tfstages plan{outcome}"
+    return f"{title}: {', '.join(facts)}" if facts else title
 
 
 def comment(board: Board) -> str:

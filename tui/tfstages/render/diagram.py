@@ -69,7 +69,7 @@ def _place(sources: list[_Sources], highest: dict[tuple[int, Cell], int]) -> lis
             for cell in groups[leading]:
                 to_rows.append(row := max(row, highest.get((depth, cell), 0)))
                 cells[row], row = cell, row + 1
-            junctions += [Junction(from_rows, to_rows)] * bool(from_rows)
+            junctions += [Junction(from_rows, to_rows)] if from_rows else []
         columns.append(Column(cells, junctions))
         rows = {cell: row for row, cell in cells.items()}
     return columns

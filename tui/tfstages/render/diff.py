@@ -158,7 +158,9 @@ class _Drawing:
         self, node: Node, path: str, indent: int, whole: Kind | None, forced: bool, *, is_one_of_many: bool
     ) -> Iterator[Parts]:
         sign = None if node.kind == whole or (whole and node.kind == "unknown") else node.kind
-        tail = [Line(f"  # {node.note}", "quiet")] * bool(node.note) + [_FORCES] * (node.forces and not forced)
+        tail = ([Line(f"  # {node.note}", "quiet")] if node.note else []) + (
+            [_FORCES] if node.forces and not forced else []
+        )
         if node.form == "value":
             yield from self._value(node, path, indent, sign, tail)
             return
@@ -222,7 +224,10 @@ class _Drawing:
             lines = (run.after or run.before or "").split("\n")
             sign = run.kind if node.kind == "changed" else None
             rows = [_row(indent, sign, Line(line, _tone(run))) for line in lines]
-            head, tail = _CONTEXT_LINES * (number > 0), _CONTEXT_LINES * (number < len(node.children) - 1)
+            head, tail = (
+                (_CONTEXT_LINES if number > 0 else 0),
+                (_CONTEXT_LINES if number < len(node.children) - 1 else 0),
+            )
             if run.kind == "same" and not self._unfolded and (hidden := len(rows) - head - tail) > 1:
                 fold = Line(f"… {count(hidden, 'unchanged line')}", "quiet")
                 rows[head : head + hidden] = [_row(indent, "same", fold)]
@@ -240,7 +245,7 @@ class _Drawing:
                 if is_new and names and room < (0 if number == len(rest) - 1 else len(" and 10 more")):
                     break
                 names.append(name)
-            more = f" and {len(self._unknown) - len(names)} more" * (len(names) < len(self._unknown))
+            more = f" and {len(self._unknown) - len(names)} more" if len(names) < len(self._unknown) else ""
             tone = "plain" if any(configured for configured, _ in self._unknown) else "quiet"
             yield [Line(f"{' ' * indent}known after apply: {', '.join(names)}{more}", tone)]
         counts = [
@@ -300,5 +305,5 @@ def _without_shared_ends(old: str, new: str) -> tuple[str, str]:
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
     head, tail = (size - _CONTEXT_LETTERS if size > 3 * _CONTEXT_LETTERS else 0 for size in (head, tail))
-    start, end = (f"(… {size} unchanged characters)" * bool(size) for size in (head, tail))
+    start, end = ((f"(… {size} unchanged characters)" if size else "") for size in (head, tail))
     return f"{start}{old[head : len(old) - tail]}{end}", f"{start}{new[head : len(new) - tail]}{end}"

@@ -77,7 +77,7 @@ def wait_text(board: Board, wait: events.Waiting) -> str:
     return f"{name}: {wait.reason}" if name else wait.reason
 
 
-class Standing:
+class GraphStatus:
     """Why each stage that has not started has not. In a file that is one line of stages, it has nothing to add."""
 
     def __init__(self, board: Board) -> None:

@@ -22,7 +22,7 @@ class Item(NamedTuple):
         if self.kind == "stage":
             return []
         module = module_of(self.address) if self.kind == "resource" else ""
-        return [Item("stage", self.stage), *[Item("module", self.stage, self.root, module)] * bool(module)]
+        return [Item("stage", self.stage), *([Item("module", self.stage, self.root, module)] if module else [])]
 
 
 def module_of(address: str) -> str:
@@ -68,7 +68,7 @@ class Outline:
             if wanted:
                 if found := [item for item, row in members if _has(row, wanted)]:
                     is_first = heading != stage and not (shown and shown[-1].stage == heading.stage)
-                    shown += [*[stage] * is_first, heading, *found]
+                    shown += [*([stage] if is_first else []), heading, *found]
                 elif heading == stage and stage.stage in stages:
                     shown.append(stage)
             elif heading == stage or stage not in folded:
@@ -78,5 +78,5 @@ class Outline:
 
 
 def _has(row: Row, words: list[str]) -> bool:
-    text = f"{row.address} {row.status} {row.action or ''} {'tainted' * row.tainted} {row.stage or ''}".lower()
+    text = f"{row.address} {row.status} {row.action or ''} {'tainted' if row.tainted else ''} {row.stage or ''}".lower()
     return all(map(text.__contains__, words))

@@ -24,7 +24,11 @@ def of_run(board: Board) -> Suggestion:
         raise BadInput(f"{f'Run {run.number}' if run else 'The last command'} had no automatic stage.")
     listed = [stage.name for stage in run.first_job.stages]
     lines = [f"# The rounds of run {run.number}.", "version: 1"]
-    lines += [*["binary: tofu"] * any(one.engine == "OpenTofu" for one in board.connections.values()), "", "stages:"]
+    lines += [
+        *(["binary: tofu"] if any(one.engine == "OpenTofu" for one in board.connections.values()) else []),
+        "",
+        "stages:",
+    ]
     stages, warnings = [], []
     for auto in (name for name in listed if name in board.automatic):
         rounds, root = run.rounds.get(auto) or [Round(auto)], board.automatic[auto]

@@ -13,7 +13,7 @@ from tfstages.model.run import NetChange
 from tfstages.model.text import count, duration, labelled, listing
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.graph import MANY
-from tfstages.render.graph_status import Standing, queue_remark, wait_text
+from tfstages.render.graph_status import GraphStatus, queue_remark, wait_text
 from tfstages.render.lines import tagged
 from tfstages.render.present import (
     Line,
@@ -84,7 +84,7 @@ def where_all(board: Board) -> str:
 def errors_of(board: Board, problems: Iterable[events.Problem]) -> Iterator[Line]:
     """Yields the lines of some errors. In a graph, each names its stage."""
     for problem in problems:
-        yield from tagged(board.graph.name_of(problem.root, problem.stage) * board.is_graph, problem_lines(problem))
+        yield from tagged(board.tag_of(problem.root, problem.stage), problem_lines(problem))
 
 
 def elapsed(item: Row | StageRow, now: float) -> float | None:
@@ -129,7 +129,7 @@ def heading(board: Board, live: bool) -> dict[str, Any]:
 def document(board: Board, live: bool) -> dict[str, Any]:
     """Returns what `status --json` and `report --json` print."""
     now, changes = _now(board, live), board.run.changes if board.run else {}
-    held = Standing(board).held
+    held = GraphStatus(board).held
     plain: dict[str, Any] = msgspec.to_builtins(
         heading(board, live)
         | {
@@ -200,15 +200,15 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     name = f"Run {facts['run']}" if facts["run"] else "Status"
     by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
     yield Line(f"{name}: {_worded(facts)}{by}", "heading")
-    width, standing = max(map(len, board.stages), default=0), Standing(board)
+    width, graph_status = max(map(len, board.stages), default=0), GraphStatus(board)
     for stage in board.stages.values():
         seconds = elapsed(stage, now)
-        reason = standing.reason(stage.name) if live or stage.name in standing.held else ""
+        reason = graph_status.reason(stage.name) if live or stage.name in graph_status.held else ""
         details = " ".join(filter(None, (reason or stage.note, "" if seconds is None else f"({duration(seconds)})")))
         yield Line(f"  {stage.name:<{width}}  {stage.status:<11} {details}".rstrip())
     for row in _sorted_rows(board):
         if row.tainted or row.status in ("running", "failed", "not restored"):
-            words = [row.status] * (row.status != "in state") + ["tainted"] * row.tainted
+            words = ([row.status] if row.status != "in state" else []) + (["tainted"] if row.tainted else [])
             yield Line(f"  {labelled(row.root, row.address)}: {', '.join(words)}", "warning")
     for root, holds in board.holds.items():
         for address, rollback in holds.items():
@@ -253,7 +253,7 @@ def markdown(journal: list[events.Event], live: bool) -> str:
         "| stage | status | time |",
         "| --- | --- | --- |",
     ]
-    held = Standing(board).held
+    held = GraphStatus(board).held
     for stage in board.stages.values():
         state = f"held up by {listing(map(_code, held[stage.name]))}" if stage.name in held else stage.status
         lines.append(f"| {_code(stage.name)} | {state} | {_time(stage, now)} |")
@@ -262,7 +262,7 @@ def markdown(journal: list[events.Event], live: bool) -> str:
         lines += ["| resource | stage | the run | now | time |", "| --- | --- | --- | --- | --- |"]
         for row in rows:
             net = changes.get((row.root, row.address))
-            status = row.status + ", tainted" * row.tainted
+            status = row.status + (", tainted" if row.tainted else "")
             name = _code(labelled(row.root, row.address))
             lines.append(
                 f"| {name} | {_code(row.stage or '')} | {_what_was_done(net)} | {status} | {_time(row, now)} |"
@@ -299,8 +299,8 @@ def _command_lines(journal: list[events.Event], *, names_reviews: bool) -> Itera
         if isinstance(event, events.JobStarted):
             words = [
                 event.command,
-                *["--taint"] * bool(event.request.get("taint")),
-                *[f"--to-run {event.request.get('to_run')}"] * bool(event.request.get("to_run")),
+                *(["--taint"] if event.request.get("taint") else []),
+                *([f"--to-run {event.request.get('to_run')}"] if event.request.get("to_run") else []),
                 *event.request.get("addresses", ()),
             ]
             yield Line(f"{clock(event.at)} {event.user}: {' '.join(words)}")

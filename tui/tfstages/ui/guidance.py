@@ -21,7 +21,7 @@ def status(board: Board, live: bool, now: float) -> Line:
         return Line("Cancelling: the engine finishes what is in flight and saves the state.", "warning")
     if live and board.waiting:
         left = f"{duration(board.waiting.until - now + 1)} left. " if board.waiting.until > now else ""
-        others = f" ({len(board.waits) - 1} more waiting)" * (len(board.waits) > 1)
+        others = f" ({len(board.waits) - 1} more waiting)" if len(board.waits) > 1 else ""
         return Line(left + wait_text(board, board.waiting) + others, "warning")
     if live and board.unfinished and board.job:
         job = board.job
@@ -65,20 +65,23 @@ def _may_exist(board: Board, row: Row) -> bool:
 def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -> tuple[list[Hint], list[Hint]]:
     """Return hints for the actions that apply to the selection, as two lists: likely ones and rarer ones."""
     if live and board.unfinished:
-        return [*[("v", "review")] * bool(board.review), ("X", "force") if board.cancelling else ("x", "cancel")], []
+        return [
+            *([("v", "review")] if board.review else []),
+            ("X", "force") if board.cancelling else ("x", "cancel"),
+        ], []
     if board.faults or board.is_interrupted(live):
         return [("R", "recover")], []
     run = board.run
     can_undo = run and run.first_job.command != "destroy"
     undoable = {net.stage for net in run.changes.values() if not net.is_undone} if run and can_undo else set()
-    rarer = [("p", "plan"), *[("Z", "roll back run")] * bool(undoable)]
+    rarer = [("p", "plan"), *([("Z", "roll back run")] if undoable else [])]
     if row:
         offers = {
             ("i", "import"): _may_exist(board, row),
             ("t", "taint+retry"): row.in_state,
             ("r", "retry"): row.status in ("failed", "skipped", "planned"),
             ("u", "untaint"): row.tainted,
-            ("z", "roll back"): bool(undoable and run and run.standing((row.root, row.address))),
+            ("z", "roll back"): bool(undoable and run and run.not_undone((row.root, row.address))),
         }
         return [*(hint for hint, applies in offers.items() if applies), ("a", "apply")], rarer
     stage = item.stage if item and item.kind == "stage" else None
@@ -89,5 +92,7 @@ def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -
         ("s", "this stage"): stage is not None,
         ("w", "with needs"): board.is_graph and bool(board.graph.needs.get(stage or "")),
     }
-    rarer += [("D", "destroy")] * any(stage and row.in_state and row.stage == stage for row in board.rows.values())
+    rarer += (
+        [("D", "destroy")] if any(stage and row.in_state and row.stage == stage for row in board.rows.values()) else []
+    )
     return [("a", "apply"), *(hint for hint, applies in offers.items() if applies), rarer.pop(0)], rarer

@@ -79,6 +79,6 @@ def help_parts(groups: Iterable[tuple[str, Iterable[Key]]]) -> Iterator[Parts]:
     """Yield the lines of the help page: these titled groups of keys, then the keys that move."""
     listed = [(title, [(key_name(key.key), key.meaning) for key in keys]) for title, keys in groups]
     for number, (title, keys) in enumerate([*listed, ("Move", list(_MOVING))]):
-        yield from [[Line("")]] * bool(number)
+        yield from ([[Line("")]] if number else [])
         yield [Line(title, "heading")]
         yield from ([Line(f"  {name:<10}", "busy"), Line(meaning)] for name, meaning in keys)

@@ -134,7 +134,7 @@ class Comparison:
     def _is_half_made(self, change: ResourceChange) -> bool:
         """Whether it replaces an object that this run failed to finish. Any other tainted one is someone else's."""
         run = self._task.job.current_run
-        net = run.standing((self._label, change.address)) if run else None
+        net = run.not_undone((self._label, change.address)) if run else None
         return net is not None and net.is_half_made and change.reason == "replace_because_tainted"
 
     def _is_providers_own(self, change: ResourceChange, path: values.ValuePath) -> bool:

@@ -42,7 +42,7 @@ def approved_file(review: Review, command: Command, stages: StagesFile) -> str |
 def not_approved(command: Command, differences: list[str], outcome: str = "") -> str:
     """Returns the refusal for these differences from the approved file."""
     assert isinstance(command, Apply)
-    more = [f"and {len(differences) - _MOST_DIFFERENCES} more"] * (len(differences) > _MOST_DIFFERENCES)
+    more = [f"and {len(differences) - _MOST_DIFFERENCES} more"] if len(differences) > _MOST_DIFFERENCES else []
     lines = "".join(f"\n  {line}" for line in (*differences[:_MOST_DIFFERENCES], *more))
     advice = f"{outcome} Review a new `tfstages plan --out`.".strip()
     return f"{command.approved_name} does not approve this:{lines}\n{advice}"

@@ -58,5 +58,5 @@ class _Output:
     @property
     def text(self) -> str:
         left_out = self._lines - len(self._head) - len(self._tail)
-        gap = [f"… {count(left_out, 'line')} left out"] * (left_out > 0)
+        gap = [f"… {count(left_out, 'line')} left out"] if left_out > 0 else []
         return "\n".join([*self._head, *gap, *self._tail]).strip("\n")

@@ -20,13 +20,12 @@ from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.planning import planner
-from tfstages.runner.rollback import delayed_deletion
 from tfstages.runner.root import runs
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.session import RootSession
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import teardown_rounds
-from tfstages.terraform import diagnostics
+from tfstages.terraform import delayed_deletion, diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
 

@@ -111,7 +111,7 @@ def _listed(job: Job, names: list[str | None]) -> list[str]:
 
 
 def _built_on(job: Job, names: list[str | None], named: list[NetChange]) -> list[tuple[NetChange, str]]:
-    """Returns the standing changes of the stages that need these, each with the reason why it goes back too."""
+    """Returns what is not yet undone in the stages that need these, each with the reason why it goes back too."""
     stages, listed = job.stages, _listed(job, names)
     needing = {stage.name for stage in (stages.stages if None in names else stages.downstream(*listed))}
     labels = {net.root for net in named} | {stages.stage(name).root for name in (*listed, *needing)}
@@ -139,7 +139,7 @@ def _stages_meant(job: Job, command: Rollback, past: Run) -> list[str | None]:
 
 def _in_words(stages: list[str | None], past: Run) -> str:
     names = list(filter(None, stages))
-    return f"stage{'s' * (len(names) > 1)} {listing(names, 4)}" if names else f"run {past.number}"
+    return f"stage{'s' if len(names) > 1 else ''} {listing(names, 4)}" if names else f"run {past.number}"
 
 
 def _named(job: Job, roots: Roots, command: Rollback, past: Run) -> tuple[str, list[NetChange]]:

@@ -90,5 +90,5 @@ def _describe_backups(task: Task) -> list[str]:
         *(found[serial] for serial in sorted(found, reverse=True)[:_BACKUPS_LISTED]),
         "tfstages never pushes an old state. To restore one yourself, in the root module's folder:",
         f"  {variables} {Path(settings.binary.path).name} state push FILE",
-        *["`tfstages decrypt FILE` prints one that is encrypted."] * task.job.store.blobs.is_encrypted,
+        *(["`tfstages decrypt FILE` prints one that is encrypted."] if task.job.store.blobs.is_encrypted else []),
     ]

@@ -58,11 +58,11 @@ def _uses(scope: Scope, item: StateObject, creation: Change) -> bool:
         return True
     other = scope.goal.changes.get(item.address)
     earlier = scope.goal.state.managed.get(other.old_address if other else item.address)
-    is_standing = other is not None and not other.is_undone
-    if earlier is None or (is_standing and item.address not in scope.verdicts):
+    is_changed = other is not None and not other.is_undone
+    if earlier is None or (is_changed and item.address not in scope.verdicts):
         return True
     had_siblings = addresses.block_of(creation.address) in earlier.depends_on
-    return earlier.digest != item.digest and (is_standing or not had_siblings)
+    return earlier.digest != item.digest and (is_changed or not had_siblings)
 
 
 def _users_downstream(scope: Scope, change: Change) -> Iterator[tuple[Scope, str]]:
@@ -96,10 +96,10 @@ def _users_downstream(scope: Scope, change: Change) -> Iterator[tuple[Scope, str
 def _changed_in(scope: Scope) -> list[str]:
     """Returns the objects that may have taken new values since the goal, and have not been put back."""
     goal = scope.goal
-    standing = {address for address, change in goal.changes.items() if not change.is_undone}
+    not_undone = {address for address, change in goal.changes.items() if not change.is_undone}
     following = {undo.change.address for undo in scope.undos.values() if undo.change.is_undone}
     known = goal.state.managed.keys() | {change.old_address for change in goal.changes.values()}
-    return [name for name in scope.task.root.state.managed if name in standing | following or name not in known]
+    return [name for name in scope.task.root.state.managed if name in not_undone | following or name not in known]
 
 
 def _let_go(scope: Scope, undo: Undo, other: Scope, address: str, limits: Limits) -> Undo | None:

@@ -12,8 +12,8 @@ from tfstages.model.resources import ResourceChange, State, StateObject
 from tfstages.model.respelling import differing_attributes
 from tfstages.model.run import NetKind
 from tfstages.records.checkpoints import Ending
+from tfstages.runner.job.timeline import Point, ResourceHistory, Since
 from tfstages.runner.rollback.goal import Change, Goal, Steps
-from tfstages.runner.rollback.timeline import Point, ResourceHistory, Since
 from tfstages.runner.root import final_states
 from tfstages.runner.root.task import Task
 

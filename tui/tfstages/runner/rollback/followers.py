@@ -65,8 +65,8 @@ def follow(scope: Scope, limits: Limits) -> None:
             causes |= dict.fromkeys(_dependents(scope, baseline, {undo.change.block}), undo.change.address)
     for address, block in _candidates(scope).items():
         change = scope.goal.changes.get(address)
-        is_standing = change is not None and not change.is_undone
-        if block in causes or (is_standing and block in fed):
+        is_changed = change is not None and not change.is_undone
+        if block in causes or (is_changed and block in fed):
             reason = f"it depends on {causes.get(block) or fed[block]}"
             admit(scope, address, "" if limits.is_whole_run else reason).is_optional = False
         elif limits.is_whole_run and address not in scope.undos and (block in touched or block in fed):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from tfstages.model import values
 from tfstages.model.review import RolledBack
-from tfstages.model.text import listing
+from tfstages.model.text import listing, named
 from tfstages.records.holds import Hold
 from tfstages.runner.approval import holds
 from tfstages.runner.rollback.scope import Scope, Undo
@@ -63,7 +63,7 @@ def advice(scopes: Collection[Scope], commit: str | None) -> str:
     edited = list(dict.fromkeys(name for one in found if one for name in one.uncommitted))
     steps = [f"undo your edits to {listing(edited, 4)}"] if edited else []
     if commits:
-        steps.append(f"revert commit{'s' if len(commits) > 1 else ''} {listing(commits)}")
+        steps.append(f"revert {named('commit', commits)}")
     is_held = any(hold.rollback.holds for scope in scopes for hold in scope.task.root.holds.values())
     fate = "`apply --yes` refuses them without --reapply" if is_held else "the next apply brings them back"
     remedy = f" Next, {' and '.join(steps)}." if steps else ""

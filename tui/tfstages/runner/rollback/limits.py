@@ -49,7 +49,7 @@ class Limits:
                 if found.checkout.mentions_itself(change.after):
                     cause = "its configuration uses the folder's absolute path (abspath), which a copy cannot give"
                     scope.give_up([undo], cause)
-                if undo.change.kind == "forgotten" and change.action == "create":
+                if undo.change.kind == "forgotten" and change.action in ("create", "replace") and not change.importing:
                     cause = f"{scope.goal.culprit} dropped it from the state without destroying it; import it again"
                     scope.give_up([undo], cause)
                 is_dropped = change.after is None and undo.change.is_restore and not change.deposed

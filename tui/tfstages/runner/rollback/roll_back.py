@@ -40,10 +40,10 @@ class Revision(NamedTuple):
 def roll_back_unattended(job: Job, roots: Roots, name: str) -> str:
     """Undoes a failed stage for `on_failure: rollback`, and returns what to say of it. The run fails either way."""
     names = {stage.name for stage in job.stages.meant_by(name)}
-    standing = [net for net in job.run.changes.values() if net.stage in names and not net.is_undone]
+    not_undone = [net for net in job.run.changes.values() if net.stage in names and not net.is_undone]
     # Undoing what an earlier attempt began would go further back than any review of this job has shown.
-    named = [net for net in standing if net.first.job == job.stored.id]
-    earlier = listing(labelled(net.root, net.address) for net in standing if net not in named)
+    named = [net for net in not_undone if net.first.job == job.stored.id]
+    earlier = listing(labelled(net.root, net.address) for net in not_undone if net not in named)
     left = f" What an earlier attempt changed stays: {earlier}." if earlier else ""
     if not named:
         return f"This attempt left nothing that on_failure can undo.{left}"

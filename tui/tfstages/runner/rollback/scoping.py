@@ -194,8 +194,8 @@ def _note_outside_changes(scope: Scope, undo: Undo, drift: ResourceChange | None
 
 def _bring_in_sources_of_old_values(scope: Scope, undos: list[Undo], found: RestorePlan) -> None:
     """Brings in the changed dependencies without which the old files do not give a resource its old values."""
-    standing = [one for one in scope.goal.changes.values() if not one.is_undone and one.address not in scope.undos]
-    standing = [one for one in standing if one.kind in ("updated", "created") and not one.obstacle]
+    not_undone = [one for one in scope.goal.changes.values() if not one.is_undone and one.address not in scope.undos]
+    not_undone = [one for one in not_undone if one.kind in ("updated", "created") and not one.obstacle]
     ready = [undo for undo in undos if not (undo.waits_for or undo.is_follower)]
 
     def not_back(one: RestorePlan) -> set[tuple[Undo, object]]:
@@ -209,7 +209,7 @@ def _bring_in_sources_of_old_values(scope: Scope, undos: list[Undo], found: Rest
         return without
 
     without = not_back(found)
-    sources = {source.address: source for undo, _ in without for source in needs(scope, undo, standing)}
+    sources = {source.address: source for undo, _ in without for source in needs(scope, undo, not_undone)}
     more = [Undo(scope.label, source) for source in sources.values()]
     if not more or (best := with_more(more)) == without:
         return

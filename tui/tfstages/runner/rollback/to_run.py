@@ -6,13 +6,13 @@ from itertools import takewhile
 from tfstages.model import events
 from tfstages.model.review import Review
 from tfstages.runner.approval import data_loss
+from tfstages.runner.job import timeline
 from tfstages.runner.job.job import Job
-from tfstages.runner.rollback import timeline
+from tfstages.runner.job.timeline import Since
 from tfstages.runner.rollback.earlier_run import goal_after
 from tfstages.runner.rollback.limits import Limits
 from tfstages.runner.rollback.roll_back import Rollback
 from tfstages.runner.rollback.scope import Scope
-from tfstages.runner.rollback.timeline import Since
 from tfstages.runner.root import runs
 from tfstages.runner.root.registry import Roots
 

@@ -13,10 +13,11 @@ from tfstages.model.respelling import differing_attributes, real_differences
 from tfstages.model.text import listing
 from tfstages.model.values import ValuePath
 from tfstages.runner.pipeline.step import ApplyFailed
-from tfstages.runner.rollback import delayed_deletion, differences
+from tfstages.runner.rollback import differences
 from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import Scope, Undo
 from tfstages.runner.snapshots import left_out, write_only
+from tfstages.terraform import delayed_deletion
 from tfstages.terraform.diagnostics import explain
 from tfstages.terraform.engine import EngineError
 

@@ -117,7 +117,7 @@ def _without_baseline(task: Task) -> set[str]:
     root, run = task.root, task.job.ledger.joined_run
     unsought = root.state.managed.keys() - root.baselines.looked_for
     unknown = (name for name in unsought if not root.baselines.of(name, root.state))
-    return {name for name in unknown if not (run and run.standing((root.label, name)))}
+    return {name for name in unknown if not (run and run.not_undone((root.label, name)))}
 
 
 def _try(task: Task, candidate: _Candidate, missing: set[str]) -> _Trial:

@@ -39,7 +39,7 @@ def mark(task: Task, saved: SavedPlan, review: Review) -> None:
 
 def _reversibility(task: Task, saved: SavedPlan, change: ResourceChange) -> Reversibility:
     root, run, name = task.root, task.job.ledger.joined_run, change.previous or change.address
-    net = run.standing((root.label, name)) if run else None
+    net = run.not_undone((root.label, name)) if run else None
     earlier = net.kind if net else None
     has_vanished = change.action == "create" and earlier is None and name in saved.state.managed
     if change.importing or earlier == "imported" or has_vanished:

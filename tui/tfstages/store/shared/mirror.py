@@ -21,8 +21,8 @@ from tfstages.store.shared.location import SharedStore
 T = TypeVar("T")
 R = TypeVar("R")
 # A job with none of these was made here before the records were shared, or belongs to no run.
-Standing = Literal["unsent", "unfinished", "same"]  # ours and not all uploaded; theirs and not ended; alike in both
-_STANDINGS: tuple[Standing, ...] = ("unsent", "unfinished", "same")
+SyncStatus = Literal["unsent", "unfinished", "same"]  # ours and not all uploaded; theirs and not ended; alike in both
+_SYNC_STATUSES: tuple[SyncStatus, ...] = ("unsent", "unfinished", "same")
 _REQUESTS_AT_ONCE = 16
 
 
@@ -94,25 +94,25 @@ class Mirror:
             journal = journal.replace(_mention(place.shared_key), _mention(place.key))
         return rewritten(journal, lambda event: _relabelled(event, labels)) if labels else journal
 
-    def jobs(self, standing: Standing) -> set[str]:
+    def jobs(self, status: SyncStatus) -> set[str]:
         """Returns the IDs of the jobs that stand so."""
-        return set(self.notes.list(standing))
+        return set(self.notes.list(status))
 
     def exchanged(self) -> set[str]:
         """Returns the IDs of the jobs that are in the shared store, or on their way to it."""
-        return {job for standing in _STANDINGS for job in self.jobs(standing)}
+        return {job for status in _SYNC_STATUSES for job in self.jobs(status)}
 
-    def mark(self, job: str, standing: Standing | None, checkpoints: Iterable[str] = ()) -> None:
+    def mark(self, job: str, status: SyncStatus | None, checkpoints: Iterable[str] = ()) -> None:
         """Notes how a job stands, and the names of its checkpoints in the shared store."""
-        if standing:
-            self.notes.put(f"{standing}/{job}", "\n".join(checkpoints).encode(), durable=standing == "unsent")
-        for other in _STANDINGS:
-            if other != standing:
+        if status:
+            self.notes.put(f"{status}/{job}", "\n".join(checkpoints).encode(), durable=status == "unsent")
+        for other in _SYNC_STATUSES:
+            if other != status:
                 self.notes.delete(f"{other}/{job}")
 
     def shared_checkpoints(self, job: str) -> list[str]:
         """Returns the names, as the shared store has them, of the checkpoints that a job has there."""
-        return next((found.decode().split() for one in _STANDINGS if (found := self.notes.get(f"{one}/{job}"))), [])
+        return next((found.decode().split() for one in _SYNC_STATUSES if (found := self.notes.get(f"{one}/{job}"))), [])
 
     def names_in(self, folder: str) -> list[str]:
         """Returns the local names of a job's shared checkpoints. Any other folder has none."""

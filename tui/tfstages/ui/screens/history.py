@@ -40,7 +40,7 @@ class History(Page):
     def hints(self) -> list[Hint]:
         """Return the hints for opening a run, returning to it and going back."""
         on_run = [("enter", "open the run and its log"), ("z", "roll back to just after it")]
-        return [*on_run * bool(self._runs.length()), ("escape", "back")]
+        return [*(on_run if self._runs.length() else []), ("escape", "back")]
 
     def do_return_to_run(self) -> None:
         """Go back to the main screen, and start a return to the run under the cursor."""

@@ -54,7 +54,7 @@ class Console(ActionScreen):
     def key_groups(self) -> tuple[tuple[str, tuple[Key, ...]], ...]:
         """The keys that the help page and the command palette list, with those that only a graph has."""
         (title, acting), *others = self.KEY_GROUPS
-        return (title, acting[:2] + IN_A_GRAPH * self.board.is_graph + acting[2:]), *others
+        return (title, acting[:2] + IN_A_GRAPH + acting[2:] if self.board.is_graph else acting), *others
 
     @property
     def _can_save(self) -> bool:

@@ -45,7 +45,7 @@ class Pager(Page):
         below = self.document.lines_below
         scroll = [("down", f"{below} more" if below else "scroll")] if below or self.document.top else []
         folds = [("space", "fold"), ("c", "fold all"), ("tab", "next")]
-        expand = [("e", "less" if self.document.shows_everything else "expand")] * self.document.has_more
+        expand = [("e", "less" if self.document.shows_everything else "expand")] if self.document.has_more else []
         return [*scroll, *expand, *folds[: 3 if len(self.document.changes) > 1 else len(self.document.changes)]]
 
     def hints(self) -> list[Hint]:

@@ -117,7 +117,7 @@ class RunReview(Question):
 
     def hints(self) -> list[Hint]:
         """Return the question's hints, and those for leaving it unanswered."""
-        return super().hints() + [("l", "log"), ("q", "leave")] * (not self.prompt)
+        return super().hints() + ([("l", "log"), ("q", "leave")] if not self.prompt else [])
 
     def do_leave(self) -> None:
         """Exit the app, leaving the review waiting."""

@@ -10,7 +10,7 @@ from tfstages.model import events
 from tfstages.model.events import BUSY
 from tfstages.model.run import BROKEN
 from tfstages.render.board import Board
-from tfstages.render.graph_status import STOPPED, Standing
+from tfstages.render.graph_status import STOPPED, GraphStatus
 from tfstages.render.outline import Item
 from tfstages.render.present import Line
 from tfstages.ui import guidance
@@ -61,7 +61,7 @@ class RunScreen(View):
     def __init__(self, feed: Feed, folder: str, badge: str = "tfstages") -> None:
         self.feed = feed
         self.resources = ResourceList(feed.now)
-        self.log_pane = LogPane(lambda line: self.board.graph.name_of(line.root, line.stage) * self.board.is_graph)
+        self.log_pane = LogPane(lambda line: self.board.tag_of(line.root, line.stage))
         self._folder, self._badge = folder, badge
         self._graph_bar = GraphBar(lambda one: self.resources.estimates.step(one.step) if one.step else None)
         super().__init__(self.resources, lambda width: self.header_of(self._selected_root)(width))
@@ -108,7 +108,7 @@ class RunScreen(View):
         board, now, roomy = self.board, self.feed.now(), is_roomy(self.app.size)
         if board.is_graph:
             is_running = self.feed.live and board.unfinished
-            return self._graph_bar.lines(board, Standing(board), now if is_running else None, width, roomy=roomy)
+            return self._graph_bar.lines(board, GraphStatus(board), now if is_running else None, width, roomy=roomy)
         return Pipeline(board, now, self._estimate).lines(width, roomy=roomy)
 
     def on_mount(self) -> None:
@@ -229,8 +229,8 @@ class RunScreen(View):
         if not self.log_pane.active:
             return self.list_hints()
         pause = ("space", "pause" if self.log_pane.following else "follow")
-        found = [("n", "next"), ("N", "previous")] * bool(self.log_pane.search)
-        errors = [("e", "next error")] * bool(self.feed.log.errors)
+        found = [("n", "next"), ("N", "previous")] if self.log_pane.search else []
+        errors = [("e", "next error")] if self.feed.log.errors else []
         return [pause, ("/", "search"), *found, *errors, ("f", "full screen"), ("?", "help"), ("escape", "back")]
 
     def list_hints(self) -> list[Hint]:
@@ -244,9 +244,9 @@ class RunScreen(View):
         elsewhere = [status for status in NOTABLE if resources.counts[status] > bool(row and row.status == status)]
         if name := resources.next_notable_stage():
             is_here = resources.selection and resources.selection.stage == name
-            elsewhere = elsewhere if is_here else [resources.standing.kind(name).removeprefix("to ")]
+            elsewhere = elsewhere if is_here else [resources.graph_status.kind(name).removeprefix("to ")]
         return [
-            *[("escape", "clear filter")] * bool(resources.filter),
+            *([("escape", "clear filter")] if resources.filter else []),
             *[("e", f"next {status}") for status in elsewhere[:1]],
             ("enter", "details"),
             ("l", "whole log" if self._log_of_selection else "log"),

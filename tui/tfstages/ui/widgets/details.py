@@ -45,15 +45,15 @@ def problems_of(board: Board, item: Item | None) -> list[Problem]:
 
 def _state_of(resources: ResourceList, board: Board, item: Item) -> Iterator[Line]:
     if row := resources.row(item):
-        words = [f"{row.action or ''} {row.status}".strip(), *["tainted"] * row.tainted]
-        words += ["not in the state"] * (not row.in_state and row.status not in ("planned", "queued", "running"))
+        words = [f"{row.action or ''} {row.status}".strip(), *(["tainted"] if row.tainted else [])]
+        words += ["not in the state"] if not row.in_state and row.status not in ("planned", "queued", "running") else []
         yield Line(", ".join(words) + (f", in stage {row.stage}" if row.stage else f", {NO_STAGE}"), "heading")
-        yield from [_note_of(row)] * bool(row.note)
+        yield from ([_note_of(row)] if row.note else [])
         return
     if item.kind == "stage" and (stage := board.stages.get(item.stage or "")):
-        reason = resources.standing.reason(stage.name)
-        yield Line(f"{stage.status} {stage.note}".strip() + f", {reason}" * bool(reason), "heading")
-        yield from [Line(stage.description)] * bool(stage.description)
+        reason = resources.graph_status.reason(stage.name)
+        yield Line(f"{stage.status} {stage.note}".strip() + (f", {reason}" if reason else ""), "heading")
+        yield from ([Line(stage.description)] if stage.description else [])
         yield from _place_in_graph(resources, board, stage.name) if board.is_graph else ()
     statuses = Counter(row.status for row in resources.outline.under(item))
     yield Line(", ".join(f"{number} {status}" for status, number in statuses.items()) or "No resources yet.", "quiet")
@@ -64,7 +64,7 @@ def _place_in_graph(resources: ResourceList, board: Board, stage: str) -> Iterat
     if info := graph.infos.get(stage):
         yield from [Line(where(board.connections[info.root]), "quiet")] if info.root in board.connections else ()
         for title, names in (("Needs", graph.needs[stage]), ("Needed by", graph.needed_by[stage][::-1])):
-            listed = ", ".join(f"{name} ({resources.standing.status(name)})" for name in names)
+            listed = ", ".join(f"{name} ({resources.graph_status.status(name)})" for name in names)
             yield Line(f"{title}: {listed or 'nothing'}")
         yield from (Line(f"Input {variable}: {source}") for variable, source in info.inputs.items())
     yield from (Line(f"Its plan rests on {text}", "warning") for text in board.rests_on.get(stage, ()))

@@ -10,7 +10,7 @@ from tfstages.model.text import duration
 from tfstages.render.board import Board
 from tfstages.render.diagram import Column, lay_out
 from tfstages.render.graph import StageGraph
-from tfstages.render.graph_status import Activity, Standing, activities
+from tfstages.render.graph_status import Activity, GraphStatus, activities
 from tfstages.ui.spans import Spans, fit, joined, shorten, width_of, wrap
 from tfstages.ui.style import look
 from tfstages.ui.widgets.header import ARROW, bar
@@ -37,10 +37,10 @@ def _joint(column: Column, row: int) -> str:
     for junction in column.junctions:
         if row in (span := junction.span):
             left, right = row in junction.sources, row in junction.targets
-            joint = _JOINTS["l" * left + "r" * right + "u" * (row > span[0]) + "d" * (row < span[-1])]
+            joint = _JOINTS["l" * left + "r" * right + ("u" if row > span[0] else "") + ("d" if row < span[-1] else "")]
             tip = " " * 2 if not right else "──" if column.cells[row].passes else "→ "
             return f"{'─' if left else ' '}{joint}{tip}"
-    return " " * 4 * bool(column.junctions)
+    return " " * 4 if column.junctions else ""
 
 
 def _diagram(columns: list[Column], statuses: Statuses, longest: int) -> list[Spans]:
@@ -80,9 +80,11 @@ class GraphBar:
         self._columns: list[Column] | None = None
         self._most_live = 0
 
-    def lines(self, board: Board, standing: Standing, now: float | None, width: int, *, roomy: bool) -> list[Spans]:
+    def lines(
+        self, board: Board, graph_status: GraphStatus, now: float | None, width: int, *, roomy: bool
+    ) -> list[Spans]:
         """Return the graph and the live roots. `now` is None unless a job is running."""
-        statuses = {name: standing.status(name) for name in board.graph.needs}
+        statuses = {name: graph_status.status(name) for name in board.graph.needs}
         drawn = self._graph(board.graph, statuses, width, 8 if roomy else 4)
         live = [] if now is None else activities(board)
         # The room for live roots only grows during a job, so that the list below does not jump as they come and go.
@@ -125,7 +127,7 @@ def _names_only(live: list[Activity], width: int, most_lines: int) -> list[Spans
     for number, one in enumerate(live):
         name, rest = f" {shorten(one.name, _WIDEST_NAME)}", f" and {len(live) - number} more"
         is_last = len(lines) == most_lines
-        if cell_len(lines[-1] + name + rest * is_last) > width - 3:
+        if cell_len(lines[-1] + name + (rest if is_last else "")) > width - 3:
             if is_last:
                 lines[-1] += rest
                 break

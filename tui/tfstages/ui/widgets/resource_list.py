@@ -8,7 +8,7 @@ from tfstages.model.text import count, duration, listing
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.estimates import Estimates
 from tfstages.render.graph import MANY
-from tfstages.render.graph_status import STOPPED, Standing
+from tfstages.render.graph_status import STOPPED, GraphStatus
 from tfstages.render.outline import Item, Outline, module_of
 from tfstages.render.summary import elapsed
 from tfstages.ui.spans import Spans, fit, highlighted, joined, shorten, width_of
@@ -51,7 +51,7 @@ class ResourceList(Chooser):
 
     def rebuild(self, board: Board) -> None:
         """List this board from scratch. Call it when stages or resources may have been added or removed."""
-        self._board, self.outline, self.standing = board, Outline(board), Standing(board)
+        self._board, self.outline, self.graph_status = board, Outline(board), GraphStatus(board)
         if self.lists_stages_only:
             self._folded |= {Item("stage", name) for name in board.stages.keys() - self._listed}
             self._listed.update(board.stages)
@@ -74,10 +74,11 @@ class ResourceList(Chooser):
 
     def _matching_stages(self) -> set[str | None]:
         """Return the stages of a graph whose own line has every word of the filter."""
-        words, standing = self.filter.lower().split(), self.standing
+        words, graph_status = self.filter.lower().split(), self.graph_status
         names = self._board.stages if words and self._board.is_graph else ()
         texts = {
-            name: f"{name} {standing.status(name)} {standing.kind(name)} {standing.reason(name)}" for name in names
+            name: f"{name} {graph_status.status(name)} {graph_status.kind(name)} {graph_status.reason(name)}"
+            for name in names
         }
         return {name for name, text in texts.items() if all(word in text.lower() for word in words)}
 
@@ -121,7 +122,9 @@ class ResourceList(Chooser):
         """Return the next stage with one of these statuses, wrapping around."""
         names, here = list(self._board.stages), self.selection.stage if self.selection else None
         start = names.index(here) + 1 if here in names else 0
-        return next((name for name in names[start:] + names[:start] if self.standing.status(name) in statuses), None)
+        return next(
+            (name for name in names[start:] + names[:start] if self.graph_status.status(name) in statuses), None
+        )
 
     def next_notable_stage(self) -> str | None:
         """Return the next stage of a graph that has stopped or is at work."""
@@ -158,7 +161,7 @@ class ResourceList(Chooser):
         """Return the title, with the filter if there is one."""
         return [
             ("Stages" if self._board.is_graph else "Resources", ""),
-            *[(f" matching {self.filter}", "yellow")] * bool(self.filter),
+            *([(f" matching {self.filter}", "yellow")] if self.filter else []),
         ]
 
     def remark(self) -> Spans:
@@ -169,7 +172,7 @@ class ResourceList(Chooser):
         return joined([*parts, [(f"{len(self._board.rows)} in all", "dim")]], (" · ", "dim"))
 
     def _stage_counts(self) -> Spans:
-        parts = [[(f"{number} {kind}", look(kind)[1])] for kind, number in self.standing.counts()]
+        parts = [[(f"{number} {kind}", look(kind)[1])] for kind, number in self.graph_status.counts()]
         room = self.size.width - width_of(self.heading()) - 8
         while width_of(line := joined(parts, (" · ", "dim"))) > room and parts:
             parts.pop()
@@ -177,7 +180,7 @@ class ResourceList(Chooser):
 
     def lines(self, width: int, height: int) -> list[Spans]:
         """Return the visible lines, or a note that nothing matches the filter."""
-        return super().lines(width, height) or [[("Nothing matches the filter." * bool(self.filter), "dim")]]
+        return super().lines(width, height) or [[(("Nothing matches the filter." if self.filter else ""), "dim")]]
 
     def line(self, number: int, width: int) -> Spans:
         """Return the line of one stage, module or resource, highlighted if it is under the cursor."""
@@ -208,7 +211,7 @@ class ResourceList(Chooser):
     def _progress(self, item: Row | StageRow) -> Spans:
         waits = self._board.review is not None and item.ended is None and not self._board.is_graph
         seconds = None if waits else elapsed(item, self._now())
-        status = self.standing.status(item.name) if isinstance(item, StageRow) else item.status
+        status = self.graph_status.status(item.name) if isinstance(item, StageRow) else item.status
         word = {"may exist outside state": "may exist", "cannot be undone": "not undone"}.get(status, status)
         return [
             (f"{word:<{_STATUS}}", look(status)[1]),
@@ -223,16 +226,18 @@ class ResourceList(Chooser):
 
     def _stage_in_graph(self, item: Item, stage: StageRow, name_width: int) -> Spans:
         """Return a stage's line, which says what keeps it waiting, or else what it needs."""
-        glyph, style = look(self.standing.status(stage.name))
+        glyph, style = look(self.graph_status.status(stage.name))
         needs, is_waiting = self._board.graph.needs.get(stage.name), stage.status == "waiting"
-        if reason := self.standing.reason(stage.name) or f"waits {stage.note}" * is_waiting:
+        if reason := self.graph_status.reason(stage.name) or (f"waits {stage.note}" if is_waiting else ""):
             about = [(f"  {reason}", style)]
         else:
             about = [(f"  ← {listing(needs, 3)}", "dim")] if needs else []
             about += self._hidden(item) if item in self._folded else [(f"  {stage.description}".rstrip(), "dim")]
         name = fit([(f"{glyph} ", style), (stage.name, "bold"), *about], name_width + _ACTION)
         note = (
-            ("may change", "yellow") if stage.name in self._board.rests_on else (stage.note * (not is_waiting), "dim")
+            ("may change", "yellow")
+            if stage.name in self._board.rests_on
+            else ("" if is_waiting else stage.note, "dim")
         )
         return [*name, (" ", ""), *self._progress(stage), note]
 
@@ -250,8 +255,8 @@ class ResourceList(Chooser):
 
     def _note(self, row: Row) -> tuple[str, str]:
         if row.status == "running" and (usual := self.estimates.resource(row.root, row.address, row.action or "")):
-            return f"of ~{duration(usual + 0.5)}" * (usual >= 1), "dim"
+            return (f"of ~{duration(usual + 0.5)}" if usual >= 1 else ""), "dim"
         if row.tainted:
             return "tainted", "bold magenta"
         was_made = row.status == "done" and row.action in ("create", "update", "replace") and self._board.end
-        return "gone since" * bool(was_made and not row.in_state), "yellow"
+        return ("gone since" if was_made and not row.in_state else ""), "yellow"

@@ -37,7 +37,7 @@ class TimelinePane(Pane):
 
     def remark(self) -> Spans:
         """Return the total time spent applying."""
-        return [(f"{duration(self._total)} of work", "dim")] * bool(self._periods)
+        return [(f"{duration(self._total)} of work", "dim")] if self._periods else []
 
     def lines(self, width: int, height: int) -> list[Spans]:
         """Return the visible bars, recomputing them if the run has moved on."""
@@ -62,7 +62,7 @@ class TimelinePane(Pane):
         glyph, style = look(period.row.status)
         seconds = f"{period.seconds:.1f}s" if period.seconds < 10 and period.row.ended else duration(period.seconds)
         board = self._board()
-        name = tag(shorten(board.graph.name_of(period.row.root, period.row.stage), name_width // 3) * board.is_graph)
+        name = tag(shorten(board.tag_of(period.row.root, period.row.stage), name_width // 3))
         address = shorten(period.row.address, name_width - 2 - len(name))
         return [
             *fit([(f"{glyph} ", style), (name, "cyan"), (address, "")], name_width),
