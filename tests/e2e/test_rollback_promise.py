@@ -322,7 +322,7 @@ def test_provisioners_run_in_the_real_folder_or_else_are_out_of_scope(stack):
     def deploy(version):
         stack.write("terraform.tfvars", f"size = {version}")
         start = run_on_create(f"sh start.sh {version} ${{var.size}}")
-        stack.configure('variable "size" {}', data("daemon", start, triggers_replace=version))
+        stack.configure('variable "size" {}', data("daemon", start, run_on_destroy("true"), triggers_replace=version))
         stack.apply("--reapply")
 
     stack.stages(one="rest")

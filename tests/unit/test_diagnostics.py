@@ -2,7 +2,8 @@
 
 import pytest
 
-from tfstages.terraform.diagnostics import Diagnostic, explain, lock_holder
+from tfstages.terraform.advice import explain
+from tfstages.terraform.diagnostics import Diagnostic, lock_holder
 
 INFO = "\nLock Info:\n  ID: 1234\n  Operation: OperationTypeApply\n  Who: ops@host\n  Info: already locked"
 S3 = "operation error S3: PutObject, https response error StatusCode: "

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tfstages.terraform.diagnostics import explain
+from tfstages.terraform.advice import explain
 
 # From Terraform 1.15 and OpenTofu 1.11 against a real API server. The lock's user and the providers' host are replaced.
 RECORDED = json.loads((Path(__file__).parent / "recorded" / "diagnostics.json").read_text())

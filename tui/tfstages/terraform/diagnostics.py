@@ -1,7 +1,6 @@
-"""Tells the engine's errors apart by their wording, which is all that it gives. No other module matches it."""
+"""Tells the engine's errors apart by their wording, which is all that it gives. Only `advice` matches it too."""
 
 import re
-import shlex
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -16,8 +15,18 @@ _NEEDS_OPENTOFU = (
 )
 _UNNAMED = "a holder that the engine does not name"
 _PREVENTED = ("Instance cannot be destroyed", "Resource instance cannot be destroyed")
-_UNKNOWN_KIND = r"API did not recognize GroupVersionKind|no matches for kind"
-_EXISTS = r"(?i)already ?exists|AlreadyOwnedByYou"
+UNKNOWN_KIND = r"API did not recognize GroupVersionKind|no matches for kind"
+EXISTS = r"(?i)already ?exists|AlreadyOwnedByYou"
+# The engine has one summary for every failure to lock, and can print "Lock Info" when nobody holds the lock.
+# So this goes by each backend's own words for a lock that is taken.
+HELD_LOCK = (
+    r"^Error acquiring the state lock(?:(?!Lock Info:).)*?(?:"
+    r"(?:message:|\*)\s+resource\s+temporarily\s+unavailable"  # local
+    r"|[Aa]lready\s+locked"  # http, pg, azurerm, kubernetes, HCP Terraform
+    r"|PreconditionFailed|ConditionalRequestConflict|ConditionalCheckFailed"  # s3: lock file, and DynamoDB
+    r"|conditionNotMet|LeaseAlreadyPresent|OTSConditionCheckFail|IfNoneMatchFailed"  # gcs, azurerm, oss, oci
+    r"|lock\s+file\s+\S+\s+exists|message:\s+Lock Info:)"  # cos, consul
+)
 # OpenTofu has the second wording for a variable that its backend, a module's source or its encryption needs.
 _NO_VALUE = (
     r'(?:No value for required variable: (?:on (?:(?!Error:).)*? )?The root module input variable "'
@@ -85,7 +94,7 @@ def lock_failure(errors: list[Diagnostic]) -> Diagnostic | None:
 def lock_holder(errors: list[Diagnostic], backend: str) -> Holder | None:
     """Returns who kept a command from getting the state lock. None if it got it, or failed for another reason."""
     error = lock_failure(errors)
-    if error is None or not re.search(_HELD_LOCK, f"{error.summary}: {error.detail}", re.DOTALL):
+    if error is None or not re.search(HELD_LOCK, f"{error.summary}: {error.detail}", re.DOTALL):
         return None
     # "Lock Info" describes the caller on pg and HCP Terraform, and on http with an old engine or an odd answer.
     if backend == "pg":
@@ -239,7 +248,7 @@ def missing_file(error: Diagnostic) -> str | None:
 
 def lacks_definition(error: Diagnostic) -> bool:
     """Whether a cluster does not know a custom resource's kind, as before its CRD is installed."""
-    return _mention([error], _UNKNOWN_KIND)
+    return _mention([error], UNKNOWN_KIND)
 
 
 def hazard_kind(error: Diagnostic) -> str:
@@ -259,149 +268,12 @@ def missing_variables(errors: Iterable[Diagnostic]) -> list[str]:
 
 def already_exists(summary: str, detail: str) -> bool:
     """Whether a creation failed because the object is there already."""
-    return not summary.endswith("provisioner error") and bool(re.search(_EXISTS, f"{summary}: {detail}"))
+    return not summary.endswith("provisioner error") and bool(re.search(EXISTS, f"{summary}: {detail}"))
 
 
 def is_mistake_in_configuration(errors: list[Diagnostic]) -> bool:
     """Whether a plan failed for a reason that applying an earlier stage cannot mend."""
     return any(error.summary.startswith(_MISTAKES) for error in errors)
-
-
-class _Rule(NamedTuple):
-    pattern: str  # searched for in "summary: detail"
-    advice: str
-    about: str = ""  # searched for in the address
-
-
-_FIND_STAGES = "`targets: auto` finds the stages as it goes, and `tfstages suggest` proposes them."
-_HELM = r"(?:^|\.)helm_release\."
-_CLUSTER_OBJECT = r"(?:^|\.)(?:kubernetes|kubectl|helm)_"
-_NO_ANSWER = r"connection refused|no such host|i/o timeout|no route to host|TLS handshake timeout"
-# The engine has one summary for every failure to lock, and can print "Lock Info" when nobody holds the lock.
-# So this goes by each backend's own words for a lock that is taken.
-_HELD_LOCK = (
-    r"^Error acquiring the state lock(?:(?!Lock Info:).)*?(?:"
-    r"(?:message:|\*)\s+resource\s+temporarily\s+unavailable"  # local
-    r"|[Aa]lready\s+locked"  # http, pg, azurerm, kubernetes, HCP Terraform
-    r"|PreconditionFailed|ConditionalRequestConflict|ConditionalCheckFailed"  # s3: lock file, and DynamoDB
-    r"|conditionNotMet|LeaseAlreadyPresent|OTSConditionCheckFail|IfNoneMatchFailed"  # gcs, azurerm, oss, oci
-    r"|lock\s+file\s+\S+\s+exists|message:\s+Lock Info:)"  # cos, consul
-)
-
-# The first rule that fits wins, so a cause comes before the error that wraps it.
-_RULES = (
-    _Rule(
-        _HELD_LOCK,
-        "Another run holds the state's lock, or died holding it. Wait for it and run `tfstages retry`; "
-        "if it was a tfstages run that died, use `tfstages recover`. Never force-unlock a live run.",
-    ),
-    _Rule(
-        r"^Error releasing the state lock",
-        "The state may still be locked, which would stop the next run. Run `tfstages recover`.",
-    ),
-    _Rule(
-        r"^Failed to (?:save state|persist state)",
-        "The backend did not take the new state, so a plan would create things twice. "
-        "Fix the backend, then run `tfstages recover` before anything else.",
-    ),
-    _Rule(
-        r"^Invalid (?:count|for_each) argument.*(?:until apply|known only after apply)",
-        "The number of instances depends on something that is not applied yet, which must go in an earlier stage. "
-        + _FIND_STAGES,
-    ),
-    _Rule(
-        r"Failed to construct REST client",
-        "A kubernetes_manifest needs its cluster even to be planned, so the cluster must be in an earlier stage. "
-        + _FIND_STAGES,
-    ),
-    _Rule(
-        _UNKNOWN_KIND,
-        "The cluster does not know this kind: its CRD must be installed by an earlier stage, "
-        "unless apiVersion or kind is misspelt. " + _FIND_STAGES,
-    ),
-    _Rule(
-        r"(?i)ExpiredToken|RequestExpired|invalid_grant|AADSTS70043|AADSTS700082"
-        r"|\b(?:token|credentials?|session)\b[^.\n]{0,60}\b(?:has|have|is|are) expired|\btoken expired",
-        "The credentials have expired. Sign in again, then run `tfstages retry`, which plans afresh. "
-        "Taint cannot help, and rollback needs the same credentials.",
-    ),
-    _Rule(
-        r"BucketNotEmpty",
-        "The bucket holds objects, so AWS refuses to delete it. Empty it, old versions too, once you have saved "
-        "what you need. Then run the same command again.",
-    ),
-    _Rule(
-        r"secret with this name is already scheduled for deletion",
-        "AWS keeps a deleted secret's name until its recovery window ends. Bring it back with "
-        "`aws secretsmanager restore-secret --secret-id NAME`, then adopt it with `tfstages import <address> ARN`.",
-    ),
-    _Rule(
-        r"\bUnauthorized\b|asked for the client to provide credentials",
-        "The cluster refused the credentials, which may have expired or belong to an earlier cluster. "
-        "Renew them and run `tfstages retry`, which plans afresh. Taint and rollback cannot help.",
-        about=_CLUSTER_OBJECT,
-    ),
-    _Rule(
-        rf'"http://localhost(?::8080|:80)?/(?:api|version).*(?:{_NO_ANSWER})',
-        "This data source is read while planning, before its cluster exists, so the provider fell back to localhost. "
-        "Put the cluster in an earlier stage. " + _FIND_STAGES,
-        about=r"(?:^|\.)data\.",
-    ),
-    _Rule(
-        rf'"http://localhost(?::8080|:80)?/(?:api|version).*(?:{_NO_ANSWER})',
-        "The provider had no cluster settings when it started, so it fell back to localhost. "
-        "The cluster, and whatever writes its kubeconfig, must be in an earlier stage. " + _FIND_STAGES,
-    ),
-    _Rule(
-        r"Kubernetes cluster unreachable.*(?:no configuration has been provided|no such file)",
-        "Helm had no cluster settings, so nothing was installed and there is nothing to taint or roll back. "
-        "The cluster and its kubeconfig must be in an earlier stage. " + _FIND_STAGES,
-    ),
-    _Rule(
-        r"Kubernetes cluster unreachable",
-        "Helm could not reach the cluster, so taint and rollback cannot help. "
-        "Once it answers, run `tfstages retry`; a `wait` gate on the cluster's stage prevents this.",
-    ),
-    _Rule(
-        _NO_ANSWER,
-        "The cluster did not answer. Once it does, run `tfstages retry`; a `wait` gate on its stage prevents this. "
-        "If the cluster was replaced, `tfstages apply` runs the stages again in order.",
-        about=_CLUSTER_OBJECT,
-    ),
-    _Rule(
-        r"cannot re-?use a name that is still in use",
-        "The release is in the cluster but not in the state, as after a failed install, so taint and rollback "
-        "cannot help. Set `upgrade_install = true` to adopt it, or `helm uninstall` it, then run `tfstages retry`.",
-    ),
-    _Rule(
-        r"^Provider produced inconsistent result after apply.*\bhelm_release\.",
-        "The helm provider reports this once after a failed upgrade is reverted, although the change was made. "
-        "A rollback checks that by itself. After an apply, run `tfstages retry`.",
-    ),
-    _Rule(
-        r"another operation \(install/upgrade/rollback\) is in progress",
-        "Helm is still working on this release, or was interrupted. `tfstages rollback` cannot clear that: "
-        "wait, or use `helm rollback`, then run `tfstages retry`.",
-    ),
-    _Rule(
-        r"(?i)^Error upgrading chart|upgrade failed",
-        "The upgrade failed, and the release stays in the state, untainted. "
-        "Fix the chart or its values and run `tfstages retry`, or go back with `tfstages rollback`.",
-        about=_HELM,
-    ),
-    _Rule(
-        r"(?i)^(?:installation failed|Helm release error)",
-        "A failed install is not in the state, so taint and rollback cannot help, yet the release may remain in the "
-        "cluster. Fix the cause, set `upgrade_install = true` and run `tfstages retry`; `atomic = true` prevents this.",
-        about=_HELM,
-    ),
-    _Rule(
-        _EXISTS,
-        "The object exists but is not in the state, so taint and rollback cannot help. "
-        "Adopt it with `tfstages import <address> ID` (i on the screen), or delete or rename it, "
-        "then run `tfstages retry`.",
-    ),
-)
 
 
 def subject_of(detail: str) -> str | None:
@@ -413,14 +285,3 @@ def subject_of(detail: str) -> str | None:
 def is_inconsistent_result(error: Diagnostic) -> bool:
     """Whether a provider made a change, and then gave the engine other values than it had planned."""
     return error.summary.startswith("Provider produced inconsistent result after apply")
-
-
-def explain(summary: str, detail: str, address: str | None) -> str | None:
-    """Returns the likely cause of an error and the next step, to show beside the engine's own text."""
-    if summary.endswith("provisioner error"):
-        return None  # the detail is some command's output, and its resource is tainted, not missing from the state
-    text = f"{summary}: {detail}"
-    for rule in _RULES:
-        if re.search(rule.about, address or "") and re.search(rule.pattern, text, re.DOTALL):
-            return rule.advice.replace("<address>", shlex.quote(address or "ADDRESS"))
-    return None

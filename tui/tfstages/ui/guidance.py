@@ -85,7 +85,7 @@ def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -
         }
         return [*(hint for hint, applies in offers.items() if applies), ("a", "apply")], rarer
     stage = item.stage if item and item.kind == "stage" else None
-    has_failed = run and stage in (run.failed_stages if board.is_graph else [run.failed_stage])
+    has_failed = run and stage in run.failed_stages
     offers = {
         ("r", "retry"): bool(stage and has_failed and can_undo),
         ("z", "roll back"): stage is not None and stage in undoable,

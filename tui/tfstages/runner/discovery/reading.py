@@ -79,6 +79,13 @@ class Reading:
         settings = (inner for inner in block.blocks if inner.type == "lifecycle") if block else ()
         return any(inner.literal(name) for inner in settings)
 
+    def has_destroy_provisioner(self, address: str) -> bool:
+        """Whether a block has a provisioner with `when = destroy`."""
+        block = self._graph[address].block if address in self._graph else None
+        provisioners = block.nested("provisioner") if block else []
+        moments = (provisioner.attributes.get("when") for provisioner in provisioners)
+        return any(when and "destroy" in when.span.text for when in moments)
+
     def instances_of(self, module: str) -> list[str] | None:
         """Returns the addresses of a module call's instances, or None if some key cannot be worked out."""
         found = self._world.addresses(self._graph[module]) if module in self._graph else [ANY_KEY]

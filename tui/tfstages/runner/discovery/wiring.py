@@ -73,6 +73,10 @@ class Wiring:
         """Whether a block has `prevent_destroy`."""
         return self._reading.has_setting(block, "prevent_destroy")
 
+    def has_destroy_provisioner(self, block: str) -> bool:
+        """Whether a block runs a command when it is destroyed."""
+        return self._reading.has_destroy_provisioner(block)
+
     def keys_of(self, module: str) -> list[str] | None:
         """Returns the addresses of a module call's instances, or None if the files alone do not tell."""
         return self._reading.instances_of(module)

@@ -12,7 +12,8 @@ from tfstages.model import events
 from tfstages.model.masking import masked
 from tfstages.model.secrets import Secrets
 from tfstages.records.journal_writer import JournalWriter
-from tfstages.terraform.diagnostics import Diagnostic, explain
+from tfstages.terraform.advice import explain
+from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.stream import Message
 
 Observer = Callable[[events.Event], None]

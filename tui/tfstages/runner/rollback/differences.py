@@ -89,7 +89,7 @@ class _Judge:
             return None
         if lacking := left_out.behind_values(scope.task.root.config, scope.files.snapshot(undo.change.baseline)):
             return True, _SAME_AS_NEW + lacking
-        if self._is_drift(found):
+        if not (stays and scope.goal.is_unproven) and self._is_drift(found):
             return False, _DRIFT
         return (True, _SAME_AS_NEW) if stays else (False, _OTHER_VALUE)
 

@@ -60,9 +60,9 @@ def follow(scope: Scope, limits: Limits) -> None:
         causes |= scope.fed_by(baseline, lambda other: other.ahead.orphaning)[0]
         fed |= scope.fed_by(baseline, lambda other: other.ahead.values)[0]
         own = groups.get(baseline, [])
-        touched |= _dependents(scope, baseline, {undo.change.block for undo in own})
+        touched |= dependents(scope, baseline, {undo.change.block for undo in own})
         for undo in (undo for undo in own if scope.has_new_identity(undo.change)):
-            causes |= dict.fromkeys(_dependents(scope, baseline, {undo.change.block}), undo.change.address)
+            causes |= dict.fromkeys(dependents(scope, baseline, {undo.change.block}), undo.change.address)
     for address, block in _candidates(scope).items():
         change = scope.goal.changes.get(address)
         is_changed = change is not None and not change.is_undone
@@ -81,7 +81,7 @@ def _candidates(scope: Scope) -> dict[str, str]:
     return {address: addresses.block_of(address) for address in sorted(untouched)} | changed
 
 
-def _dependents(scope: Scope, baseline: str | None, blocks: set[str]) -> set[str]:
+def dependents(scope: Scope, baseline: str | None, blocks: set[str]) -> set[str]:
     """Returns what depends on these blocks, also by way of a kubeconfig, for which the graph has no edge."""
     if not (blocks and scope.files.is_usable(baseline)):
         return set()

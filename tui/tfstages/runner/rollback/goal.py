@@ -44,6 +44,13 @@ class Change:
         return addresses.block_of(self.old_address)
 
     @property
+    def has_vanished(self) -> bool:
+        """Whether it was made again although no step destroyed it, as a workload is once its cluster is replaced."""
+        return (
+            self.kind == "replaced" and "created" in self.effects and {"replaced", "deleted"}.isdisjoint(self.effects)
+        )
+
+    @property
     def is_removal(self) -> bool:
         """Whether it is undone by taking it out of the state."""
         return self.kind in ("created", "imported")

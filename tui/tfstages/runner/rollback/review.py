@@ -83,7 +83,7 @@ def _label(change: Change, undo: Undo) -> None:
     change.reason = "it follows what it depends on" if undo.is_follower else undo.change.reason
     change.reach, change.wider = undo.out_of_scope, bool(undo.out_of_scope)
     if change.action in ("create", "replace"):
-        change.warning = verdicts.recreation_warning(undo)
+        change.warning = "; ".join(filter(None, (verdicts.recreation_warning(undo), undo.warning)))
     elif change.action == "forget":
         change.reason += ", so it leaves the state and goes on existing"
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tfstages.model import events
 from tfstages.model import needs as graphs
 from tfstages.model.errors import Cancelled, Failed, NeedsRecovery, Refused, Stop
-from tfstages.model.review import Review
+from tfstages.model.review import DATA_LOSS_CONFIRMATION, Review
 from tfstages.model.run import NetChange
 from tfstages.model.text import labelled, listing
 from tfstages.runner.approval import data_loss, policy
@@ -209,7 +209,9 @@ class Rollback:
             if not has_changed:
                 parts.append("Nothing was changed.")
             if any(result.detail == data_loss.KEPT for result in results):
-                raise Failed(" ".join([*parts, "To lose the data too, run it again with --allow-data-loss."]))
+                is_asked = self.job.command.approval == "ask"
+                how = f"and type `{DATA_LOSS_CONFIRMATION}`" if is_asked else "with --allow-data-loss"
+                raise Failed(" ".join([*parts, f"To lose the data too, run it again {how}."]))
             raise Failed(" ".join(parts)) if has_changed else Refused(" ".join(parts))
         if left_alone:
             parts.append(f"The old files would also change {listing(left_alone)}, which the rollback left alone.")

@@ -29,6 +29,8 @@ class Undo:
     is_optional: bool = False  # a follower that nothing would leave pointing at a destroyed object
     previews: list[ResourceChange] = field(default_factory=list)  # planned before the review, deposed objects included
     waits_for: str = ""  # what has to be back before a plan can show its change
+    will_vanish: bool = False  # with what it lives in, which the rollback replaces
+    warning: str = ""
     users: list["Undo"] = field(default_factory=list)  # of a creation: what has to let go of it first
     goes_with: list["Undo"] = field(default_factory=list)  # of a creation: the restores whose plan removes it
     provisioners: Any = None  # of a creation, as the plan of its removal shows them
@@ -55,6 +57,8 @@ class Undo:
         planned = next((one.action for one in self.previews if not one.deposed), None)
         if self.change.is_removal:
             return "forget" if self.change.kind == "imported" else "delete"
+        if self.waits_for and self.will_vanish and self.change.kind == "replaced":
+            return "replace"
         if planned and not (self.waits_for and planned == "none"):
             return planned
         if not self.waits_for:

@@ -83,6 +83,7 @@ def _plan_restores(scope: Scope, limits: Limits) -> None:
         _note_waits(scope, baseline, undos)
         if found := _plan(scope, undos):
             _take_in(scope, undos, found, limits)
+        _note_what_vanishes(scope, baseline, undos)
     outputs.look_ahead(scope)
     note_broken_outputs(scope)
 
@@ -146,13 +147,14 @@ def _take_in(scope: Scope, undos: list[Undo], found: RestorePlan, limits: Limits
         undo.waits_for = undo.waits_for or found.waiting.get(undo.change.block, "")
         undo.has_new_key = undo in lacking or bool(undo.waits_for and addresses.parse(undo.change.address).is_keyed)
         if any(change.reason == "replace_by_triggers" for change in undo.previews):
+            if undo.is_optional:  # It never saw the run's change, so it need not be replaced for undoing that.
+                scope.decide(undo, "restored")
+                continue
             causes = needs(scope, undo, (other.change for other in undos))
             undo.triggers = [scope.undos[cause.address] for cause in causes]
         if scope.goal.is_unproven and (names := verdicts.set_to_other_values(scope, undo)):
             scope.give_up([undo], f"that commit does not give its old values for {listing(names)}")
-        expected = [ResourceChange(undo.change.old_address, undo.action)]
-        if in_place.runs_provisioners(plan, expected) and (cause := in_place.obstacle(scope.task, found.checkout)):
-            undo.put_out_of_scope(f"its provisioners would run in a copy of the folder, since {cause}")
+        _note_provisioners(scope, undo, found)
         _note_outside_changes(scope, undo, plan.drift.get(undo.change.old_address), limits)
     for undo in tied:
         is_asked_for = any(change.after for change in planned.get(undo.change.address, ()))
@@ -173,6 +175,25 @@ def _take_in(scope: Scope, undos: list[Undo], found: RestorePlan, limits: Limits
     scope.unasked |= {change.address for change in (*beyond, *plan.invocations)}
     if not (limits.unattended or scope.is_whole):
         _bring_in_sources_of_old_values(scope, undos, found)
+
+
+def _note_provisioners(scope: Scope, undo: Undo, found: RestorePlan) -> None:
+    """Warns of provisioners that would run in a copy. One that has to be stopped again leaves something running."""
+    expected = [ResourceChange(undo.change.old_address, undo.action)]
+    if in_place.runs_provisioners(found.plan, expected) and (cause := in_place.obstacle(scope.task, found.checkout)):
+        undo.warning = f"its provisioners would run in a copy of the old files, since {cause}"
+        if found.checkout.wiring.has_destroy_provisioner(undo.change.block):
+            undo.put_out_of_scope(undo.warning)
+
+
+def _note_what_vanishes(scope: Scope, baseline: str | None, undos: list[Undo]) -> None:
+    """Notes what the run lost with its container, and will be lost again with the one that is there now."""
+    if vanished := [undo for undo in undos if undo.change.has_vanished]:
+        replaced = {undo.change.block for undo in scope.restores if undo.action == "replace" and undo not in vanished}
+        inside = followers.dependents(scope, baseline, replaced)
+        inside |= scope.fed_by(baseline, lambda other: other.ahead.orphaning)[0].keys()
+        for undo in vanished:
+            undo.will_vanish = undo.change.block in inside
 
 
 def _note_outside_changes(scope: Scope, undo: Undo, drift: ResourceChange | None, limits: Limits) -> None:

@@ -18,7 +18,7 @@ from tfstages.runner.rollback.restore_plans import RestorePlan
 from tfstages.runner.rollback.scope import Scope, Undo
 from tfstages.runner.snapshots import left_out, write_only
 from tfstages.terraform import delayed_deletion
-from tfstages.terraform.diagnostics import explain
+from tfstages.terraform.advice import explain
 from tfstages.terraform.engine import EngineError
 
 _MADE_EARLIER = "it has its old values, but had been made again before this rollback, which destroyed nothing of it"
@@ -206,10 +206,11 @@ def left_unchanged(scope: Scope, undo: Undo, planned: ResourceChange) -> list[Va
 
 
 def set_to_other_values(scope: Scope, undo: Undo) -> list[str]:
-    """Returns the attributes that the run changed, and that get neither their old value nor a new ID."""
-    first = undo.change.first
-    changed = differing_attributes(first.before, first.after, first.unknown) if first else set()
-    found = (
-        one for c in undo.previews if not c.deposed for one in real_differences(undo.change.old, c.after, c.unknown)
-    )
-    return sorted(changed & {str(one.path[0]) for one in found if not differences.new_identity_in(scope, undo, one)})
+    """Returns the attributes that the run changed, and that get neither their old value, the run's, nor a new ID."""
+    if (first := undo.change.first) is None:
+        return []
+    previews = (change for change in undo.previews if not change.deposed)
+    found = (one for change in previews for one in real_differences(undo.change.old, change.after, change.unknown))
+    others = (one for one in found if one.after != values.at(first.after, one.path))
+    names = {str(one.path[0]) for one in others if not differences.new_identity_in(scope, undo, one)}
+    return sorted(names & differing_attributes(first.before, first.after, first.unknown))

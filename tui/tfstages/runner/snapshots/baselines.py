@@ -151,8 +151,8 @@ def _known_differences(root: RootSession, change: ResourceChange) -> dict[ValueP
 def _record_closest(root: RootSession, trials: list[_Trial], missing: set[str]) -> set[str]:
     """Gives a baseline to resources that no candidate matches exactly, as with a timestamp or a tag set by hand.
 
-    That is the candidate which is closest to the state as a whole. It may differ from a resource only in values that
-    today's files set in the same way, and then only if it is closer than today's files are.
+    That is the candidate which is closest to the state as a whole. If it is closer than today's files are, it may
+    differ from a resource in values that are unset, or that today's files may set in the same way.
     """
     if not (usable := [trial for trial in trials if trial.snapshot]):
         return set()
@@ -162,7 +162,10 @@ def _record_closest(root: RootSession, trials: list[_Trial], missing: set[str]) 
     close = set()
     for name in missing & closest.differences.keys():
         shared = today.differences.get(name, {}) if is_closer else {}
-        if all(path in shared and shared[path] == new for path, new in closest.differences[name].items()):
+        stored = root.attributes.get(name)
+        unset = {path for path in closest.differences[name] if is_closer and values.at(stored, path) in (None, "")}
+        others = ((path, new) for path, new in closest.differences[name].items() if path not in unset)
+        if all(path in shared and shared[path] in (new, _UNKNOWN) for path, new in others):
             close.add(name)
     root.baselines.record(close, closest.snapshot, root.state)
     return close

@@ -44,10 +44,15 @@ def obstacle(task: Task, checkout: Checkout) -> str:
     differing += [
         name for name in old.folders if not name.startswith(config.modules) and not (config.root / name).is_dir()
     ]
-    if config.digest(LOCK_FILE) != config.snapshots.digests.of(str(checkout.root / LOCK_FILE)):
+    installed = f"{config.modules}/"
+    differing = [
+        f"module.{name.removeprefix(installed).split('/')[0]}" if name.startswith(installed) else name
+        for name in differing
+    ]
+    if not differing and config.digest(LOCK_FILE) != config.snapshots.digests.of(str(checkout.root / LOCK_FILE)):
         differing.append(LOCK_FILE)
     if differing:
-        return f"the real one has another {listing(sorted(differing), 3)}"
+        return f"the real one has another {listing(sorted(set(differing)), 3)}"
     try:
         _ = task.root.graph
     except (EngineError, Unreadable, BadInput):
