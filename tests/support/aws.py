@@ -70,7 +70,7 @@ class Lab(Stack):
 
     def start(self, *arguments, **options):
         """Starts `tfstages` in the namespace."""
-        return self._spawn(TFSTAGES, *arguments, **options)
+        return self._spawn(TFSTAGES, *self.flags, *arguments, **options)
 
     def finish(self, process, code=0):
         """Waits for a command and checks its exit code. What it printed is kept in `transcript.txt`."""

@@ -310,5 +310,6 @@ class Outcomes(dict):
         super().__init__({short(found["address"]): found["outcome"] for found in results})
         self.details = {short(found["address"]): found["detail"] for found in results}
         self.reviews = [event["review"] for event in stream if event["type"] == "review_opened"]
+        self.approvals_needed = sum(event["type"] == "review_opened" and not event["covered"] for event in stream)
         self.message = stream[-1]["message"]
         self.code = result.returncode
