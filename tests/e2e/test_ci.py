@@ -121,6 +121,30 @@ def test_a_file_pins_secrets_without_showing_them_or_their_hashes(one_stack, pro
     stack.assert_converged("-var", "word=hunter2")
 
 
+def test_without_a_key_every_form_of_the_review_says_that_a_secret_is_not_approved(one_stack):
+    stack, line = one_stack, "terraform_data.a: the new value of input is secret, and not pinned"
+    stack.configure('variable "word" { sensitive = true }', data("a", input="var.word"))
+    stack.stages(one="a")
+    plan = "plan", "--out", "approved.json", "--var", "word=hunter2"
+    assert line in stack.run(*plan).stdout and line in stack.run(*plan, "--markdown").stdout
+    assert json.loads(stack.run(*plan, "--json").stdout)["steps"][-1]["unapproved"] == [line]
+    assert line in stack.run("apply", "--approved", "approved.json", "--var", "word=hunter3", code=3).stderr
+    assert not stack.state()
+
+
+def test_a_file_pins_the_known_part_of_a_partly_unknown_secret(stack):
+    stack.env |= KEY
+    secret = "sensitive({ word = var.word, host = terraform_data.a.id })"
+    stack.configure('variable "word" {}', data("a"), data("b", input=secret))
+    stack.stages(one="a", two="b")
+    stack.run("plan", "--out", "approved.json", "--var", "word=hunter2")
+    assert "partly known" in (text := (stack.root / "approved.json").read_text()) and "hunter" not in text
+    stack.run("apply", "--approved", "approved.json", "--var", "word=hunter3", code=3)
+    assert not stack.state()
+    stack.run("apply", "--approved", "approved.json", "--var", "word=hunter2")
+    assert stack.inputs()["b"]["word"] == "hunter2"
+
+
 def test_a_file_resumes_after_a_failure_and_stops_at_what_could_not_be_planned(stack):
     stack.configure(
         data("a", fails_while("broken"), input=1),

@@ -240,14 +240,6 @@ def test_the_stages_must_be_those_that_were_reviewed(fake, stages, difference):
     assert difference in refused(fake)
 
 
-def test_reviewed_commands_run_even_if_a_plan_calls_one_of_their_words_secret(fake):
-    fake.configure(data("a", input='sensitive("admin")'))
-    fake.stages(one={"targets": "a", "after": "touch $SIGNALS/admin"})
-    assert review(fake)["stages"][0]["after"] == ["touch $SIGNALS/(sensitive)"]
-    apply(fake)
-    assert (fake.signals / "admin").exists()
-
-
 def test_a_reviewed_on_failure_rolls_back(fake):
     fake.configure(data("a"), data("bad", fails_while("broken")))
     fake.stages(one={"targets": "a bad", "on_failure": "rollback"})

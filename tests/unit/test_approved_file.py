@@ -33,18 +33,105 @@ def test_with_a_key_a_secret_is_pinned_and_two_files_share_no_digest(fake, monke
     assert fake.inputs() == {"a": "hunter2"}
 
 
-def test_without_a_key_the_file_does_not_depend_on_a_secret_and_says_so(fake):
-    fake.stages(one="a")
+def test_without_a_key_the_file_does_not_depend_on_a_secret_and_does_not_approve_writing_it(fake):
+    fake.stages(one="a", two="b")
     files = []
     for word in ("hunter2", "hunter3"):
-        fake.configure(secret(word), data("a", input="var.word"))
+        fake.configure(secret(word), data("a"), data("b", input="var.word"))
         files.append(review(fake))
-    assert files[0] == files[1] and files[0]["not_pinned"] == ["terraform_data.a input"]
+    line = "terraform_data.b: the new value of input is secret, and not pinned"
+    assert files[0] == files[1] and files[0]["not_pinned"] == [line]
+    assert fake.events(events.Previewed)[-1].review.unapproved == [line]
+    assert "will refuse" in (ended := fake.events(events.JobEnded)[0].message) and RECORDS_KEY in ended
+    assert line in (message := refused(fake)) and RECORDS_KEY in message
+    apply(fake, until="one")
+    assert fake.state().keys() == {"a"}
+
+
+def test_a_stage_does_not_write_an_unpinned_secret_for_one_that_was_not_asked_for(fake):
+    fake.stages(one="a", two="b")
+    fake.configure(secret("hunter2"), data("a", input="var.word"), data("b", input="terraform_data.a.id"))
+    review(fake)
+    assert "not pinned" in refused(fake, stage="two", allow_wider=True)
+
+
+@pytest.mark.parametrize("key", [None, "passphrase"])
+def test_an_earlier_releases_file_does_not_approve_what_it_did_not_pin(fake, monkeypatch, key):
+    monkeypatch.setenv(RECORDS_KEY, key or "")
+    fake.stages(one="a", two="b")
+    fake.configure(secret("hunter2"), data("a"), data("b", input="sensitive([var.word, terraform_data.a.id])"))
+    file = review(fake) | {"not_pinned": ["terraform_data.b input"]}
+    file["changes"][1]["after"]["input"] = "(sensitive, partly known after apply)"
+    sealing = key and approved.key_from(key.encode(), file["salt"])
+    earlier = approved.encode(approved.decode(json.dumps(file).encode(), "file"), sealing)
+    (fake.folder / "approved.json").write_bytes(earlier)
+    assert "terraform_data.b: the new value of input is secret, and not pinned" in refused(fake)
+
+
+@pytest.mark.parametrize(
+    "new",
+    [[], [data("a", input="[var.word, 2]")], [data("a", input="[var.word, 1]", triggers_replace=1)]],
+    ids=["delete", "update", "replace"],
+)
+def test_without_a_key_a_secret_may_stay_as_it_is_or_go_with_its_object(fake, new):
+    fake.stages(one="rest")
+    fake.configure(secret("hunter2"), data("a", input="[var.word, 1]"))
+    fake.apply()
+    fake.configure(secret("hunter2"), *new)
+    assert "not_pinned" not in (file := review(fake)) and "hunter2" not in json.dumps(file)
+    if new:
+        fake.configure(secret("hunter3"), *new)
+        assert "hunter" not in refused(fake)
+        fake.configure(secret("hunter2"), *new)
     apply(fake)
-    assert any("not pinned" in line.text for line in fake.events(events.Log) if line.level == "warning")
+    assert len(fake.steps()) == 1
 
 
-def test_an_output_may_not_stop_being_sensitive(fake):
+@pytest.mark.parametrize(
+    ("identity", "cause"), [("5f" * 20, "its id is secret"), ("none", "no id tells which object it is")]
+)
+def test_without_a_key_an_object_that_only_a_secret_identifies_is_not_destroyed(fake, identity, cause):
+    fake.stages(one="rest")
+    fake.configure(secret("hunter2"), data("a", input="var.word"))
+    fake.apply()
+    fake.edit_state(lambda resources: resources["a"]["attributes"].update(id=identity))
+    fake.configure()
+    assert cause in review(fake)["not_pinned"][0]
+    assert cause in refused(fake)
+
+
+def test_without_a_key_a_secret_output_is_not_approved(fake):
+    fake.stages(one="a")
+    fake.configure(data("a"), output("word", '"hunter2"', "sensitive = true"))
+    review(fake)
+    assert "output.word: its new value is secret, and not pinned" in refused(fake)
+
+
+def test_without_a_key_a_state_in_a_secret_place_is_not_approved(fake):
+    fake.stages(one="a")
+    fake.configure(
+        'terraform {\n  backend "local" {\n    path = "hunter2.tfstate"\n  }\n}', secret("hunter2"), data("a")
+    )
+    review(fake)
+    assert "the place of its state is secret" in apply(fake, 3) and not fake.steps()
+
+
+def test_a_command_with_a_secret_word_takes_the_key_and_then_no_other_word(fake, monkeypatch):
+    fake.configure(data("a", input='sensitive("admin")'))
+    fake.stages(one={"targets": "a", "after": "touch $SIGNALS/admin"})
+    review(fake)
+    assert "stage one: a part of its commands is secret" in refused(fake)
+    monkeypatch.setenv(RECORDS_KEY, "passphrase")
+    assert review(fake)["stages"][0]["after"] == ["touch $SIGNALS/(sensitive)"]
+    fake.stages(one={"targets": "a", "after": "touch $SIGNALS/other"})
+    assert "the commands of stage one are not those reviewed" in refused(fake)
+    fake.stages(one={"targets": "a", "after": "touch $SIGNALS/admin"})
+    apply(fake)
+    assert (fake.signals / "admin").exists()
+
+
+def test_an_output_may_not_stop_being_sensitive(fake, monkeypatch):
+    monkeypatch.setenv(RECORDS_KEY, "passphrase")
     fake.stages(one="rest")
     fake.configure(output("word", '"hunter2"', "sensitive = true"))
     review(fake)

@@ -40,6 +40,13 @@ def test_each_stage_is_folded_unless_the_policy_refuses_it():
     assert text.count("<details open>") == 1 and "FAIL - too big" in text and "No changes in: idle" in text
 
 
+def test_what_the_file_does_not_approve_is_in_the_title_and_never_folded():
+    text = comment_on(stage("a", 1), Review("Secrets", unapproved=["x_y.a[0]: its id is secret", HOSTILE]))
+    assert text.startswith("### tfstages plan: 1 to create, not all approved by the file\n")
+    assert text.index("its id is secret") < text.index("<details") and text.count("its id is secret") == 1
+    assert "EVIL" not in outside_code(text)
+
+
 def test_what_users_wrote_stays_text():
     change = Change(f'x_y.z["{HOSTILE}"]', "update", reason=HOSTILE, attributes=[Attribute(HOSTILE, "1", HOSTILE)])
     review = Review(HOSTILE, stage=HOSTILE, changes=[change], notes=[HOSTILE], warnings=[HOSTILE], concerns=[HOSTILE])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfstages.model.pinning import Matcher, Pinner, is_same, unpinned
+from tfstages.model.pinning import Matcher, Pinner, is_same, shown, unpinned, with_kept
 from tfstages.model.secrets import Secrets
 
 KEY = b"k" * 32
@@ -78,6 +78,33 @@ def test_a_secret_that_is_also_an_attributes_name_does_not_hide_the_resource():
     assert pinned == {"hunter2": "(sensitive)", "size": 1, "id": "(known after apply)"}
 
 
-def test_a_partly_unknown_secret_is_listed_as_not_pinned():
-    pinned = pinner().whole({"data": {"user": "x"}}, {"data": {"host": True}}, ({"data": True},))
+def test_without_a_key_a_partly_unknown_secret_is_listed_as_not_pinned():
+    pinned = pinner(None).whole({"data": {"user": "x"}}, {"data": {"host": True}}, ({"data": True},))
     assert list(unpinned(pinned)) == [("data",)] and "user" not in json.dumps(pinned)
+
+
+@pytest.mark.parametrize(
+    ("value", "unknown", "matches"),
+    [
+        ({"user": "x"}, {"host": True}, True),
+        ({"user": "x", "host": {"any": "thing"}}, None, True),
+        ({"user": "y"}, {"host": True}, False),
+        ({"user": "y", "host": "h"}, None, False),
+        ({"user": "x", "host": "h", "more": 1}, None, False),
+        ({"host": "h"}, {"user": True}, False),
+        ({"host": "h"}, None, False),
+        (None, True, False),
+    ],
+)
+def test_with_a_key_what_is_known_of_a_partly_unknown_secret_is_pinned(value, unknown, matches):
+    pinned = pinner().whole({"user": "x"}, {"host": True}, (True,))
+    assert not list(unpinned(pinned)) and "user" not in pinned and "host" not in pinned
+    assert shown(pinned) == "(sensitive, partly known after apply)"
+    assert bool(departs(pinned, value, unknown)) != matches
+
+
+@given(VALUES, VALUES, VALUES)
+def test_without_a_key_a_value_is_listed_as_not_pinned_or_matches_itself_alone(before, after, other):
+    pinned, matcher = with_kept(pinner(None).whole(after), before, after), Matcher(None, "x_y.z", before)
+    assert "hunter2" not in json.dumps(pinned) and not list(matcher.new(pinned, after))
+    assert list(unpinned(pinned)) or bool(list(matcher.new(pinned, other))) != is_same(after, other)

@@ -40,6 +40,7 @@ class ApprovedStage(_Part, frozen=True):
     wait: list[str] = []
     rollback_on_failure: bool = False
     needs: list[str] | None = None  # in a graph
+    commands_hmac: str = ""  # of `before`, `after` and `wait`, if they are masked and there is a key
     not_approved: str = ""  # why, if it is not
     waiting: list[str] = []  # in an automatic stage: what could not be planned, and so is not approved
 
@@ -77,7 +78,7 @@ class ApprovedFile(_Part, frozen=True):
     reapplies: list[tuple[str, str, str]] = []  # root, address and ID of each rollback whose hold the review showed
     selection: dict[Literal["stage", "start", "until"], str] = {}
     with_needs: bool = False
-    not_pinned: list[str] = []  # where it has a sensitive value that may be anything
+    not_pinned: list[str] = []  # for a reader: what it does not approve, as `model/unpinned.py` finds that
     salt: str = ""  # of the key, if it was written with one
     seal: str = ""
 

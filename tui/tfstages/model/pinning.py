@@ -4,8 +4,9 @@ A pinned value is the JSON itself, with a marker in place of each part that is u
 what is hidden, since a later job may know other secrets.
 """
 
+import json
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 from tfstages.model import values
@@ -17,7 +18,9 @@ from tfstages.model.secrets import MASK, Secrets
 from tfstages.model.values import ValuePath, at, child
 
 _KEYED = f"{MASK} hmac:"
-_OPEN = "(sensitive, partly known after apply)"  # No digest can be made of it yet.
+_KEPT = f"{MASK} unchanged"  # without a key: a new value that is the old one
+_OPEN = "(sensitive, partly known after apply)"
+_OPEN_KEYED = f"{_OPEN} hmac:"  # leads the digest of what is known, and then one of each place that is not
 _LITERAL = "(text) "  # leads a real string that could be taken for a marker
 _HASH = re.compile(
     r"[0-9a-fA-F]{32}(?:[0-9a-fA-F]{8}|[0-9a-fA-F]{32}|[0-9a-fA-F]{96})?"  # MD5, SHA-1, SHA-256 and SHA-512 in hex
@@ -38,6 +41,40 @@ def is_same(one: Any, other: Any) -> bool:
 
 def _hidden(value: Any, key: bytes | None, subject: str) -> str:
     return _KEYED + digest(key, "value", subject, value)[:32] if key else MASK
+
+
+def _place(path: ValuePath, key: bytes | None, subject: str) -> str:
+    return digest(key, "place", subject, path)[:32]
+
+
+def _outline(value: Any, unknown: Any, is_open: Callable[[ValuePath], bool], path: ValuePath = ()) -> Any:
+    """Returns a value with a blank in each place that is open, whatever it has there."""
+    if is_open(path):
+        return "open"
+    if unknown is True:
+        return "unknown"
+    if isinstance(value, list):
+        return [_outline(item, child(unknown, i), is_open, (*path, i)) for i, item in enumerate(value)]
+    if isinstance(value, dict):
+        keys = _keys(value, unknown)
+        return {key: _outline(value.get(key), child(unknown, key), is_open, (*path, key)) for key in keys}
+    return json.dumps(value)
+
+
+def _partly_hidden(value: Any, unknown: Any, key: bytes | None, subject: str) -> str:
+    if not key:
+        return _OPEN
+    paths = set(_places_of(unknown, lambda mark: mark is True))
+    known = digest(key, "outline", subject, _outline(value, unknown, paths.__contains__))[:32]
+    return _OPEN_KEYED + " ".join([known, *sorted(_place(path, key, subject) for path in paths)])
+
+
+def _places_of(tree: Any, is_wanted: Callable[[Any], bool], path: ValuePath = ()) -> Iterator[ValuePath]:
+    if isinstance(tree, dict | list):
+        for key, part in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _places_of(part, is_wanted, (*path, key))
+    elif is_wanted(tree):
+        yield path
 
 
 class Pinner:
@@ -67,7 +104,9 @@ class Pinner:
         if unknown is True or value is None:
             return UNKNOWN if values.any_marked(unknown) else None
         if self._hides(value, marks):
-            return _OPEN if values.any_marked(unknown) else _hidden(value, self._key, self._subject)
+            if values.any_marked(unknown):
+                return _partly_hidden(value, unknown, self._key, self._subject)
+            return _hidden(value, self._key, self._subject)
         if isinstance(value, list):
             return [self.whole(item, child(unknown, i), _inner(marks, i)) for i, item in enumerate(value)]
         if isinstance(value, dict):
@@ -121,7 +160,7 @@ def _has_become_known(pinned: Any, unknown: Any) -> bool:
 
 def has_unknown(pinned: Any) -> bool:
     """Whether some of a pinned value was not known yet."""
-    return any(leaf in (UNKNOWN, _OPEN) for leaf in values.leaves(pinned))
+    return any(leaf == UNKNOWN or str(leaf).startswith(_OPEN) for leaf in values.leaves(pinned))
 
 
 def is_marker(pinned: Any) -> bool:
@@ -129,34 +168,43 @@ def is_marker(pinned: Any) -> bool:
     return isinstance(pinned, str) and pinned.startswith((UNKNOWN, MASK, _OPEN))
 
 
-def unpinned(pinned: Any, path: ValuePath = ()) -> Iterator[ValuePath]:
+def unpinned(pinned: Any) -> Iterator[ValuePath]:
     """Returns the places where a pinned value has a secret that may be anything."""
-    if pinned in (MASK, _OPEN):
-        yield path
-    elif isinstance(pinned, dict | list):
-        for key, part in pinned.items() if isinstance(pinned, dict) else enumerate(pinned):
-            yield from unpinned(part, (*path, key))
+    return _places_of(pinned, lambda leaf: leaf in (MASK, _OPEN))
+
+
+def with_kept(pinned: Any, before: Any, after: Any) -> Any:
+    """Returns a pinned new value that says which of its secrets stay as they are, which takes no key to check."""
+    if isinstance(pinned, dict):
+        return {key: with_kept(part, child(before, key), child(after, key)) for key, part in pinned.items()}
+    if isinstance(pinned, list):
+        return [with_kept(part, child(before, i), child(after, i)) for i, part in enumerate(pinned)]
+    return _KEPT if pinned == MASK and is_same(before, after) else pinned
 
 
 class Matcher:
     """Finds where the values of a new plan depart from the pinned ones of one subject."""
 
-    def __init__(self, key: bytes | None, subject: str) -> None:
-        self._key, self._subject = key, subject
+    def __init__(self, key: bytes | None, subject: str, before: Any = None) -> None:
+        """`before` is the subject's old value in the new plan, which a secret that was to stay has to equal."""
+        self._key, self._subject, self._before = key, subject, before
 
     def new(self, pinned: Any, value: Any, unknown: Any = None, path: ValuePath = ()) -> Iterator[ValuePath]:
         """Returns where a value is not the pinned one. What was unknown may be anything, but not the reverse."""
         if pinned in (UNKNOWN, _OPEN):
             return
-        if unknown is not True and isinstance(pinned, dict) and isinstance(value, dict):
+        if isinstance(pinned, str) and pinned.startswith(_OPEN_KEYED):
+            if not self._has_known_part(pinned, value, unknown):
+                yield path
+        elif unknown is not True and isinstance(pinned, dict) and isinstance(value, dict):
             for key in _keys(pinned, value, unknown):
                 yield from self.new(pinned.get(key), value.get(key), child(unknown, key), (*path, key))
         elif unknown is not True and isinstance(pinned, list) and isinstance(value, list) and len(pinned) == len(value):
             found = [p for i, v in enumerate(value) for p in self.new(pinned[i], v, child(unknown, i), (*path, i))]
             # The engine sorts a set, so an element that has become known can take any place.
-            if found and not (_has_become_known(pinned, unknown) and self._pair_up(pinned, value, unknown)):
+            if found and not (_has_become_known(pinned, unknown) and self._pair_up(pinned, value, unknown, path)):
                 yield from found
-        elif values.any_marked(unknown) or not self._is(pinned, value):
+        elif values.any_marked(unknown) or not self._is(pinned, value, path):
             yield path
 
     def old(self, pinned: Any, value: Any, path: ValuePath = ()) -> Iterator[ValuePath]:
@@ -175,25 +223,34 @@ class Matcher:
                 was, now = ((child(old, key), child(new, key)) for old, new in (pinned, planned))
                 yield from self.update(was, now, child(unknown, key), (*path, key))
         elif pinned == (None, None):
-            yield from [("after", path)] * _changes(*planned, unknown)
+            if _changes(*planned, unknown):
+                yield "after", path
         else:
             yield from (("after", found) for found in self.new(pinned[1], planned[1], unknown, path))
             if _changes(*planned, unknown):  # If not, an earlier attempt has written it, or nothing is to be written.
                 yield from (("before", found) for found in self.old(pinned[0], planned[0], path))
 
-    def _is(self, pinned: Any, value: Any) -> bool:
+    def _has_known_part(self, pinned: str, value: Any, unknown: Any) -> bool:
+        """Whether a secret that was partly unknown is the same wherever it was known."""
+        known, *places = pinned.removeprefix(_OPEN_KEYED).split()
+        outline = _outline(value, unknown, lambda path: _place(path, self._key, self._subject) in places)
+        return known == digest(self._key, "outline", self._subject, outline)[:32]
+
+    def _is(self, pinned: Any, value: Any, path: ValuePath) -> bool:
         if not isinstance(pinned, str):
             return is_same(pinned, value)
+        if pinned == _KEPT:
+            return value is not None and is_same(at(self._before, path), value)
         if pinned.startswith(MASK):
             return value is not None and pinned == _hidden(value, self._key, self._subject)
         return bool(pinned.removeprefix(_LITERAL) == value)
 
-    def _pair_up(self, pinned: list[Any], value: list[Any], unknown: Any) -> bool:
+    def _pair_up(self, pinned: list[Any], value: list[Any], unknown: Any, path: ValuePath) -> bool:
         """Whether each pinned element can be given an element of its own that matches it."""
-        bound = [one for one in pinned if one != UNKNOWN]
+        bound = [(index, one) for index, one in enumerate(pinned) if one != UNKNOWN]
         fits = [
-            [i for i, item in enumerate(value) if next(self.new(one, item, child(unknown, i)), None) is None]
-            for one in bound
+            [i for i, item in enumerate(value) if not any(self.new(one, item, child(unknown, i), (*path, index)))]
+            for index, one in bound
         ]
         taken: dict[int, int] = {}
 
@@ -220,4 +277,6 @@ def shown(pinned: Any) -> Any:
         return {key: shown(part) for key, part in pinned.items()}
     if isinstance(pinned, list):
         return list(map(shown, pinned))
-    return MASK if isinstance(pinned, str) and pinned.startswith(MASK) else pinned
+    if isinstance(pinned, str):
+        return next((marker for marker in (MASK, _OPEN) if pinned.startswith(marker)), pinned)
+    return pinned

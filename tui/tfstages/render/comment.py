@@ -122,6 +122,8 @@ def _title(board: Board) -> str:
         facts.append(f"{count(resting, 'stage')} with inputs about to change")
     if waiting := sum(bool(review.waits_for) for review in board.previews):
         facts.append(f"{count(waiting, 'stage')} not planned yet")
+    if any(review.unapproved for review in board.previews):
+        facts.append("not all approved by the file")
     outcome = {0: "", 3: " refused", 130: " cancelled"}.get(code, " failed")
     title = f"### tfstages plan{outcome}"
     return f"{title}: {', '.join(facts)}" if facts else title
@@ -129,15 +131,18 @@ def _title(board: Board) -> str:
 
 def comment(board: Board) -> str:
     """Returns the comment for a plan that has ended, however it ended."""
-    shown = [review for review in board.previews if review.is_pending or _entries(review) or review.policy]
+    steps = [review for review in board.previews if not review.unapproved]
+    shown = [review for review in steps if review.is_pending or _entries(review) or review.policy]
     facts = [board.end.message if board.end else INTERRUPTED, *places(board)]
-    if idle := [review.stage for review in board.previews if review.stage and review not in shown]:
+    if idle := [review.stage for review in steps if review.stage and review not in shown]:
         facts.append(f"No changes in: {', '.join(idle)}")
     errors = [fault.text for fault in board.faults]
     errors += [line.text for line in errors_of(board, board.problems)]
     lines = [_title(board), ""]
     if losses := [present.data_loss(change) for review in shown for change in review.data_losses]:
         lines += ["**Data is lost:**", "", *_block(_plain(dict.fromkeys(losses)), _LIMIT // 5), ""]
+    if unapproved := [line for review in board.previews for line in review.unapproved]:
+        lines += ["**Not approved by the file:**", "", *_block(_plain(unapproved), _LIMIT // 10), ""]
     if returning := present.returning(shown):
         lines += ["**Rolled back before:**", "", *_block(_plain(returning), _LIMIT // 10), ""]
     lines += [*_block(_plain(facts), _LIMIT // 10), ""]

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from tfstages.model import approved, pinning, values
+from tfstages.model import approved, events, unpinned
 from tfstages.model.approved import ApprovedChange, ApprovedFile, ApprovedRoot, ApprovedStage
 from tfstages.model.commands import Plan
 from tfstages.model.errors import BadInput, Failed
 from tfstages.model.pinning import Pinner
-from tfstages.model.secrets import RECORDS_KEY
+from tfstages.model.review import Review
 from tfstages.model.stages import ShellCommand
-from tfstages.model.text import labelled, listing
+from tfstages.model.text import listing
 from tfstages.records.blobs import keyring
 from tfstages.runner.apply.previews import Preview
 from tfstages.runner.approval import approved_changes, holds
@@ -37,12 +37,13 @@ def check_destination(path: Path) -> None:
             raise BadInput(f"--out: {path} exists and is not an approved file, so it is not overwritten.")
 
 
-def write(job: Job, roots: Roots, command: Plan, previews: list[Preview], path: Path) -> None:
-    """Writes the file, whole or not at all, and warns of what it does not approve or pin."""
+def write(job: Job, roots: Roots, command: Plan, previews: list[Preview], path: Path) -> ApprovedFile:
+    """Writes the file, whole or not at all, and shows what it does not approve."""
     passphrase = keyring.passphrase()
     salt = os.urandom(16).hex() if passphrase else ""
     key = approved.key_from(passphrase, salt) if passphrase else None
     file = msgspec.structs.replace(_made_of(job, roots, command, previews, key), salt=salt)
+    file = msgspec.structs.replace(file, not_pinned=unpinned.in_file(file))
     check_destination(path)
     partial = path.with_name(f".tfstages-{os.urandom(4).hex()}")
     try:
@@ -59,15 +60,9 @@ def write(job: Job, roots: Roots, command: Plan, previews: list[Preview], path: 
         job.report.say(text, "warning")
     if any(preview.review.out_of_scope for preview in previews):
         job.report.say("Its out-of-scope changes need --allow-wider as well as --approved.", "warning")
-    warn_of_unpinned(job, file)
-
-
-def warn_of_unpinned(job: Job, file: ApprovedFile) -> None:
-    """Says which sensitive values could change after the review without being noticed."""
-    if file.not_pinned:
-        advice = "" if file.salt else f" Set {RECORDS_KEY} to pin them."
-        text = f"These sensitive values are not pinned, so any value passes: {listing(file.not_pinned, 5)}.{advice}"
-        job.report.say(text, "warning")
+    if file.not_pinned:  # Only now are all the secrets known that the file hides.
+        job.report.emit(events.Previewed(Review("Secrets that the file cannot pin", unapproved=file.not_pinned)))
+    return file
 
 
 def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key: bytes | None) -> ApprovedFile:
@@ -84,11 +79,10 @@ def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key
         outputs += [approved_changes.pinned_output(task, output, hashes, key) for output in plan.outputs]
     chosen: dict[Literal["stage", "start", "until"], str | None]
     chosen = {"stage": command.stage, "start": command.start, "until": command.until}
-    deployments = {task.root.label: deployment_of(task, key) for task in roots.tasks()}
     return ApprovedFile(
         1,
-        roots=deployments,
-        stages=[_as_reviewed(job, stage, previews) for stage in stages_of(job)],
+        roots={task.root.label: deployment_of(task, key) for task in roots.tasks()},
+        stages=[_as_reviewed(job, stage, previews, key) for stage in stages_of(job)],
         changes=_distinct(changes),
         outputs=_distinct(outputs),
         replaced_later=sorted({(one.root, later.address) for one in previews for later in one.review.later}),
@@ -96,7 +90,6 @@ def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key
         reapplies=sorted({holds.key_of(change) for one in previews for change in one.review.held}),
         selection={name: value for name, value in chosen.items() if value},
         with_needs=command.with_needs,
-        not_pinned=_not_pinned(deployments, [*changes, *outputs]),
     )
 
 
@@ -104,23 +97,22 @@ def _distinct(changes: list[ApprovedChange]) -> list[ApprovedChange]:
     return list({msgspec.json.encode(change): change for change in changes}.values())
 
 
-def _as_reviewed(job: Job, stage: ApprovedStage, previews: list[Preview]) -> ApprovedStage:
+def _as_reviewed(job: Job, stage: ApprovedStage, previews: list[Preview], key: bytes | None) -> ApprovedStage:
     names = {one.name for one in job.stages.meant_by(stage.name)} | {stage.name}
     own = [one.review for one in previews if one.review.stage in names]
     why = "" if own else "was not part of the reviewed plan"
     if own and own[0].waits_for:
         why = f"could not be planned at review, when it waited for {own[0].waits_for}"
     waiting = [job.secrets.scrub(text) for review in own for text in review.waiting]
-    return msgspec.structs.replace(stage, not_approved=why, waiting=waiting)
+    digest = commands_hmac(job, stage.name, key) if key and unpinned.hides_a_command(stage) else ""
+    return msgspec.structs.replace(stage, not_approved=why, waiting=waiting, commands_hmac=digest)
 
 
-def _not_pinned(deployments: dict[str, ApprovedRoot], changes: list[ApprovedChange]) -> list[str]:
-    subjects = [(labelled(label, "backend"), root.location) for label, root in deployments.items()]
-    for change in changes:
-        subjects += [(labelled(change.root, change.address), side) for side in ({"id": change.id}, change.after)]
-        subjects += [(labelled(change.root, change.address), change.before)]
-    places = (f"{name} {values.path_text(path)}".strip() for name, tree in subjects for path in pinning.unpinned(tree))
-    return list(dict.fromkeys(places))
+def commands_hmac(job: Job, name: str, key: bytes | None) -> str:
+    """Returns the digest of a stage's commands, as they are written in the stages file."""
+    stage = next(one for one in job.stages.stages if one.written_name == name and not one.is_round)
+    commands = [[one.command for one in group] for group in (stage.before, stage.after, stage.wait)]
+    return approved.digest(key, "commands", name, commands)[:32]
 
 
 def location_of(task: Task) -> dict[str, Any]:

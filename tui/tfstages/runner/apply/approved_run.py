@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tfstages.model import events
+from tfstages.model import events, unpinned
 from tfstages.model.approved import ApprovedFile
 from tfstages.model.errors import Refused
 from tfstages.model.pinning import Matcher
@@ -35,15 +35,16 @@ from tfstages.terraform.plan import Plan
 
 def _refuse(job: Job, differences: list[str], outcome: str = "") -> None:
     if differences:
-        raise Refused(checks.not_approved(job.command, differences, outcome))
+        raise Refused(checks.not_approved(job.command, differences, outcome.strip()))
 
 
-def check_setting(job: Job, roots: Roots) -> None:
-    """Raises Refused unless the deployments and the stages are those that were reviewed."""
+def check_setting(job: Job, roots: Roots, asked: list[Stage]) -> None:
+    """Raises Refused unless the deployments and the stages are those reviewed, and the file pins what they write."""
     if file := file_of(job):
         found = [line for task in roots.tasks() for line in _other_deployment(task, file)]
         _refuse(job, [*found, *_other_stages(job, file)], "Nothing was changed.")
-        approved_file.warn_of_unpinned(job, file)
+        not_pinned = unpinned.in_file(file, {stage.written_name for stage in asked})
+        _refuse(job, not_pinned, f"Nothing was changed. {unpinned.advice(file)}")
 
 
 def _other_deployment(task: Task, file: ApprovedFile) -> Iterator[str]:
@@ -75,6 +76,8 @@ def _other_stages(job: Job, file: ApprovedFile) -> Iterator[str]:
             if not _are_same_commands(getattr(old, what), getattr(new, what)):
                 then, today = (msgspec.json.encode(getattr(side, what)).decode() for side in (old, new))
                 yield f"the `{what}` of stage {old.name} was {then} at review, and is now {today}"
+        if old.commands_hmac and old.commands_hmac != approved_file.commands_hmac(job, old.name, key_of(file)):
+            yield f"the commands of stage {old.name} are not those reviewed"
         if old.rollback_on_failure != new.rollback_on_failure:
             yield f"the `on_failure` of stage {old.name} has changed"
         if old.needs != new.needs:
@@ -82,8 +85,8 @@ def _other_stages(job: Job, file: ApprovedFile) -> Iterator[str]:
 
 
 def _are_same_commands(reviewed: list[str], now: list[str]) -> bool:
-    """Both are masked, but the review also knew the secrets of its plans. There a mask stands for one plain word."""
-    patterns = [r"[\w.@/+=:-]+".join(map(re.escape, text.split(MASK))) for text in reviewed]
+    """Both are masked, but the review also knew the secrets of its plans. What it masked is left to their HMAC."""
+    patterns = ["(?s:.+)".join(map(re.escape, text.split(MASK))) for text in reviewed]
     return len(reviewed) == len(now) and all(
         old == new or re.fullmatch(pattern, new) for old, pattern, new in zip(reviewed, patterns, now, strict=True)
     )

@@ -87,7 +87,7 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
 def _check_before_any_change(job: Job, roots: Roots, asked: list[Stage]) -> None:
     if job.command.approval == "nobody" and any(stage.before or stage.after or stage.wait for stage in asked):
         raise Refused("These stages run commands, and there is no terminal to ask on. Pass --yes to approve.")
-    approved_run.check_setting(job, roots)
+    approved_run.check_setting(job, roots, asked)
     input_checks.check_names(job, asked)
     input_checks.refuse_unless_coming(job, roots, asked)
     if first := skip_unchanged.first_task(job, roots, asked):

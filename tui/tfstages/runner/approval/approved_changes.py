@@ -53,7 +53,8 @@ def pinned(task: Task, plan: Plan, change: ResourceChange, hashes: set[str], key
     held = as_approved(change, pinner, hides_sensitive=True)
     stage = None if change.action == "invoke" else owner_of(task, change.address)
     sources = unknown_sources(plan, change.address, held.after)
-    return structs.replace(held, root=task.root.label, stage=stage, unknown_from=sources)
+    after = pinning.with_kept(held.after, change.before, change.after)
+    return structs.replace(held, root=task.root.label, stage=stage, after=after, unknown_from=sources)
 
 
 def pinned_output(task: Task, output: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:
@@ -61,6 +62,7 @@ def pinned_output(task: Task, output: ResourceChange, hashes: set[str], key: byt
     label, marks = task.root.label, (output.before_sensitive, output.after_sensitive)
     pinner = Pinner(task.job.secrets, hashes, key, labelled(label, f"output.{output.address}"))
     after, sensitive = pinner.whole(output.after, output.unknown, marks), values.any_marked(output.after_sensitive)
+    after = pinning.with_kept(after, output.before, output.after)
     return ApprovedChange(f"output.{output.address}", output.action, label, sensitive=sensitive, after=after)
 
 

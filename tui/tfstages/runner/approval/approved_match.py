@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tfstages.model import pinning, values
+from tfstages.model import pinning, unpinned, values
 from tfstages.model.approved import ApprovedChange, ApprovedFile
 from tfstages.model.departures import Departure, departures
 from tfstages.model.pinning import Matcher, Pinner
@@ -95,13 +95,15 @@ class Comparison:
             return
         if reviewed.sensitive and not values.any_marked(output.after_sensitive):
             yield "it is no longer sensitive"
-        matcher = Matcher(self._key, labelled(self._label, reviewed.address))
+        yield from unpinned.in_change(reviewed)
+        matcher = Matcher(self._key, labelled(self._label, reviewed.address), output.before)
         for path in matcher.new(reviewed.after, output.after, output.unknown):
             now = pinned_output(self._task, output, self._hashes, None).after
             yield _difference("new value", path, reviewed.after, now)
 
     def _of_one(self, reviewed: ApprovedChange, change: ResourceChange) -> Iterator[str]:
-        matcher = Matcher(self._key, labelled(self._label, change.address))
+        yield from unpinned.in_change(reviewed)
+        matcher = Matcher(self._key, labelled(self._label, change.address), change.before)
         found = list(departures(reviewed, change, matcher, is_half_made=self._is_half_made(change)))
         for one in found:
             if one.what != "before" or not self._is_providers_own(change, one.path):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfstages.model import events
+from tfstages.model import events, unpinned
 from tfstages.model.commands import Plan
 from tfstages.model.errors import Refused
 from tfstages.model.stages import Stage
@@ -46,8 +46,11 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
         return summary
     # The file is the same whichever root was planned first.
     shown.sort(key=lambda preview: list(job.stages.roots).index(preview.root))
-    approved_file.write(job, roots, command, shown, Path(command.out))
-    return f"{summary} Wrote {Path(command.out).name}, for `tfstages apply --approved`."
+    path = Path(command.out)
+    if (file := approved_file.write(job, roots, command, shown, path)).not_pinned:
+        refused = "but `tfstages apply --approved` will refuse what it cannot pin"
+        return f"{summary} Wrote {path.name}, {refused}. {unpinned.advice(file)}".strip()
+    return f"{summary} Wrote {path.name}, for `tfstages apply --approved`."
 
 
 def _show(job: Job, roots: Roots, preview: Preview) -> Preview:
