@@ -20,6 +20,7 @@ from tfstages.terraform.plan import (
     SchemaFacts,
     parse_document,
     parse_graph,
+    parse_plan,
     parse_schemas,
     state_in_plan_file,
     state_resources,
@@ -107,7 +108,7 @@ class CliEngine:
         return transcript
 
     def show(self, file: Path) -> Plan:
-        return Plan(parse_document(self._capture("show", str(file), json=FLAG)), state_in_plan_file(file))
+        return parse_plan(self._capture("show", str(file), json=FLAG), state_in_plan_file(file))
 
     def planned_state(self, file: Path) -> State | None:
         return state_in_plan_file(file)

@@ -4,10 +4,12 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import msgspec
 
 from tfstages.model import address as addresses
 from tfstages.model import values
@@ -44,6 +46,7 @@ class Plan:
 
     document: dict[str, Any]
     state_to_write: State | None = None  # what applying it would start from; None if the plan file is encrypted
+    output_texts: dict[str, str] = field(default_factory=dict)  # the engine's own JSON, if a float may have lost digits
 
     @classmethod
     def without_changes(cls, refreshed: State, configuration: dict[str, Any]) -> "Plan":
@@ -57,7 +60,7 @@ class Plan:
     def without(self, addresses: set[str]) -> "Plan":
         """Returns this plan less its changes to these instances."""
         kept = [record for record in self.document.get("resource_changes") or () if record["address"] not in addresses]
-        return Plan(self.document | {"resource_changes": kept}, self.state_to_write) if addresses else self
+        return replace(self, document=self.document | {"resource_changes": kept}) if addresses else self
 
     @property
     def is_applyable(self) -> bool:
@@ -117,6 +120,10 @@ class Plan:
             for name, output in found
             if (change := _change({"address": name, "change": output})).action != "none"
         ]
+
+    def json_of(self, output: ResourceChange) -> str:
+        """Returns the known new value of one of its outputs, as JSON in which a number has every digit."""
+        return self.output_texts.get(output.address) or msgspec.json.encode(output.after).decode()
 
     @cached_property
     def prior(self) -> dict[str, dict[str, Any]]:
@@ -185,11 +192,27 @@ class Plan:
         return any(change.makes_secret for change in self.changes)
 
 
+def _document_in(raw: bytes) -> bytes:
+    return next(line for line in raw.splitlines() if line.startswith(b"{"))
+
+
 def parse_document(raw: bytes) -> dict[str, Any]:
     """Returns the JSON document in a command's output, passing over any warnings before it."""
-    line = next(line for line in raw.splitlines() if line.startswith(b"{"))
-    document: dict[str, Any] = json.loads(line)
+    document: dict[str, Any] = json.loads(_document_in(raw))
     return document
+
+
+class _OutputTexts(msgspec.Struct):
+    output_changes: dict[str, dict[str, msgspec.Raw]] | None = None
+
+
+def parse_plan(raw: bytes, state_to_write: State | None) -> Plan:
+    """Returns the plan in the output of `show -json`."""
+    plan = Plan(parse_document(raw), state_to_write)
+    if any(isinstance(leaf, float) for output in plan.outputs for leaf in values.leaves(output.after)):
+        texts = msgspec.json.decode(_document_in(raw), type=_OutputTexts).output_changes or {}
+        plan.output_texts = {name: bytes(one["after"]).decode() for name, one in texts.items() if "after" in one}
+    return plan
 
 
 def state_in_plan_file(file: Path) -> State | None:
