@@ -115,7 +115,8 @@ class EngineContract:
         assert "Unable to find remote state" in [error.summary for error in bench.try_plan()]
         publish("first")
         assert not bench.plan("b").outputs
-        assert [one.address for one in bench.plan("a").outputs] == ["passed_on"]
+        for target in (read, "a"):
+            assert [one.address for one in bench.plan(target).outputs] == ["passed_on"]
         publish("second")
         bench.apply()
         assert bench.engine.show_state()[full("a")]["values"]["input"] == hashlib.sha1(b"first").hexdigest()

@@ -76,6 +76,7 @@ class WorldContract:
         inner = data("x", input="var.word"), data("y", count=1), output("word", "terraform_data.x.input")
         bench.stack.write("inner/main.tf", 'variable "word" {}', *inner)
         bench.configure(*blocks(1))
+        assert diagnostics.asks_for_init(bench.try_plan())
         assert _install(bench) == {"": ".", "m": "inner"}
         bench.deploy(*blocks(1))
         assert {name: set(map(short, item.depends_on)) for name, item in bench.objects().items()} == {

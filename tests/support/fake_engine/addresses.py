@@ -48,6 +48,8 @@ def from_expression(expression):
     match expression:
         case Call(".", (Name(kind), Literal(name))) if kind != "data":
             return Key(f"{kind}.{name}")
+        case Call(".", (Call(".", (Name("data"), Literal(kind))), Literal(name))):
+            return Key(f"data.{kind}.{name}")
         case Call(".", (Call(".", (outer, Literal(kind))), Literal(name))) if from_expression(outer).type == "module":
             return Key(f"{from_expression(outer).block}.{kind}.{name}")
         case Call(".[]", (Call(".", _) as subject, Literal(index))) if from_expression(subject).type != "module":

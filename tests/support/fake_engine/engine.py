@@ -1,13 +1,12 @@
 """The fake's commands, and the faults that a test can switch on."""
 
 import contextlib
-import json
 import pickle
 import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from support.fake_engine import addresses, documents, errors, storage
+from support.fake_engine import addresses, documents, errors, modules, storage
 from support.fake_engine import state as states
 from support.fake_engine.applying import Apply, Killed
 from support.fake_engine.configuration import Configuration
@@ -59,14 +58,7 @@ class FakeEngine:
         return FakeEngine(self.engines, settings)
 
     def get(self, listener, modules_home, *, upgrade=False):
-        def install():
-            if folders := self._load().folders:
-                listed = [{"Key": ".".join(name.split(".")[1::2]), "Dir": folder} for name, folder in folders.items()]
-                (modules_home / "modules").mkdir(parents=True, exist_ok=True)
-                manifest = {"Modules": [{"Key": "", "Dir": "."}, *listed]}
-                (modules_home / "modules/modules.json").write_text(json.dumps(manifest))
-
-        return self._stream("get", Reporter(listener), install)
+        return self._stream("get", Reporter(listener), lambda: modules.install(self._read(), modules_home))
 
     def init(self, listener, **options):
         def bind():
@@ -208,6 +200,11 @@ class FakeEngine:
             self.engines.lock_holder = None
 
     def _load(self):
+        configuration = self._read()
+        modules.check_installed(configuration, self.settings.data_dir)
+        return configuration
+
+    def _read(self):
         if not Path(self.settings.directory).is_dir():
             raise unsupported(f"running in {self.settings.directory}, which is not a folder")
         return Configuration(self.settings.directory)

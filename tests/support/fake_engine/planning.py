@@ -135,7 +135,9 @@ class _Planner:
         if plan.targets is None:
             plan.outputs = dict.fromkeys(plan.state.outputs)
         found = plan.configuration.sources
-        planned = self._blocks.union(*(found[block] for block in self._blocks))
+        planned = self._blocks.union(
+            *(found[block] for block in self._blocks), filter(self._is_named, plan.remote_states)
+        )
         for name, block in plan.configuration.outputs.items():
             sources = self._needs[name] | (found[name] & plan.remote_states.keys())
             plan.outputs.pop(block.labels[0], None)
