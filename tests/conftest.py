@@ -15,11 +15,10 @@ hypothesis.settings.load_profile("seeded")
 
 # A random test would also pass if every case were refused. So of its cases, this share must end well.
 MUST_SUCCEED = {
-    "rollback": ("case: all back", 0.8),
-    "return to a run": ("case: all back", 0.7),
-    "return to a run, on the fake": ("case: all back", 0.7),
-    "graph rollback": ("case: all back", 0.8),
-    "graph rollback, on the fake": ("case: all back", 0.8),
+    "rollback of one root": ("case: all back", 0.9),
+    "rollback of a graph": ("case: all back", 0.9),
+    "return to a run": ("case: all back", 0.9),
+    "rollback, on real engines": ("case: all back", 0.9),
     "staged beside plain": ("case: the same", 0.9),
     "rounds beside plain": ("case: the same", 0.8),
 }
@@ -84,7 +83,7 @@ def http_backend():
 def pytest_addoption(parser):
     parser.addoption("--engine", choices=ENGINES, help="run the end-to-end tests on this engine, instead of in turns")
     parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
-    parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the random tests on real engines")
+    parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the random tests")
 
 
 def pytest_generate_tests(metafunc):

@@ -1,5 +1,10 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "support.differential", "support.engine_contract", "support.random_rollbacks", "support.random_faults"
+    "support.differential",
+    "support.engine_contract",
+    "support.engine_contract_world",
+    "support.random_oracles",
+    "support.random_rollbacks",
+    "support.random_faults",
 )

@@ -1,12 +1,8 @@
 """Several roots under one stages file, on a fake or a real engine, and what their own states say."""
 
-import contextlib
 import hashlib
 import json
-import re
-import shlex
 import subprocess
-from pathlib import Path
 
 import yaml
 
@@ -17,7 +13,6 @@ from tfstages.model import commands, events
 from tfstages.terraform.engine import EVERYTHING, EngineSettings, quiet
 
 _FLAGS = {"whole_run": "run"}
-_IDENTITY = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{40}")
 
 
 def variable(name, *, sensitive=False):
@@ -30,23 +25,6 @@ def output(name, value, *, sensitive=False):
 
 def hashed(identity):
     return hashlib.sha1(identity.encode()).hexdigest()
-
-
-def pointers(resource):
-    """Returns the IDs, and the hashes of IDs, in a resource's arguments."""
-    return set(_IDENTITY.findall(json.dumps([resource["input"], resource["triggers_replace"]])))
-
-
-def identities(resources):
-    """Returns all that can point at these objects."""
-    return {name for one in resources.values() for name in (one["id"], hashed(one["id"]))}
-
-
-def following(value, old, new):
-    """Returns a value that points at the `new` objects wherever it pointed at the `old` ones."""
-    ids = {old[name]["id"]: new[name]["id"] for name in old if name in new}
-    ids |= {hashed(was): hashed(now) for was, now in ids.items()}
-    return json.loads(_IDENTITY.sub(lambda found: ids.get(found[0], found[0]), json.dumps(value)))
 
 
 def _resources(root, state):
@@ -70,7 +48,9 @@ class Estate:
         self.is_fake = stack.engine_name == "fake"
         self.roots = []
         self.servers = {}  # of the roots with an http backend. On the fake engine, each is None
-        self._seen = []
+
+    def folder(self, root):
+        return self.stack.root / root
 
     def address_of(self, root):
         port = 1 if self.is_fake else self.servers[root].server_port
@@ -82,7 +62,7 @@ class Estate:
             blocks += (f'terraform {{\n  backend "http" {{\n    address = "{self.address_of(root)}"\n  }}\n}}\n',)
         elif root in self.servers:
             blocks += (self.servers[root].block(),)
-        self.stack.write(f"{root}/main.tf", *blocks)
+        self.stack.write(self.folder(root) / "main.tf", *blocks)
 
     def reader_of(self, root):
         """Returns a `terraform_remote_state` block that is named after the root that it reads."""
@@ -135,7 +115,7 @@ class Estate:
 
     def raw(self, root):
         if root not in self.servers:
-            file = self.stack.root / root / "terraform.tfstate"
+            file = self.folder(root) / "terraform.tfstate"
             return file.read_bytes() if file.exists() else b""
         if self.is_fake:
             return self.stack.engines.remote_states.get(self.address_of(root), b"")
@@ -182,32 +162,3 @@ class Estate:
         changes = [short(line["change"]["resource"]["addr"]) for line in stream if line["type"] == "planned_change"]
         outputs = {name: one["action"] for line in stream for name, one in line.get("outputs", {}).items()}
         return [*changes, *(f"output.{name}" for name, action in outputs.items() if action not in ("noop", "delete"))]
-
-    def watch_applies(self):
-        """From now on, every state is copied whenever an apply starts. A real engine's must be local."""
-        if self.is_fake:
-            self.stack.engines.before_apply = lambda: self._seen.append({root: self.raw(root) for root in self.roots})
-            return
-        stack = self.stack
-        (wrapper := stack.folder / "bin" / Path(stack.engine_path).name).parent.mkdir()
-        root = shlex.quote(str(stack.root))
-        copy = f'to=$SIGNALS/seen-$(date +%s%N); mkdir "$to"; (cd {root}; cp --parents */*.tfstate "$to")'
-        wrapper.write_text(
-            f'#!/bin/sh\ncase " $* " in *" apply "*) {{ {copy}; }} 2>/dev/null;; esac\nexec {stack.engine_path} "$@"\n'
-        )
-        wrapper.chmod(0o755)
-        stack.env["PATH"] = f"{wrapper.parent}:{stack.env['PATH']}"
-
-    def moments(self):
-        """Returns the resources as they stood at the start of each apply since the last call, and as they are now."""
-        for folder in sorted(self.stack.signals.glob("seen-*")):
-            self._seen.append({file.parent.name: file.read_bytes() for file in folder.glob("*/terraform.tfstate")})
-            folder.rename(folder.with_name(f"read-{folder.name}"))
-        found, states = [], {}
-        for copies in self._seen:
-            for root, raw in copies.items():
-                with contextlib.suppress(ValueError):  # Another apply was writing it.
-                    states[root] = json.loads(raw)
-            found.append({name: one for root, state in states.items() for name, one in _resources(root, state).items()})
-        self._seen.clear()
-        return [*found, self.state()]

@@ -1,23 +1,36 @@
-"""Random graphs of roots, and random edits to them."""
+"""Random graphs of roots, and random edits to them. A graph is its roots by name, upstream first."""
 
 import copy
 from dataclasses import dataclass, field
 
-from support.estates import output, variable
-from support.stack import data, fails_while, lifecycle
-
+KINDS = ("plain",) * 7 + ("box", "box", "file", "file", "module", "module")
+READS = ("id", "id", "id", "trigger", "value", "order")
 OUTPUTS = ("id", "id", "id", "value", "list", "embedded", "hash", "secret", "constant", "passed on")
+EDITS = ("update", "replace", "delete", "create") * 2 + ("resize", "move", "import", "swap", "read", "wire", "output")
+RARE_EDITS = ("count", "create first")
 
 
 @dataclass
 class Block:
-    early: bool = False  # in the first of its root's two stages
+    """A resource or a module. Its label, by which its root knows it, outlasts a move.
+
+    A `box` has a folder, which goes when it is destroyed. A `file` lies in a box, if there is one. An `import` has no
+    arguments. A `module` holds the resource `x`, and `y`, which reads it.
+    """
+
+    kind: str
+    stage: int
     value: int = 0
     trigger: int = 0
+    text: str = ""  # a constant that looks like an ID. For an import, its ID
+    instances: list | int | None = None  # keys, or a count
+    is_recounted: bool = False  # it has gained or lost `count`, which moves it only if no `moved` block names it
     create_first: bool = False
+    is_unsteady: bool = False  # one of its values differs in every plan
     fails: bool = False
-    hashes: bool = False  # each input that is an ID
-    reads: dict = field(default_factory=dict)  # a block's or an input's name, to the argument that holds it
+    moves: list = field(default_factory=list)  # the suffix that each move gave its name
+    reads: dict = field(default_factory=dict)  # how it reads each block or input
+    box: tuple | None = None  # a file's, as a root and a label
 
 
 @dataclass
@@ -29,42 +42,19 @@ class Output:
 
 @dataclass
 class Root:
-    layout: str  # "rest", "auto" or "two"
+    layout: str  # "rest", "auto" or "staged"
     by_state: bool  # it reads by `terraform_remote_state`, and the stages file has only `needs`
     takes: dict = field(default_factory=dict)  # each input's root and output
     blocks: dict = field(default_factory=dict)
     outputs: dict = field(default_factory=dict)
-    plain_ids: set = field(default_factory=set)  # the inputs that are IDs, as of the last `write`
+    dropped: dict = field(default_factory=dict)  # blocks that have left the files, and that a stage still names
 
-    def reference(self, name):
-        if name not in self.takes:
-            return f"terraform_data.{name}.id"
-        return "data.terraform_remote_state.{}.outputs.{}".format(*self.takes[name]) if self.by_state else f"var.{name}"
+    def readable(self, stage=2):
+        return [label for label, block in self.blocks.items() if block.stage <= stage and block.kind != "file"]
 
-    def held(self, block, name):
-        is_hashed = block.hashes and name in self.takes and not self.by_state
-        return f"sha1({self.reference(name)})" if is_hashed and name in self.plain_ids else self.reference(name)
-
-    def block_text(self, name):
-        block, arguments = self.blocks[name], {}
-        for argument, own in (("input", block.value), ("triggers_replace", block.trigger)):
-            held = [self.held(block, read) for read, where in block.reads.items() if where == argument]
-            arguments[argument] = f"[{', '.join([str(own), *held])}]"
-        nested = [lifecycle("create_before_destroy = true")] * block.create_first
-        return data(name, *nested, fails_while("broken" if block.fails else f"no-{name}"), **arguments)
-
-    def expression(self, one):
-        ids = [self.reference(name) for name in one.sources]
-        if one.kind == "constant":
-            return f'"constant-{one.value}"'
-        forms = {
-            "value": f"terraform_data.{one.sources[0]}.input[0]",
-            "list": f"[{', '.join([*ids, str(one.value)])}]",
-            "embedded": f'"arn:{one.value}:${{{ids[0]}}}/part"',
-            "hash": f"sha1({ids[0]})",
-            "secret": f'"password-{one.value}-${{{ids[0]}}}"',
-        }
-        return forms.get(one.kind, ids[0])
+    def reaches(self, label, other):
+        reads = self.blocks[label].reads if label in self.blocks else ()
+        return label == other or any(self.reaches(read, other) for read in reads)
 
 
 def is_secret(graph, root, name):
@@ -72,39 +62,161 @@ def is_secret(graph, root, name):
     return one.kind == "secret" or (one.kind == "passed on" and is_secret(graph, *graph[root].takes[one.sources[0]]))
 
 
-def _new_block(rng, root, early):
-    names = [name for name, other in root.blocks.items() if other.early or not early] + [*root.takes] * 2
-    chosen = rng.sample(names, min(len(names), rng.randint(1, 2)))
-    reads = {name: rng.choice(["input", "input", "input", "triggers_replace"]) for name in chosen}
-    return Block(early, create_first=rng.random() < 0.1, hashes=rng.random() < 0.15, reads=reads)
-
-
-def _new_output(rng, root):
-    kind = rng.choice(OUTPUTS)
-    if kind == "passed on" and root.takes:
-        return Output(kind, [rng.choice(list(root.takes))])
-    sources = rng.sample(list(root.blocks), min(len(root.blocks), 2 if kind == "list" else 1))
-    return Output("id" if kind == "passed on" else kind, sources * (kind != "constant"))
+def _upstream(graph, name):
+    return list(graph)[: list(graph).index(name)]
 
 
 def _offered(graph, name):
     """Returns the outputs that a root could take. A state does not pass on that a value is sensitive."""
-    earlier = list(graph)[: list(graph).index(name)]
-    found = [(root, one) for root in earlier for one in graph[root].outputs]
+    found = [(root, one) for root in _upstream(graph, name) for one in graph[root].outputs]
     return [one for one in found if not (graph[name].by_state and is_secret(graph, *one))]
 
 
-def new_graph(rng, most_roots):
-    graph = {}
-    for number in range(rng.randint(2, most_roots)):
-        root = graph[f"n{number}"] = Root(rng.choice(["rest", "rest", "auto", "two"]), rng.random() < 0.2)
-        offered = _offered(graph, f"n{number}")
-        taken = rng.sample(offered, min(len(offered), rng.choice([0, 1, 1, 2, 2, 3]) or int(number == 1)))
-        root.takes = {f"in{position}": one for position, one in enumerate(taken)}
-        for position in range(rng.randint(2 if root.layout == "two" else 1, 3)):
-            root.blocks[f"r{position}"] = _new_block(rng, root, position == 0)
-        root.outputs = {f"o{position}": _new_output(rng, root) for position in range(rng.randint(1, 3))}
-    return graph
+class Generator:
+    """Makes a graph, and edited copies of it. `lookalikes` are texts that objects are likely to have as IDs."""
+
+    def __init__(self, rng, lookalikes):
+        self._rng = rng
+        self._lookalikes = lookalikes
+        self._edits = 0
+
+    def single_root(self):
+        graph = {"": Root(self._rng.choice(["staged", "staged", "staged", "rest", "auto"]), False)}
+        self._fill(graph, "", self._rng.randint(3, 6))
+        return graph
+
+    def graph(self, most_roots):
+        rng, graph = self._rng, {}
+        for number in range(rng.randint(2, most_roots)):
+            root = graph[f"n{number}"] = Root(rng.choice(["rest", "rest", "auto", "staged"]), rng.random() < 0.2)
+            offered = _offered(graph, f"n{number}")
+            taken = rng.sample(offered, min(len(offered), rng.choice([0, 1, 1, 2, 2, 3]) or int(number == 1)))
+            root.takes = {f"in{position}": one for position, one in enumerate(taken)}
+            self._fill(graph, f"n{number}", rng.randint(1, 3))
+        return graph
+
+    def _fill(self, graph, name, size):
+        root = graph[name]
+        for number, stage in enumerate(sorted(self._rng.randrange(3) for _ in range(size))):
+            root.blocks[f"r{number}"] = self._block(graph, name, stage)
+        root.outputs = {f"o{number}": self._output(root) for number in range(self._rng.randint(1, 3))}
+
+    def _block(self, graph, name, stage, kind=None):
+        rng, root = self._rng, graph[name]
+        block = Block(kind or rng.choice(KINDS), stage)
+        if block.kind == "file" and not root.readable():
+            block.kind = "box"
+        if block.kind == "file":
+            places = [(name, label) for label in root.readable(stage)]
+            places += [(other, label) for other in _upstream(graph, name) for label in graph[other].blocks]
+            block.box = rng.choice([one for one in places if graph[one[0]].blocks[one[1]].kind == "box"] or [None])
+            if block.box and block.box[0] == name:
+                block.reads[block.box[1]] = rng.choice(["order", "order", "id"])
+            return block
+        names = root.readable(stage) + [*root.takes] * 2
+        for read in rng.sample(names, min(len(names), rng.choice([0, 1, 1, 2, 2]))):
+            block.reads[read] = self._how(root, read)
+        block.text = rng.choice(self._lookalikes)
+        block.instances = None if block.kind == "box" else rng.choice([None] * 6 + [["a", "b"], ["a", "ab"], 2])
+        block.create_first, block.is_unsteady = rng.random() < 0.1, rng.random() < 0.1
+        return block
+
+    def _how(self, root, read):
+        is_opaque = read in root.takes or root.blocks[read].kind == "import"
+        return self._rng.choice(READS[:4] if is_opaque else READS)
+
+    def _output(self, root):
+        kind = self._rng.choice(OUTPUTS)
+        if kind == "passed on" and root.takes:
+            return Output(kind, [self._rng.choice(list(root.takes))])
+        labels = [label for label in root.readable() if root.blocks[label].kind != "import"]
+        if kind == "constant" or not labels:
+            return Output("constant", [])
+        sources = self._rng.sample(labels, min(len(labels), 2 if kind == "list" else 1))
+        return Output("id" if kind == "passed on" else kind, sources)
+
+    def edited(self, old, failing):
+        """Returns a copy with 1 to 4 edits. With the chance `failing`, it also gets a block that cannot be made."""
+        rng, graph = self._rng, copy.deepcopy(old)
+        for root in graph.values():
+            root.blocks = {label: block for label, block in root.blocks.items() if not block.fails}
+        for _ in range(rng.randint(1, 4)):
+            self._edits += 1
+            self._edit(graph, rng.choice([*graph, *list(graph)[:-1]]), rng.choice(EDITS * 2 + RARE_EDITS))
+        if rng.random() < failing:
+            name = rng.choice(list(graph))
+            bad = graph[name].blocks[f"bad{self._edits}"] = self._block(graph, name, rng.randrange(3), "plain")
+            bad.fails = True
+        return graph
+
+    def _edit(self, graph, name, kind):
+        rng, root = self._rng, graph[name]
+        label = rng.choice([label for label, block in root.blocks.items() if block.kind != "import"])
+        block = root.blocks[label]
+        others = [other for other in root.readable() if other != label and root.blocks[other].kind != "import"]
+        if kind == "replace" and block.kind != "file":
+            block.trigger += 1
+        elif kind in ("delete", "swap") and others:
+            stand_in = rng.choice(others)
+            for one in root.outputs.values() if kind == "swap" else ():
+                one.sources = [stand_in if source == label else source for source in one.sources]
+            root.dropped |= {label: block} if rng.random() < 0.5 else {}
+            _forget(graph, name, label)
+        elif kind in ("create", "import"):
+            self._add(graph, name, label, kind)
+        elif kind == "resize" and block.instances:
+            block.instances = rng.choice(
+                [1, 3] if isinstance(block.instances, int) else [["a"], ["a", "b", "c"], ["c"]]
+            )
+        elif kind == "count" and block.kind == "plain" and not (block.moves or isinstance(block.instances, list)):
+            block.instances, block.is_recounted = None if block.instances else 2, True
+        elif kind == "create first" and block.kind != "file":
+            block.create_first = not block.create_first
+        elif kind == "move" and not block.is_recounted:
+            block.moves.append(f"_m{self._edits}")
+        elif kind == "read" and others and block.kind != "file":
+            if not block.reads.pop(other := rng.choice(others), None):
+                self._let_read(root, label, other)
+        elif kind == "wire" and _offered(graph, name) and block.kind != "file":
+            self._wire(graph, name, block)
+        elif kind == "output":
+            self._edit_output(root)
+        else:
+            block.value += 1
+
+    def _let_read(self, root, label, other):
+        reader, source = root.blocks[label], root.blocks[other]
+        if "file" not in (reader.kind, source.kind) and reader.stage >= source.stage and not root.reaches(other, label):
+            reader.reads[other] = self._how(root, other)
+
+    def _add(self, graph, name, reader, kind):
+        rng, root, label = self._rng, graph[name], f"new{self._edits}"
+        if kind == "import":
+            root.blocks[label] = Block(kind, rng.randrange(3), text=f"1700{self._edits}")
+        else:
+            root.blocks[label] = self._block(graph, name, rng.randrange(3))
+        if rng.random() < 0.7:
+            self._let_read(root, reader, label)
+        kinds = ("constant", "passed on", *["value"] * (kind == "import"))
+        for one in root.outputs.values() if root.blocks[label].kind != "file" else ():
+            if one.kind not in kinds and rng.random() < 0.4:
+                one.sources = [label, *one.sources[1:]]
+
+    def _wire(self, graph, name, block):
+        rng, root, offered = self._rng, graph[name], _offered(graph, name)
+        if root.takes and rng.random() < 0.5:
+            taken = rng.choice(list(root.takes))
+            alike = [one for one in offered if is_secret(graph, *one) == is_secret(graph, *root.takes[taken])]
+            root.takes[taken] = rng.choice(alike)
+        else:
+            root.takes[f"in_{self._edits}"] = rng.choice(offered)
+            block.reads[f"in_{self._edits}"] = "id"
+
+    def _edit_output(self, root):
+        if root.outputs and self._rng.random() < 0.6:
+            self._rng.choice(list(root.outputs.values())).value += 1
+        else:
+            root.outputs[f"o_{self._edits}"] = self._output(root)
 
 
 def _forget(graph, name, gone):
@@ -114,81 +226,10 @@ def _forget(graph, name, gone):
     root.takes.pop(gone, None)
     for block in root.blocks.values():
         block.reads.pop(gone, None)
+    for block in (block for other in graph.values() for block in other.blocks.values() if block.box == (name, gone)):
+        block.box = None
     for lost in [key for key, one in root.outputs.items() if gone in one.sources]:
         del root.outputs[lost]
         for other in graph:
             for taken in [key for key, source in graph[other].takes.items() if source == (name, lost)]:
                 _forget(graph, other, taken)
-
-
-def _edit(rng, graph, fresh):
-    name = rng.choice([*graph, *list(graph)[:-1]])
-    root, offered = graph[name], _offered(graph, name)
-    chosen = rng.choice(list(root.blocks))
-    kind = rng.choice(["update", "replace", "replace", "delete", "swap", "create", "rewire", "take", "output"])
-    if kind == "replace":
-        root.blocks[chosen].trigger += 1
-    elif kind in ("delete", "swap") and len(root.blocks) > 1 and not (root.layout == "two" and chosen == "r0"):
-        stand_in = rng.choice([other for other in root.blocks if other != chosen])
-        for one in root.outputs.values() if kind == "swap" else ():
-            one.sources = [stand_in if source == chosen else source for source in one.sources]
-        _forget(graph, name, chosen)
-    elif kind in ("create", "swap"):
-        root.blocks[f"new{fresh}"] = _new_block(rng, root, False)
-        for one in root.outputs.values():
-            if one.kind not in ("constant", "passed on") and rng.random() < 0.6:
-                one.sources = [f"new{fresh}", *one.sources[1:]]
-    elif kind == "rewire" and root.takes:
-        taken = rng.choice(list(root.takes))
-        alike = [one for one in offered if is_secret(graph, *one) == is_secret(graph, *root.takes[taken])]
-        root.takes[taken] = rng.choice(alike)
-    elif kind == "take" and offered:
-        root.takes[f"in{fresh}"] = rng.choice(offered)
-        root.blocks[chosen].reads[f"in{fresh}"] = "input"
-    elif kind == "output" and root.outputs:
-        rng.choice(list(root.outputs.values())).value += 1
-    else:
-        root.blocks[chosen].value += 1
-
-
-def edited(rng, old, suffix, failing=0.4):
-    graph = copy.deepcopy(old)
-    for number in range(rng.randint(1, 4)):
-        _edit(rng, graph, f"{number}{suffix}")
-    for number in range(2):
-        if rng.random() < failing / (1 + number):
-            root = rng.choice(list(graph.values()))
-            root.blocks[f"bad{number}{suffix}"] = bad = _new_block(rng, root, False)
-            bad.fails = True
-    return graph
-
-
-def write(estate, graph, **top):
-    stages = {}
-    for name, root in graph.items():
-        root.plain_ids = {key for key, (source, one) in root.takes.items() if graph[source].outputs[one].kind == "id"}
-        sources = sorted({source for source, _ in root.takes.values()})
-        declared = [variable(key, sensitive=is_secret(graph, *source)) for key, source in root.takes.items()]
-        outputs = [output(k, root.expression(v), sensitive=is_secret(graph, name, k)) for k, v in root.outputs.items()]
-        head = map(estate.reader_of, sources) if root.by_state else declared
-        estate.configure(name, *head, *map(root.block_text, root.blocks), *outputs)
-        wiring = {"needs": sources}
-        if root.takes and not root.by_state:
-            wiring = {"inputs": {key: ".".join(source) for key, source in root.takes.items()}}
-        if root.layout == "two":
-            stages[f"{name}-early"] = {"dir": name, "targets": "r0"} | wiring
-            stages[name] = {"needs": [f"{name}-early"]}
-        else:
-            stages[name] = {"targets": root.layout} | wiring
-    estate.stages(top, **stages)
-
-
-def pending(estate, graph):
-    """Returns what plain plans of a graph would change, with each root fed from its producers' real outputs."""
-    write(estate, graph)
-    outputs = {name: estate.outputs(name) for name in graph}
-    found = []
-    for name, root in graph.items():
-        given = {} if root.by_state else {key: outputs[source].get(one) for key, (source, one) in root.takes.items()}
-        found += [f"{name}.{change}" for change in estate.pending(name, given)]
-    return found

@@ -1,164 +1,210 @@
-"""A random graph, edit, failure and rollback scope, and what must hold afterwards."""
+"""Random runs on a random graph, and their rollbacks, which must keep the promise wherever a revert would."""
 
-import copy
+import itertools
 import random
 from collections import Counter
-from dataclasses import dataclass, field
 
-from support.backends import use_backend
-from support.stack import data, fails_while, full, lifecycle, short
-from tfstages.model import events
-
-STAGES = ("one", "two", "three")
-
-
-@dataclass
-class Block:
-    name: str
-    stage: int
-    value: int = 0
-    trigger: int = 0
-    keys: list | None = None
-    create_first: bool = False
-    fails: bool = False
-    reads: dict = field(default_factory=dict)  # block name to "id", "value" or "order"
-
-    def text(self, blocks):
-        expressions = [str(self.value)]
-        for name, how in self.reads.items():
-            attribute = "id" if how == "id" else "output[0]"
-            if how != "order":
-                whole = f"[for one in terraform_data.{name} : one.{attribute}]"
-                expressions.append(f"terraform_data.{name}.{attribute}" if blocks[name].keys is None else whole)
-        arguments = {"input": f"[{', '.join(expressions)}]", "triggers_replace": self.trigger}
-        arguments["depends_on"] = f"[{', '.join(full(name) for name in self.reads if self.reads[name] == 'order')}]"
-        if self.keys is not None:
-            arguments["for_each"] = f"toset([{', '.join(f'{chr(34)}{key}{chr(34)}' for key in self.keys)}])"
-        nested = [lifecycle("create_before_destroy = true")] * self.create_first + [fails_while("broken")] * self.fails
-        return data(self.name, *nested, **arguments)
+from support import random_reverts as plain
+from support.fake_stack import RunnerKilled
+from support.random_graph_files import name_of, write
+from support.random_graphs import Generator
+from support.random_oracles import Point, Watch, check_all_is_back, differing
+from support.random_worlds import ID_STYLES, World
+from support.stack import short
 
 
-def new_block(rng, name, stage, blocks):
-    earlier = [other for other in blocks if blocks[other].stage <= stage]
-    reads = {
-        other: rng.choice(["id", "id", "value", "order"])
-        for other in rng.sample(earlier, min(len(earlier), rng.randint(0, 2)))
-    }
-    return Block(
-        name, stage, keys=["a", "b"] if rng.random() < 0.25 else None, create_first=rng.random() < 0.1, reads=reads
-    )
+class Case:
+    """A graph that has been deployed, and all that is done to it. `log` tells the story when a check fails."""
+
+    def __init__(self, seed, stack, most_roots):
+        self.rng = rng = random.Random(seed)
+        self.world = world = World(stack, rng.choice(list(ID_STYLES)))
+        self.generator = Generator(rng, world.lookalikes)
+        self.graph = self.generator.graph(most_roots) if most_roots > 1 else self.generator.single_root()
+        world.servers = dict.fromkeys(name for name in self.graph if rng.random() < 0.3 and world.is_fake)
+        self.top = {"max_parallel": rng.choice([1, 2, 4])}
+        self.versions = [self.graph]
+        self.outside, self.touched = set(), set()  # the names of what others, and the latest run, have changed
+        self.counts, self.log = Counter(), []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        if error:
+            print("\n".join(self.log))
+
+    def deploy(self, *, by_tfstages):
+        write(self.world, self.graph, **self.top)
+        self._is_from_git = not by_tfstages
+        if by_tfstages:
+            self.world.run("apply", code=0)
+        else:
+            plain.deploy(self.world, self.graph)
+            self.world.stack.commit()
+        self.log.append(f"deployed by {'tfstages' if by_tfstages else 'the engine alone'}")
+        self.world.watch_applies()
+
+    def point(self, files):
+        return Point(self.world.stored(), self.world.objects(), files)
+
+    def edit_and_apply(self, failing):
+        """Applies random edits, and more until the run has changed something. Returns whether the run completed."""
+        world = self.world
+        before = world.objects(), world.stored_outputs()
+        while True:
+            self.graph = self.generator.edited(self.graph, failing)
+            self.versions.append(self.graph)
+            write(world, self.graph, **self.top)
+            world.stack.signal("broken")
+            end = world.run("apply", allow_wider=True, reapply=True)
+            world.stack.clear("broken")
+            self.log.append(f"apply: {end.message} {world.steps()}")
+            assert end.code in (0, 1), end.message
+            self.touched = {name_of(*key) for key in world.stack.board().run.changes}
+            if (world.objects(), world.stored_outputs()) != before:
+                return end.code == 0
+
+    def change_outside(self, *kinds):
+        kind, name = self.world.change_outside(self.rng, *kinds)
+        self.log.append(f"outside: {kind} {name}")
+        self.outside.add(name)
+
+    def roll_back(self, goal, **scope):
+        """Rolls back, checks all that must hold whatever the outcome, and returns the last event."""
+        world = self.world
+        watch = Watch(world, goal, self.versions)
+        end = world.run("rollback", **scope)
+        details = {name: f"{one.outcome}: {one.detail}" for name, one in world.verdicts().items()}
+        self.log.append(f"rollback {scope}: {end and (end.code, end.message)}\n  {world.steps()}\n  {details}")
+        for review in world.asked():
+            self.log.append(f"  asked: {[f'{one.action} {one.root}.{short(one.address)}' for one in review.changes]}")
+        self.counts += Counter(f"verdict: {outcome}" for outcome in watch.check(end).values())
+        return end
+
+    def try_a_revert(self, goal):
+        """Returns what would come of a revert now, or None if no one version of the files describes the goal."""
+        if goal.files is None:
+            return None
+        found = plain.revert(self.world, goal.files)
+        self.log.append(f"a revert would leave: {found.trouble}")
+        imports = {one.id for one in self.world.stored().values() if one.constants[0] is None}
+        if found.destroyed & self.world.foreign:
+            found = found._replace(trouble=[*found.trouble, "it destroys what someone else made"])
+        harm = ", but it destroyed an imported object" * bool(found.destroyed & imports)
+        self.counts[f"revert: {'not back' if found.trouble else f'back{harm}'}"] += 1
+        return found
+
+    def roll_back_all(self, goal, revert, theirs=(), **scope):
+        """Rolls back a whole run or more, and holds that to the promise. Returns whether all is back.
+
+        `theirs` names what someone else has changed and the run has not, which is not the rollback's to undo.
+        """
+        end = self.roll_back(goal, **scope, allow_wider=True)
+        if end.code:
+            assert "not restored" in self.world.outcomes().values(), "it fails, and no verdict says why"
+            if self._lacks_old_inputs():
+                self.counts["case: not back, since git does not give a baseline's old inputs"] += 1
+            else:
+                assert revert is None or revert.trouble, "a revert gets back, and the rollback does not"
+                self.counts[f"case: not back, {'nor is a revert' if revert else 'and no files to revert to'}"] += 1
+            return False
+        check_all_is_back(self.world, goal)
+        if goal.files:
+            left = {
+                name: action for name, action in plain.pending(self.world, goal.files).items() if name not in theirs
+            }
+            assert not left, f"a plain plan of the old files has {left}"
+        self.counts["case: all back" + ", with no files to revert to" * (not revert)] += 1
+        return True
+
+    def _lacks_old_inputs(self):
+        """Whether the rollback met its documented limit, in each root for which it knew no configuration.
+
+        A baseline from git gets today's inputs, so there is none once a run has removed or rewired one.
+        """
+        unknown = {one.root for one in self.world.verdicts().values() if "is not known" in one.detail}
+        first, *later = self.versions
+        wired = {name: root.takes.items() for name, root in first.items() if not root.by_state}
+        rewired = {name for name in wired for graph in later if wired[name] - graph[name].takes.items()}
+        return self._is_from_git and bool(unknown) and unknown <= rewired
+
+    def roll_back_part(self, goal):
+        rng, run = self.rng, self.world.stack.board().run
+        if not run.changes:
+            return
+        root, address = rng.choice(sorted(run.changes))
+        stage = rng.choice(sorted({net.stage or "" for net in run.changes.values()})) or None
+        scope = rng.choice([{}, {"stage": stage}, {"addresses": (address,), "root": root or None}])
+        end = self.roll_back(goal, **scope, allow_wider=(wider := rng.random() < 0.7))
+        is_refused = end.code == 3 and not self.world.verdicts()
+        assert not is_refused or (not wider and "--allow-wider" in end.message), "it is refused without a cause"
+        self.counts[f"part of a run: {'refused as out of scope' if is_refused else f'exit {end.code}'}"] += 1
+
+    def roll_back_protected(self, goal):
+        objects = self.world.stored()
+        if changed := sorted(differing(goal.stored, objects) & objects.keys()):
+            write(self.world, self.graph, **self.top, protect=[objects[self.rng.choice(changed)].address])
+            end = self.roll_back(goal, whole_run=True, allow_wider=True)
+            self.counts["rollback run again, after `protect` held it up"] += end.code != 0
+            write(self.world, self.graph, **self.top)
+
+    def roll_back_halfway(self, goal):
+        """Rolls back while something cannot be made again or, on the fake, until an apply is cancelled or killed."""
+        stack = self.world.stack
+        fault = self.rng.choice(["failed", "cancelled", "killed"] if self.world.is_fake else ["failed"])
+        self.log.append(f"the next rollback is to be {fault}")
+        if fault == "failed":
+            stack.signal(flag := f"no-r{self.rng.randrange(2)}")
+            end = self.roll_back(goal, whole_run=True, allow_wider=True)
+            stack.clear(flag)
+        else:
+            watch, applies, last = stack.engines.before_apply, itertools.count(), self.rng.randrange(3)
+
+            def strike():
+                watch()
+                if (number := next(applies)) >= last and fault == "killed":
+                    raise RunnerKilled
+                if number == last:
+                    stack.store.latest_job().control.cancel()
+
+            stack.engines.before_apply = strike
+            end = self.roll_back(goal, whole_run=True, allow_wider=True)
+            stack.engines.before_apply = watch
+        if end is None:
+            self.world.run("recover", code=0)
+        self.counts[f"rollback run again, after it was {fault}"] += not end or end.code != 0
+
+    def go_and_return(self):
+        """Applies some edits and undoes them, perhaps in several goes. Returns whether all is back."""
+        rng, old = self.rng, self.graph
+        if rng.random() < 0.15:
+            self.change_outside()
+        goal = self.point(old)
+        self.edit_and_apply(failing=0.5)
+        if rng.random() < 0.15:
+            self.change_outside()
+        revert, at_first = self.try_a_revert(goal), self.world.stored()
+        detours = {self.roll_back_part: 0.4, self.roll_back_protected: 0.1, self.roll_back_halfway: 0.2}
+        taken = [detour for detour, chance in detours.items() if rng.random() < chance]
+        for detour in taken:
+            detour(goal)
+        if rng.random() < 0.15:
+            self.log.append("the files are reverted first")
+            write(self.world, old, **self.top)
+        is_back, self.graph = self.roll_back_all(goal, revert, self.outside - self.touched, whole_run=True), old
+        if is_back and not (taken or revert.trouble):
+            kept = revert.destroyed | {one.id for one in self.world.stored().values()}
+            lost = [name for name, one in at_first.items() if one.id not in kept and not one.file]
+            assert not (lost := [name for name in lost if name in goal.stored]), f"a revert would have spared {lost}"
+        return is_back
 
 
-def reaches(blocks, name, other):
-    return name == other or any(reaches(blocks, read, other) for read in blocks[name].reads)
-
-
-def edited(rng, old, suffix="", failing=0.7):
-    blocks = copy.deepcopy(old)
-    for number in range(rng.randint(1, 4)):
-        kind = rng.choice(["update", "update", "replace", "delete", "create", "create", "key"])
-        block = rng.choice(list(blocks.values()))
-        if kind == "update" or (kind == "key" and block.keys is None):
-            block.value += 1
-        elif kind == "replace":
-            block.trigger += 1
-        elif kind == "key":
-            block.keys = rng.choice([["a"], ["a", "b", "c"], ["b", "c"]])
-        elif kind == "delete" and len(blocks) > 1:
-            del blocks[block.name]
-            for other in blocks.values():
-                other.reads.pop(block.name, None)
-        elif kind == "create":
-            made = blocks[f"new{number}{suffix}"] = new_block(rng, f"new{number}{suffix}", rng.randrange(3), blocks)
-            if block.stage >= made.stage and not reaches(blocks, made.name, block.name) and rng.random() < 0.6:
-                block.reads[made.name] = rng.choice(["id", "value", "order"])
-    if rng.random() < failing:
-        bad = blocks[f"bad{suffix}"] = new_block(rng, f"bad{suffix}", rng.randrange(3), blocks)
-        bad.fails = True
-    return blocks
-
-
-def write(stack, blocks, also):
-    stack.configure(*(block.text(blocks) for block in blocks.values()))
-    known = (also | blocks).values()
-    stack.stages(
-        **{
-            name: " ".join(b.name for b in known if b.stage == n)
-            for n, name in enumerate(STAGES)
-            if any(b.stage == n for b in known)
-        }
-    )
-
-
-def with_new_identities(value, identities):
-    if isinstance(value, list):
-        return [with_new_identities(item, identities) for item in value]
-    return identities.get(value, value) if isinstance(value, str) else value
-
-
-def run_case(seed, make_stack, postgres):
+def run_case(seed, stack, *, most_roots=1, times=1):
     """Returns counts by outcome."""
-    rng = random.Random(seed)
-    stack = make_stack(("terraform", "tofu")[seed % 2], f"case-{seed}")
-    if seed % 8 >= 6:
-        use_backend(stack, postgres.block(postgres.new_database()), "prod")
-    old = {}
-    for number, stage in enumerate(sorted(rng.randrange(3) for _ in range(rng.randint(3, 6)))):
-        old[f"r{number}"] = new_block(rng, f"r{number}", stage, old)
-    write(stack, old, {})
-    if rng.random() < 0.5:
-        stack.apply()
-    else:
-        stack.engine("apply", "-auto-approve")
-        stack.commit()
-    checkpoint = stack.state()
-
-    write(stack, edited(rng, old), old)
-    stack.signal("broken")
-    stack.apply("--allow-wider", code=None)
-    stack.clear("broken")
-    after_run = stack.state()
-    changed = sorted(
-        {name.rstrip("#") for name in checkpoint | after_run if checkpoint.get(name) != after_run.get(name)}
-    )
-    if not changed:
-        return Counter({"case: the run changed nothing": 1})
-
-    stages = sorted({touch.stage for touch in stack.board().run.changes.values()})
-    named = rng.choice(changed)
-    scope = rng.choice([[], ["--run"], ["--run"], ["--stage", rng.choice(stages)], [full(named)]])
-    wider = rng.random() < 0.7
-    outcomes = stack.roll_back(*scope, *["--allow-wider"] * wider, code=None)
-    final = stack.state()
-    context = f"seed {seed}, scope {scope}, wider {wider}: {outcomes.message} {outcomes.details}"
-
-    approved = {short(change["address"]) for review in outcomes.reviews[:1] for change in review["changes"]}
-    for name in after_run | final:
-        assert final.get(name) == after_run.get(name) or name.rstrip("#") in approved, (
-            f"{name} changed unapproved; {context}"
-        )
-    assert len([event for event in stack.events(events.ReviewOpened) if not event.covered]) <= 1, context
-    if outcomes.code == 3:
-        assert final == after_run, context
-        assert outcomes or (not wider and "--allow-wider" in outcomes.message), context
-        return Counter(
-            {"case: refused as out of scope" if not outcomes else "case: nothing could be undone": 1}
-        ) + Counter(outcomes.values())
-
-    in_scope = changed if scope == ["--run"] else [named] if scope == [full(named)] else []
-    assert set(in_scope) <= set(outcomes), context
-    identities = {checkpoint[name]["id"]: final[name]["id"] for name in checkpoint if name in final}
-    for name, outcome in outcomes.items():
-        if outcome == "removed":
-            assert name not in final and f"{name}#" not in final and name not in checkpoint, f"{name}; {context}"
-        elif outcome != "not restored":
-            wanted = checkpoint[name]
-            assert final[name]["input"] == with_new_identities(wanted["input"], identities), f"{name}; {context}"
-            assert final[name]["triggers_replace"] == wanted["triggers_replace"], f"{name}; {context}"
-            assert not final[name]["tainted"] and f"{name}#" not in final, f"{name}; {context}"
-            assert (final[name]["id"] == wanted["id"]) == (outcome == "restored"), f"{name}; {context}"
-    assert outcomes.code == int("not restored" in outcomes.values()), context
-    if scope == ["--run"] and outcomes.code == 0 and "still points at the old one" not in str(outcomes.details):
-        write(stack, old, {})
-        stack.assert_converged()
-    return Counter({"case: partly undone" if outcomes.code else "case: all back": 1}) + Counter(outcomes.values())
+    with Case(seed, stack, most_roots) as case:
+        case.deploy(by_tfstages=case.rng.random() < 0.6)
+        for _ in range(times):
+            if not case.go_and_return():
+                break
+    return dict(+case.counts)
