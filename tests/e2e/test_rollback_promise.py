@@ -338,3 +338,15 @@ def test_provisioners_run_in_the_real_folder_or_else_are_out_of_scope(stack):
     (stack.signals / "started").unlink()
     assert stack.roll_back("--run", "--allow-wider") == {"daemon": "recreated"}
     assert (stack.signals / "started").read_text().endswith(" 1 1\n")
+
+
+def test_create_before_destroy_is_inherited_from_a_block_that_has_no_instance(stack):
+    heir = data("permission", lifecycle("create_before_destroy = true"), count=0, input="terraform_data.fn.id")
+    stack.stages(one="rest")
+    stack.configure(heir, data("archive", triggers_replace=1), data("fn", depends_on="[terraform_data.archive]"))
+    stack.apply()
+    between = data("hash", input=2, depends_on="[terraform_data.archive]")
+    stack.configure(heir, data("archive", triggers_replace=2), between, data("fn", input="terraform_data.hash.output"))
+    stack.apply()
+    assert stack.roll_back("--run") == {"archive": "recreated", "fn": "restored", "hash": "removed"}
+    assert stack.reviewed()["archive"].create_first

@@ -187,3 +187,30 @@ def test_a_plan_that_was_not_shown_still_gives_a_baseline_and_sees_a_new_depende
     stack.configure(data("a", input=2), data("b"))
     stack.apply()
     assert stack.roll_back() == {"a": "restored"}
+
+
+@pytest.mark.both_engines
+@pytest.mark.parametrize("backend", ["local", "pg"])
+def test_a_rollback_of_one_update_takes_no_init_and_shows_one_plan(stack, providers, postgres, backend):
+    stack.env |= providers
+    if backend == "pg":
+        use_backend(stack, postgres.block(postgres.new_database()), "prod")
+    (logging := stack.folder / "engine").write_text(
+        f'#!/bin/sh\necho "$*" >> $SIGNALS/calls\nexec {stack.engine_path} "$@"\n'
+    )
+    logging.chmod(0o755)
+    stack.stages({"binary": str(logging)}, one="rest")
+    for version in (1, 2):
+        stack.configure('resource "random_id" "r" { byte_length = 1 }', data("a", input=version))
+        stack.apply()
+    (calls := stack.signals / "calls").unlink()
+    assert stack.roll_back() == {"a": "restored"}
+    commands = [
+        next(word for word in line.split() if not word.startswith("-")) for line in calls.read_text().splitlines()
+    ]
+    assert [name for name in commands if name not in ("version", "state", "workspace")] == [
+        "plan",
+        "show",
+        "apply",
+        "plan",
+    ]

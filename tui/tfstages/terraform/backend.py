@@ -103,6 +103,18 @@ def read_backend(data_dir: Path) -> Backend | None:
     return Backend(record["type"], _given(record["config"] or {})) if record else None
 
 
+def bind(data_dir: Path, backend: Backend, like: Path) -> None:
+    """Binds a data directory to a backend as `init` would, given one that is bound to it already, unless it is local.
+
+    The record's hash then differs from the configuration's, and so the engine compares their settings.
+    """
+    record = {"type": "local", "config": backend.settings, "hash": 0}
+    if backend.type != "local":
+        record = json.loads((like / "terraform.tfstate").read_bytes())["backend"]
+    with open(os.open(data_dir / "terraform.tfstate", os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+        json.dump({"version": 3, "backend": record}, file)
+
+
 def _given(value: Any) -> Any:
     if not isinstance(value, dict):
         return value

@@ -3,7 +3,7 @@
 import json
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -49,10 +49,16 @@ class Plan:
     output_texts: dict[str, str] = field(default_factory=dict)  # the engine's own JSON, if a float may have lost digits
 
     @classmethod
-    def without_changes(cls, refreshed: State, configuration: dict[str, Any]) -> "Plan":
-        """Returns a plan that leaves everything in a state as it is. It has addresses, and no values."""
+    def without_changes(
+        cls, refreshed: State, configuration: dict[str, Any], attributes: Mapping[str, tuple[Any, Any]]
+    ) -> "Plan":
+        """Returns a plan that leaves everything in a state as it is. It has only these attributes, with their marks."""
+        sides = {
+            name: {"before": one, "after": one, "before_sensitive": marks} for name, (one, marks) in attributes.items()
+        }
         unchanged = [
-            {"address": name, "mode": "managed", "change": {"actions": ["no-op"]}} for name in refreshed.managed
+            {"address": name, "mode": "managed", "change": {"actions": ["no-op"], **sides.get(name, {})}}
+            for name in refreshed.managed
         ]
         prior = {"values": {"root_module": {"resources": [{"address": item.address} for item in refreshed.objects]}}}
         return cls({"resource_changes": unchanged, "prior_state": prior, "configuration": configuration}, refreshed)

@@ -73,6 +73,10 @@ class Wiring:
         """Whether a block has `prevent_destroy`."""
         return self._reading.has_setting(block, "prevent_destroy")
 
+    def creates_before_destroying(self, block: str) -> bool:
+        """Whether a block has `create_before_destroy`."""
+        return self._reading.has_setting(block, "create_before_destroy")
+
     def has_destroy_provisioner(self, block: str) -> bool:
         """Whether a block runs a command when it is destroyed."""
         return self._reading.has_destroy_provisioner(block)

@@ -1,7 +1,7 @@
 """Makes plans, and uses a plan again for as long as it is not stale."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from tfstages.terraform import diagnostics, runner_lock
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EVERYTHING, NOTHING, Engine, EngineError, Listener, PlanRequest, quiet
 from tfstages.terraform.plan import Plan
+from tfstages.terraform.state import attributes_in
 from tfstages.terraform.stream import Message, Transcript
 
 
@@ -72,14 +73,16 @@ def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial:
     captured = capture(task) if is_todays else None
     transcript, file = run(task, request, engine, trial=trial)
     if not transcript.ok:
-        if engine is root.engine and root.workdir.init_if_asked(transcript.failures()):
-            return plan(task, request, trial=trial)
+        if files.init_if_asked(transcript.failures()):
+            return plan(task, request, files=files, trial=trial)
         failure = PlanFailed(transcript.failures(), engine, file)
         if files is not root or root.stages[-1].auto:
             root.plans.add(PlanKey(_basis(task, files), request), failure)
         raise failure
     made_at = time.time()
-    shown, snapshot = _read(task, request, engine, transcript, file, captured)
+    shown, snapshot = _read(
+        task, request, engine, transcript, file, captured, None if files is root else files.plan_key
+    )
     if state_health.describe_loss(root):
         state_health.refuse_if_faulty(job, root)
     saved = SavedPlan(engine, request, file, shown, root.state, snapshot, made_at)
@@ -89,19 +92,30 @@ def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial:
 
 
 def _read(
-    task: Task, request: PlanRequest, engine: Engine, transcript: Transcript, file: Path, files: Snapshot | None
+    task: Task,
+    request: PlanRequest,
+    engine: Engine,
+    transcript: Transcript,
+    file: Path,
+    files: Snapshot | None,
+    source: Hashable,
 ) -> tuple[Plan, str | None]:
-    """Reads a plan and the state that it rests on. Returns the plan, and the snapshot of `files` if those are given."""
+    """Reads a plan and the state that it rests on. Returns the plan, and the snapshot of `files` if those are given.
+
+    `source` is the `plan_key` of a checkout.
+    """
     root = task.root
     refreshed = engine.planned_state(file) if transcript.summarised else None
     is_current = refreshed is not None and (refreshed.lineage, refreshed.serial) == (
         root.state.lineage,
         root.state.serial,
     )
-    if refreshed and is_current and files and transcript.is_empty_plan and _needs_no_values(task, request, refreshed):
+    if refreshed and is_current and transcript.is_empty_plan and _needs_no_values(task, request, refreshed):
         task.job.secrets.learn(list(refreshed.secrets))
-        if known := root.cache.empty_plan(engine, files, refreshed, root.records.snapshots):
+        if files and (known := root.cache.empty_plan(engine, files, refreshed, root.records.snapshots)):
             return known
+        if configuration := root.plans.configurations.get(source):  # as when a rollback verifies
+            return Plan.without_changes(refreshed, configuration, attributes_in(refreshed)), None
     with ThreadPoolExecutor(1) as background:
         showing = background.submit(engine.show, file)
         if not is_current:
@@ -114,6 +128,8 @@ def _read(
         task.job.edits.accept_written(written_files.by_data_sources(shown, root.definition.dir))
     root.inputs.learn_overwritten((*shown.changes, *shown.outputs))
     if files is None:
+        if source:
+            root.plans.configurations = {source: shown.document["configuration"]}
         return shown, None
     snapshot = save_snapshot(root, files, shown)
     root.cache.remember_shown(engine, files, shown, snapshot)

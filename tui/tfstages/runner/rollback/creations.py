@@ -166,7 +166,8 @@ def _tie_to_restores(scope: Scope) -> None:
         if users and not undo.provisioners:  # Files that do not declare it could not run those.
             ties += [one for one in replaced if addresses.depends_on(change.address, recorded, one.change.address)]
         is_one_plan = len({one.change.baseline for one in (*ties, *users)}) == 1
-        undo.goes_with = list(dict.fromkeys((*ties, *users))) if ties and is_one_plan else []
+        if ties and is_one_plan:  # A tie stays, since the plan that it leads to may no longer show its cause.
+            undo.goes_with = list(dict.fromkeys((*ties, *users)))
     for undo in (tied := [undo for undo in scope.removals if undo.goes_with]):
         for user in undo.users:
             if (

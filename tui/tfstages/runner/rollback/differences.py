@@ -82,6 +82,8 @@ class _Judge:
         if not _is_configured(self._expressions, path):
             is_computed = path[0] in scope.task.root.schema_of(undo.change.address).computed_only
             return (True, _KEPT) if stays and found.after and not is_computed else (False, _BY_PROVIDER)
+        if not self._was_changed(path):  # as under ignore_changes
+            return None if stays or scope.has_new_identity(undo.change) else (False, _BY_PROVIDER)
         if name := source_not_back(scope, undo):
             cause = f"{{}} may come from {name}, which is not rolled back"
             return (True, f"{cause}. Roll back that too") if stays and not undo.is_follower else (False, cause)
@@ -99,6 +101,13 @@ class _Judge:
         if self._undo.applied and values.at(stored, found.path) == found.before:
             return True
         return bool(change.first and change.first.before and values.at(change.first.before, found.path) == found.after)
+
+    def _was_changed(self, path: ValuePath) -> bool:
+        """Whether the run may have written a value. Only its first change to the resource is at hand."""
+        change = self._undo.change
+        if change.first is None or change.effects != ("updated",):
+            return change.first is not None or not self._undo.is_follower
+        return any(values.overlaps(one.path, path[:1]) for one in change.first.differences())
 
     def _was_set(self, path: ValuePath) -> bool:
         """Whether the run gave a value that was known beforehand, and so came from its files."""

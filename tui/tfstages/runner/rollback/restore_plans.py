@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
+from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
 from tfstages.model.resources import ResourceChange
 from tfstages.runner.discovery import targets
@@ -159,10 +160,12 @@ class _Targeted:
         graph, named = self._graph, request.targets or ()
         reach = graph.under(named) | set(map(addresses.block_of, named))
         reach |= graph.dependencies(reach)
+        heirs = self._passing_on_create_first(reach) if set(named) == self._wanted else set()
         wanted = {address for address in self._wanted if addresses.block_of(address) in reach}
         others = (reach & {*map(addresses.block_of, self._present), *self._absent}) - set(
             map(addresses.block_of, wanted)
         )
+        others |= {block for block in (heirs | graph.dependencies(heirs)) - reach if _is_managed(graph, block)}
         moves = {now: then for now, then in self._moves.items() if addresses.block_of(then) in reach}
         reads = {name for name in named if addresses.parse(name).is_data}
         chosen = {*self._targets(wanted), *moves, *moves.values(), *reads}
@@ -183,13 +186,25 @@ class _Targeted:
                 raise
         return plan_ignoring(others)
 
+    def _passing_on_create_first(self, reach: set[str]) -> set[str]:
+        """Returns the blocks outside a plan whose create_before_destroy it has to inherit, as a plain plan would."""
+        wiring, outside = self._checkout.wiring, self._graph.dependents(reach) - reach
+        found = {block for block in outside if wiring.creates_before_destroying(block)}
+        # What waits for a provider must stay out, even as a pin.
+        waiting = {user for need in wiring.needs for user in need.users} if found else set()
+        return {block for block in found if waiting.isdisjoint({block} | self._graph.dependencies([block]) - reach)}
+
     def _targets(self, wanted: set[str]) -> set[str]:
         """Returns whole resources and modules where that means the same, since instances are slow to target."""
         partly = set(map(addresses.block_of, self._staying - wanted)) | self._by_instance
         instances = {address for address in wanted if addresses.block_of(address) in partly}
-        managed = {block for block in self._graph.resources if not addresses.parse(block).is_data}
+        managed = {block for block in self._graph.resources if _is_managed(self._graph, block)}
         outside = (managed - set(map(addresses.block_of, wanted))) | partly
         return instances | set(targets.around(wanted - instances, outside))
+
+
+def _is_managed(graph: Graph, block: str) -> bool:
+    return block in graph.resources and not addresses.parse(block).is_data
 
 
 def blame(scope: Scope, undos: list[Undo], error: EngineError) -> None:
@@ -199,7 +214,7 @@ def blame(scope: Scope, undos: list[Undo], error: EngineError) -> None:
     before = len(scope.verdicts)
     for one in error.errors:
         cause = f"the last good configuration cannot be planned: {one.summary}"
-        if not diagnostics.is_about_instances(one):
+        if one.detail.strip() and not diagnostics.is_about_instances(one):
             cause += f" ({' '.join(one.detail.split())})"
         cause += left_out.behind_error(scope.task.root.config, checkout.snapshot, one.detail)
         if one.address and addresses.is_address(one.address):

@@ -85,7 +85,7 @@ class EngineCache:
             snapshots.load(snapshot)
         except Refused:
             return None
-        return Plan.without_changes(refreshed, configuration), snapshot
+        return Plan.without_changes(refreshed, configuration, {}), snapshot
 
 
 class _Configuration(NamedTuple):

@@ -58,3 +58,22 @@ def _trigger(entry: Expression) -> Trigger | None:
     resource = f"{entry.name}.{steps.pop(0)[1]}"
     key = steps.pop(0)[1] if steps and steps[0][0] else None
     return Trigger(resource, key, tuple(step for _, step in steps))
+
+
+class Requirements(NamedTuple):
+    """All in a configuration that `init` goes by, but for its backend."""
+
+    settings: set[str]  # what the `terraform` blocks hold, as it is written
+    providers: set[str]  # the names of those that are used
+
+
+def requirements(root: Path, module_folders: Iterable[str], engine: str) -> Requirements:
+    """Returns those of a root module and these folders. Raises Unreadable."""
+    found = Requirements(set(), set())
+    for block in module.with_modules(root, module_folders, as_read_by=engine):
+        if block.type == "terraform":
+            found.settings.update(f"{name} = {value.span.text}" for name, value in block.attributes.items())
+            found.settings.update(inner.span.text for inner in block.blocks if inner.type != "backend")
+        elif block.type in ("provider", "resource", "data", "ephemeral", "action") and block.labels:
+            found.providers.add(block.labels[0].partition("_")[0])
+    return found

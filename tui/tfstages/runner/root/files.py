@@ -5,6 +5,7 @@ from typing import Protocol
 
 from tfstages.model.graph import Graph
 from tfstages.runner.discovery.wiring import Wiring
+from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import Engine
 
 
@@ -22,6 +23,9 @@ class Files(Protocol):
     @property
     def wiring(self) -> Wiring:
         """What its providers are configured from, and where its errors are."""
+
+    def init_if_asked(self, errors: list[Diagnostic]) -> bool:
+        """Runs `init` if these errors ask for it and it has not just been run. Returns whether it did."""
 
     @property
     def plan_key(self) -> Hashable:

@@ -1,7 +1,7 @@
 """The plans that a job has made in one root, each under all that it was made from."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.terraform.engine import EngineError, PlanRequest
@@ -27,6 +27,7 @@ class PlanMemo:
 
     def __init__(self) -> None:
         self._outcomes: dict[PlanKey, SavedPlan | EngineError] = {}
+        self.configurations: dict[Hashable, dict[str, Any]] = {}  # of the checkout that was last shown, by its key
 
     def get(self, key: PlanKey) -> SavedPlan | EngineError | None:
         """Returns how planning this ended, if it has been tried."""
@@ -44,6 +45,7 @@ class PlanMemo:
 
     def clear(self) -> None:
         """Frees every plan, in memory and on the disk."""
+        self.configurations = {}
         for key in list(self._outcomes):
             self._free(key)
 

@@ -32,6 +32,7 @@ from tfstages.runner.root.plan_memo import PlanMemo
 from tfstages.runner.root.progress import Progress
 from tfstages.runner.root.workdir import Workdir
 from tfstages.terraform import diagnostics, runner_lock
+from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.plan import SchemaFacts
 from tfstages.terraform.state import attributes_in, parse_state
@@ -175,6 +176,10 @@ class RootSession:
     def plan_key(self) -> Hashable:
         """Stands for today's files, with the inputs that they have now."""
         return self._edition, tuple(self.inputs.values.items())
+
+    def init_if_asked(self, errors: list[Diagnostic]) -> bool:
+        """Runs `init` if these errors ask for it and it has not just been run. Returns whether it did."""
+        return self.workdir.init_if_asked(errors)
 
     def set_aside(self) -> None:
         """Frees what it holds in memory. All of that is read or worked out again if it is needed.

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from tfstages.hcl import module
+from tfstages.hcl.syntax import Unreadable
 from tfstages.local.files import private_dir, write_private
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
@@ -21,9 +22,11 @@ from tfstages.records.snapshots import File, Snapshot
 from tfstages.runner.capture.config_files import LOCK_FILE, OPERATORS_FILES, module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.planning import planner
+from tfstages.runner.root.config_queries import requirements
 from tfstages.runner.root.task import Task
 from tfstages.terraform import diagnostics
-from tfstages.terraform.backend import Backend
+from tfstages.terraform.backend import Backend, bind
+from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EngineError, quiet
 from tfstages.terraform.state import quoted
 from tfstages.terraform.stream import Transcript
@@ -68,6 +71,7 @@ class Checkout:
                 dataclasses.replace(self.engine.settings, workspace="default", init_workspace="default")
             )
         self._overrides: list[Path] = []
+        self._has_skipped_init = False
         self._write_files()
         self._own_backend = backend is not None
         bound_to = backend or task.root.workdir.backend.seen_from_elsewhere(str(self._real))
@@ -162,6 +166,21 @@ class Checkout:
         (self.engine.settings.data_dir / "modules").symlink_to(modules)
         if fetch_modules:
             self._require(self.engine.get(quiet, modules.parent), "its modules cannot be installed")
+        self._has_skipped_init = not self._own_backend and self._adopt_todays_init()
+        if not self._has_skipped_init:
+            self._init()
+
+    def init_if_asked(self, errors: list[Diagnostic]) -> bool:
+        """Runs `init` after all, if these errors ask for it. Returns whether it did. Raises Refused."""
+        if not (self._has_skipped_init and diagnostics.asks_for_init(errors)):
+            return False
+        self._has_skipped_init = False
+        for name in ("providers", "terraform.tfstate"):
+            (self.engine.settings.data_dir / name).unlink()
+        self._init()
+        return True
+
+    def _init(self) -> None:
         providers = self._task.root.workdir.shared / "providers"
         with self._task.root.workdir.init_turn():
             transcript = self.engine.init(quiet, plugin_dir=str(providers))
@@ -177,6 +196,21 @@ class Checkout:
         if seen.lineage != self._task.root.state.lineage:
             raise Refused("it does not reach today's state")
 
+    def _adopt_todays_init(self) -> bool:
+        """Binds it as the root is bound, if it asks for the same providers. With a large one, `init` takes seconds."""
+        workdir, name = self._task.root.workdir, self.engine.settings.binary.name
+        try:
+            today = requirements(self._real, module_folders(workdir.shared / "modules").values(), name)
+            own = requirements(self.root, self._module_folders().values(), name)
+        except Unreadable:
+            return False
+        if workdir.backend.is_hosted or own.settings != today.settings or not own.providers <= today.providers:
+            return False
+        data_dir = self.engine.settings.data_dir
+        bind(data_dir, workdir.backend.seen_from_elsewhere(str(self._real)), like=workdir.engine.settings.data_dir)
+        (data_dir / "providers").symlink_to(workdir.shared / "providers")
+        return True
+
     def _require(self, transcript: Transcript, cause: str) -> None:
         self._task.job.check_cancel()
         if not transcript.ok:
@@ -188,6 +222,11 @@ class Checkout:
     @cached_property
     def graph(self) -> Graph:
         """The dependencies in this configuration."""
+        try:
+            return self._task.root.cache.graph(self.engine)
+        except EngineError as error:
+            if not self.init_if_asked(error.errors):
+                raise
         return self._task.root.cache.graph(self.engine)
 
     @cached_property
