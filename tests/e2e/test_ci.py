@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support.estates import Estate, output, variable
 from support.stack import PATIENCE, TFSTAGES, data, fails_while
 from support.terminal import Terminal
 from support.tools import conftest_path
@@ -143,6 +144,28 @@ def test_a_file_pins_the_known_part_of_a_partly_unknown_secret(stack):
     assert not stack.state()
     stack.run("apply", "--approved", "approved.json", "--var", "word=hunter2")
     assert stack.inputs()["b"]["word"] == "hunter2"
+
+
+@pytest.mark.both_engines
+def test_a_file_covers_what_known_new_outputs_do_downstream(stack):
+    def configure(size):
+        outputs = output("size", "terraform_data.vpc.input"), output("exact", f"{size}.000000000000000000001")
+        word = output("word", f'"hunter{size}"', sensitive=True)
+        estate.configure("net", data("vpc", input=size), data("logs", input=size), *outputs, word)
+
+    stack.env |= KEY
+    estate, names = Estate(stack), ("size", "exact", "word")
+    estate.configure("db", *map(variable, names), data("db", input='[var.size, "n${var.exact}", var.word]'))
+    inputs = {"size": "vpc.size", "exact": "net.exact", "word": "net.word"}
+    estate.stages(vpc={"dir": "net", "targets": "vpc"}, net={"targets": "logs"}, db={"inputs": inputs})
+    configure(1)
+    stack.apply()
+    configure(2)
+    said = stack.run("plan", "--out", "approved.json").text
+    assert "n2.000000000000000000001" in said and "the new value that is planned for vpc.size" in said
+    assert "hunter" not in said + (stack.root / "approved.json").read_text() and "rests on" not in said
+    stack.run("apply", "--approved", "approved.json")
+    assert estate.state()["db.db"]["input"] == [2, "n2.000000000000000000001", "hunter2"]
 
 
 def test_a_file_resumes_after_a_failure_and_stops_at_what_could_not_be_planned(stack):

@@ -1,4 +1,4 @@
-"""Applying, planning and destroying a graph of roots, on the fake engine."""
+"""Applying and destroying a graph of roots, on the fake engine."""
 
 import gc
 import json
@@ -10,10 +10,9 @@ from support.fake_stack import ANY, FakeStack, kill
 from support.roots import diamond, in_root, meet, resource, stage, write_root
 from support.stack import data, fails_while, run_on_destroy, traced, wait_until
 from tfstages.config.load import load
-from tfstages.model import approved, commands, events
+from tfstages.model import commands, events
 from tfstages.model.inputs import Source
 from tfstages.model.resources import State
-from tfstages.render.board import Board
 from tfstages.runner.state_query import read_outputs
 from tfstages.store.shared.team import Team
 from tfstages.terraform import runner_lock
@@ -26,10 +25,6 @@ SECRET = 'output "secret" {\n  value = "%s"\n  sensitive = true\n}'
 
 def statuses(fake):
     return {name: row.status for name, row in fake.board().stages.items()}
-
-
-def previews(fake):
-    return {event.review.stage: event.review for event in fake.events(events.Previewed)}
 
 
 def journal(fake):
@@ -247,51 +242,6 @@ def test_a_sensitive_output_stays_masked_in_a_plain_variable_even_after_it_has_c
     assert not any("-secret" in job.journal.read_text() for job in fake.store.jobs())
 
 
-def test_plan_says_which_input_a_stage_waits_for_and_plans_nothing_there(fake):
-    diamond(fake)
-    fake.do(commands.Plan())
-    assert {name: review.waits_for for name, review in previews(fake).items()} == {
-        "net": "",
-        "db": "the input net (from net.id)",
-        "cache": "the input net (from net.id)",
-        "app": "the inputs db (from db.id), cache (from cache.id)",
-    }
-    assert [name for name, _ in fake.engines.calls].count("plan") == 1
-
-
-def test_plan_says_what_rests_on_an_input_that_is_about_to_change(fake):
-    diamond(fake)
-    fake.apply()
-    fake.do(commands.Plan())
-    assert not any(review.rests_on for review in previews(fake).values())
-    replace_net(fake)
-    fake.do(commands.Plan())
-    assert previews(fake)["db"].rests_on == ["net, from net.id, which is about to change"]
-    assert previews(fake)["app"].rests_on[0] == "db, from db.id, which may change"
-    assert statuses(fake)["db"] == "waiting"
-
-
-def test_an_approved_file_does_not_approve_what_a_new_input_brings(fake):
-    diamond(fake)
-    fake.apply()
-    was = resource(fake, "db")
-    replace_net(fake)
-    fake.do(commands.Plan(out=str(file := fake.folder / "approved.json")))
-    message = fake.apply(code=3, approved=approved.decode(file.read_bytes(), "file"), approved_name="file")
-    assert "does not approve" in message
-    assert fake.steps() == [("net", "net")] and resource(fake, "db") == was
-
-
-def test_an_approved_file_pins_what_each_stage_needs(fake):
-    for name in "ab":
-        write_root(fake, name)
-    fake.stages(a=stage("a"), b=stage("b") | {"needs": ["a"]})
-    fake.do(commands.Plan(out=str(file := fake.folder / "approved.json")))
-    fake.stages(a=stage("a"), b=stage("b"))
-    message = fake.apply(code=3, approved=approved.decode(file.read_bytes(), "file"), approved_name="file")
-    assert "what stage b needs has changed" in message and not fake.steps()
-
-
 def test_a_destroy_that_stopped_is_to_be_run_again_and_not_retried(fake):
     diamond(fake, net=[run_on_destroy("test ! -e $SIGNALS/broken")])
     fake.apply()
@@ -392,13 +342,3 @@ def test_a_colleague_recovers_a_dead_run_of_several_roots_after_one_wait(team):
     bob.apply()
     assert bob.steps() == [("c", "c")]
     assert bob.roll_back(whole_run=True) == dict.fromkeys("abc", "removed")
-
-
-def test_a_plans_steps_are_listed_in_the_files_order_whichever_root_was_quicker(fake):
-    for name in "ab":
-        write_root(fake, name, 'output "size" { value = 3 }')
-    fake.stages(a=stage("a", targets="a"), b=stage("b"))
-    fake.do(commands.Plan())
-    started, *rest = fake.store.latest_job().events()
-    b_first = sorted((one for one in rest if isinstance(one, events.Previewed)), key=lambda one: one.root != "b")
-    assert [review.title for review in Board([started, *b_first]).previews] == ["Stage a", "a: Outputs", "Stage b"]

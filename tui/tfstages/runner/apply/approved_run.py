@@ -3,13 +3,13 @@
 Each plan that is to be applied is compared with the file in `approval/approved_match.py`.
 """
 
-import contextlib
 import re
 from collections.abc import Iterator
 
 import msgspec
 
 from tfstages.model import events, unpinned
+from tfstages.model import needs as graphs
 from tfstages.model.approved import ApprovedFile
 from tfstages.model.errors import Refused
 from tfstages.model.pinning import Matcher
@@ -26,10 +26,12 @@ from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.planning import owed_replacements
 from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
-from tfstages.runner.stage_plans import next_round, skip_unchanged, stage_plan, widening
+from tfstages.runner.stage_plans import input_checks, next_round, skip_unchanged, stage_plan, widening
+from tfstages.runner.stage_plans.input_forecast import Forecast
 from tfstages.runner.stage_plans.next_round import NoProgress
-from tfstages.terraform.engine import EngineError
+from tfstages.terraform.engine import EVERYTHING, EngineError
 from tfstages.terraform.plan import Plan
 
 
@@ -101,24 +103,50 @@ def look_ahead(job: Job, roots: Roots, asked: list[Stage]) -> None:
         stage.name for stage in asked if stage.before or _why_not(file, stage) or stage.root not in roots.opened
     ]
     unplannable += [stage.name for stage in job.stages.downstream(*unplannable)]
-    plannable = [stage for stage in asked if stage.name not in unplannable]
-    differences: dict[str, list[str]] = {stage.root: [] for stage in plannable}
+    plannable = {stage.name: stage for stage in asked if stage.name not in unplannable}
+    last_stages, forecast = {stage.root: stage for stage in plannable.values()}, Forecast(job)
+    differences: dict[str, list[str]] = {name: [] for name in plannable}
+    seen: dict[str, set[str]] = {label: set() for label in last_stages}
 
-    def compare(label: str) -> None:
-        root, seen = roots.open(label), set[str]()
-        for stage in plannable:
-            if stage.root == label:
-                differences[label] += _differences(Task(job, root, stage), file, seen)
-        root.set_aside()
+    def compare(name: str) -> None:
+        stage = plannable[name]
+        task = Task(job, root := roots.open(stage.root), stage)
+        root.inputs.foresee(forecast.values_for(task))
+        try:
+            if input_checks.lacking(job, roots, stage):
+                forecast.distrust(root.label)
+                return
+            if saved := _plan(task, forecast):
+                differences[name] = _differences(task, file, saved.plan, seen[root.label])
+            if all(one.name in plannable for one in root.stages if not one.is_round) and stage == root.stages[-1]:
+                _foresee_closing(task.in_stage(None), forecast, seen[root.label])
+        finally:
+            if root.inputs.foreseen:
+                root.inputs.foresee({})
+                root.plans.clear()
+            if stage is last_stages[root.label]:
+                root.set_aside()
 
-    scheduler.each(job, differences, compare)
+    scheduler.in_order(job, graphs.among(job.stages.needs, plannable), lambda name: plannable[name].root, compare)
     _refuse(job, [line for lines in differences.values() for line in lines], "Nothing was changed.")
 
 
-def _differences(task: Task, file: ApprovedFile, seen: set[str]) -> list[str]:
+def _foresee_closing(task: Task, forecast: Forecast, seen: set[str]) -> None:
+    """Notes the outputs that a root's closing plan will write for other roots, if its stages make every change."""
+    root = task.root
+    if root.stages[-1].is_rest or not task.job.stages.outputs_taken_from(root.label):
+        return
+    try:
+        saved = stage_plan.plan(task, EVERYTHING, trial=True).saved
+    except EngineError:
+        forecast.distrust(root.label)
+        return
+    if all(change.address in seen for change in saved.plan.changes):
+        forecast.note(task, saved)
+
+
+def _differences(task: Task, file: ApprovedFile, plan: Plan, seen: set[str]) -> list[str]:
     """Returns, and shows, how a stage's plan differs from the file. `seen` is what earlier stages' plans had."""
-    if (plan := _plan(task)) is None:
-        return []
     changes, outputs = (
         [change for change in group if change.address not in seen]
         for group in ([*plan.changes, *plan.invocations], plan.outputs)
@@ -134,19 +162,27 @@ def _differences(task: Task, file: ApprovedFile, seen: set[str]) -> list[str]:
     return found
 
 
-def _plan(task: Task) -> Plan | None:
+def _plan(task: Task, forecast: Forecast) -> SavedPlan | None:
     """Returns a stage's plan, if it has work and can be planned now. A failure is met again in the stage's turn."""
     assert task.stage
-    request = stage_plan.request_for(task)
-    with contextlib.suppress(EngineError, NoProgress):
+    request, label = stage_plan.request_for(task), task.root.label
+    if forecast.rests_on(task):
+        forecast.distrust(label)
+    try:
         if task.stage.auto:
             found = next_round.find(task, request)
             task, request = found.task, found.request
+            if found.waits:
+                forecast.distrust(label)
         elif skip_unchanged.finds_nothing_to_do(task):
             return None
         narrow = stage_plan.plan(task, request)
-        return widening.widen(task, owed_replacements.added_to(request, task), narrow, ()).run_plan.saved.plan
-    return None
+        saved = widening.widen(task, owed_replacements.added_to(request, task), narrow, ()).run_plan.saved
+    except (EngineError, NoProgress):
+        forecast.distrust(label)
+        return None
+    forecast.note(task, saved)
+    return saved
 
 
 def _why_not(file: ApprovedFile, stage: Stage) -> str:

@@ -18,6 +18,7 @@ from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots import baselines
 from tfstages.runner.stage_plans import (
     input_checks,
     input_sources,
@@ -26,6 +27,7 @@ from tfstages.runner.stage_plans import (
     stage_plan,
     target_checks,
 )
+from tfstages.runner.stage_plans.input_forecast import Forecast
 from tfstages.runner.stage_plans.next_round import NoProgress
 from tfstages.terraform import diagnostics
 from tfstages.terraform.diagnostics import Diagnostic
@@ -41,7 +43,8 @@ class Preview(NamedTuple):
     plan: Plan | None = None
 
 
-def _of(proposal: Proposal) -> Preview:
+def _of(proposal: Proposal, forecast: Forecast) -> Preview:
+    forecast.note(proposal.task, proposal.saved)
     return Preview(proposal.task.root.label, proposal.review, proposal.saved.plan)
 
 
@@ -67,8 +70,7 @@ class _Previewer:
         self._last_stages = {stage.root: stage for stage in asked}
         self._begun: set[str] = set()  # roots
         self._shown: set[Key] = set()
-        self._changing: set[Key] = set()  # outputs
-        self._unsure: set[str] = set()  # roots that were not planned in full, or not with the inputs they will get
+        self._forecast = Forecast(job)
         self.asked = {stage.name: stage for stage in asked}
         self._moving: set[str] = set()  # roots with pending moves
         self._pending: set[str] = set()  # stages that have to be applied before what needs them is sure
@@ -78,23 +80,27 @@ class _Previewer:
             return
         self._begun.add(task.root.label)
         if moved := moved_blocks.pending(task):
-            self._show(_of(stage_plan.propose_moves(task, moved)))
+            moves = stage_plan.propose_moves(task, moved)
+            self._show(Preview(task.root.label, moves.review, moves.saved.plan))
             self._moving.add(task.root.label)
 
     def preview(self, name: str) -> None:
         job, stage = self._job, self.asked[name]
         job.set_stage(name, "planning")
         rests_on: list[str] = []
+        root = self._roots.opened.get(stage.root)
+        foreseen = self._foresee(Task(job, root, stage)) if root else []
         if waiting := self._preview_of_waiting(stage):
             found = [waiting]
         else:
-            if root := self._roots.opened.get(stage.root):
+            if root:
                 task = Task(job, root, stage)
                 input_checks.take(task, self._roots)
                 skip_unchanged.plan_ahead(task, list(self.asked.values()))
                 self._preview_moves(task)
-                rests_on = self._about_to_change(task)
-            found = _preview_stage(job, self._roots, stage, self._scope, self._ahead_of(stage))
+                rests_on = self._forecast.rests_on(task)
+            found = _preview_stage(job, self._roots, stage, self._scope, self._ahead_of(stage), self._forecast)
+            found[0].review.notes += foreseen
         for preview in found:
             preview.review.rests_on = rests_on
             self._show_stage(stage, preview)
@@ -103,6 +109,20 @@ class _Previewer:
             if not waiting:
                 self._close_root(Task(job, root), may_fail=bool(self._ahead_of(stage)) or name in self._pending)
             root.set_aside()
+
+    def _foresee(self, task: Task) -> list[str]:
+        """Gives a root the inputs that the earlier stages' plans know, and returns a note on each."""
+        assert task.stage
+        inputs, new = task.root.inputs, self._forecast.values_for(task)
+        # What is there came from today's inputs, so its way back has to be found with those.
+        if new.keys() - inputs.foreseen.keys() and not input_checks.lacking(self._job, self._roots, task.stage):
+            baselines.search(task)
+        inputs.foresee(new)
+        return [
+            f"The input {one.variable} has the new value that is planned for {one.source}."
+            for one in inputs.in_effect
+            if one.variable in new
+        ]
 
     def _ahead_of(self, stage: Stage) -> str | None:
         """Returns the latest thing that has to be applied before a stage."""
@@ -116,7 +136,7 @@ class _Previewer:
         stages, absent = self._job.stages, input_checks.lacking(self._job, self._roots, stage)
         for one in absent:
             source = stages.stage(one.stage)
-            is_settled = source.root not in self._unsure and (source.root, one.output) not in self._changing
+            is_settled = not self._forecast.may_change(one)
             is_planned = any(asked.written_name == one.stage for asked in self.asked.values())
             if is_planned and is_settled and (source.is_rest or source.name not in self._pending):
                 self._job.set_stage(stage.name, "failed")
@@ -127,16 +147,6 @@ class _Previewer:
         waits_for = f"the inputs {names}" if len(absent) > 1 else f"the input {names}"
         return Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, waits_for=waits_for))
 
-    def _about_to_change(self, task: Task) -> list[str]:
-        found = []
-        for one in task.root.inputs.in_effect:
-            source = self._job.stages.stage(one.stage).root
-            if (source, one.output) in self._changing:
-                found.append(f"{one.variable}, from {one.source}, which is about to change")
-            elif source in self._unsure:
-                found.append(f"{one.variable}, from {one.source}, which may change")
-        return found
-
     def _show_stage(self, stage: Stage, preview: Preview) -> None:
         job, review = self._job, preview.review
         name = review.stage or stage.name
@@ -144,7 +154,7 @@ class _Previewer:
         review.outputs = [output for output in review.outputs if (stage.root, output.path) not in self._shown]
         self._shown |= {(change.root, change.address) for change in review.changes}
         self._shown |= {(stage.root, output.path) for output in review.outputs}
-        self._note_and_show(preview)
+        self._show(preview)
         if review.waits_for:
             job.set_stage(name, "waiting", f"for {review.waits_for}")
         elif review.changes or review.outputs:
@@ -156,12 +166,7 @@ class _Previewer:
         if review.changes or review.waits_for:
             self._pending.add(name)
         if review.waits_for or review.rests_on:
-            self._unsure.add(stage.root)
-
-    def _note_and_show(self, preview: Preview) -> None:
-        if preview.plan:
-            self._changing |= {(preview.root, output.address) for output in preview.plan.outputs}
-        self._show(preview)
+            self._forecast.distrust(stage.root)
 
     def _close_root(self, task: Task, *, may_fail: bool) -> None:
         """Previews a root's closing plan, if all of its stages were asked for."""
@@ -173,21 +178,25 @@ class _Previewer:
         except EngineError:
             if not may_fail:
                 raise
-            self._unsure.add(label)
+            self._forecast.distrust(label)
             return
+        if _writes_outputs(label, saved, self._shown):
+            self._forecast.note(task, saved)
         for preview in _preview_closing(task, saved, self._shown):
-            self._note_and_show(preview)
+            self._show(preview)
 
 
-def _preview_stage(job: Job, roots: Roots, stage: Stage, scope: stage_plan.Scope, ahead: str | None) -> list[Preview]:
+def _preview_stage(
+    job: Job, roots: Roots, stage: Stage, scope: stage_plan.Scope, ahead: str | None, forecast: Forecast
+) -> list[Preview]:
     title = f"Stage {stage.name}"
     try:
         task = Task(job, roots.open(stage.root), stage)
         if stage.auto:
-            return _preview_rounds(task, stage, scope, ahead)
+            return _preview_rounds(task, stage, scope, ahead, forecast)
         if skip_unchanged.finds_nothing_to_do(task):
             return [Preview(stage.root, Review(title, stage=stage.name, warnings=list(task.root.warnings)))]
-        return [_of(stage_plan.propose(task, stage_plan.request_for(task), scope, title))]
+        return [_of(stage_plan.propose(task, stage_plan.request_for(task), scope, title), forecast)]
     except (EngineError, NoProgress) as error:
         ahead = ahead or ("its `before` commands" if stage.before else None)
         first = error.errors[0] if isinstance(error, EngineError) else Diagnostic(str(error))
@@ -201,13 +210,15 @@ def _preview_stage(job: Job, roots: Roots, stage: Stage, scope: stage_plan.Scope
         return [Preview(stage.root, Review(title, stage=stage.name, waits_for=ahead, notes=notes))]
 
 
-def _preview_rounds(task: Task, stage: Stage, scope: stage_plan.Scope, ahead: str | None) -> list[Preview]:
+def _preview_rounds(
+    task: Task, stage: Stage, scope: stage_plan.Scope, ahead: str | None, forecast: Forecast
+) -> list[Preview]:
     """Returns the next round's preview, and what waits for it. Later rounds cannot be known."""
     found = next_round.find(task, stage_plan.request_for(task))
     waiting = [str(wait) for wait in found.waits]
     if waiting and ahead and all(task.root.ownership.named_owner(change.address) for change in found.changes):
         return [Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, waits_for=ahead, waiting=waiting))]
-    first = _of(next_round.named(found).propose(scope))
+    first = _of(next_round.named(found).propose(scope), forecast)
     rest = task.job.stages.stage(stage.id).name
     if not waiting or rest == first.review.stage:
         return [first]
@@ -216,15 +227,19 @@ def _preview_rounds(task: Task, stage: Stage, scope: stage_plan.Scope, ahead: st
     return [first, Preview(stage.root, later)]
 
 
+def _writes_outputs(label: str, closing_plan: SavedPlan, shown: set[Key]) -> bool:
+    """Whether the stages make every change, after which the closing plan writes the outputs that they do not reach."""
+    return all((label, change.address) in shown for change in closing_plan.plan.changes)
+
+
 def _preview_closing(task: Task, saved: SavedPlan, shown: set[Key]) -> Iterator[Preview]:
     label = task.root.label
     for review in closing.leftovers(task, saved):
         review.changes = [c for c in review.changes if c.stage is None and (c.root, c.address) not in shown]
         if review.changes:
             yield Preview(label, review)
-    # Once the stages have made every change, the closing plan writes the outputs that no stage's plan reaches.
-    changed = {change.address for change in saved.plan.changes}
-    if all((label, address) in shown for address in changed):
+    if _writes_outputs(label, saved, shown):
+        changed = {change.address for change in saved.plan.changes}
         outputs = describe_outputs(saved.plan.outputs, task.job.secrets)
         if outputs := [output for output in outputs if (label, output.path) not in shown]:
             yield Preview(label, Review("Outputs", outputs=outputs), saved.plan.without(changed))

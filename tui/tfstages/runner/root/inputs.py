@@ -49,7 +49,7 @@ def plain(values: Mapping[str, OutputValue]) -> dict[str, Any]:
 
 
 class Inputs:
-    """The values of one root's inputs. They change only when `refresh` is called."""
+    """The values of one root's inputs. They change only when `refresh` or `foresee` is called."""
 
     def __init__(self, context: Context, label: str, cli_variables: CliVariables) -> None:
         self._context = context
@@ -60,6 +60,7 @@ class Inputs:
         self._applied = AppliedInputs()
         self._ephemeral: Container[str] = ()
         self._fallback: dict[str, OutputValue] = {}
+        self.foreseen: dict[str, OutputValue] = {}  # planned outputs, which stand in for those in the states
         self.values: dict[str, OutputValue] = {}
         self.files = (str(self._file),) if self._listed else ()
         if self._listed:
@@ -89,10 +90,16 @@ class Inputs:
         self._fallback = self._applied.values
         self.refresh()
 
+    def foresee(self, values: dict[str, OutputValue]) -> None:
+        """Gives some variables values that are only planned so far. No plan that is made with them may be applied."""
+        self.foreseen = values
+        self._learn(*values.values())
+        self.refresh()
+
     def refresh(self) -> None:
-        """Takes the outputs as they are now."""
+        """Takes the outputs as they are now, or as they are foreseen."""
         found = {one.variable: current(self._context, one) or self._fallback.get(one.variable) for one in self._listed}
-        values = {name: value for name, value in found.items() if value}
+        values = {name: value for name, value in found.items() if value} | self.foreseen
         if values != self.values:
             self.values = values
             self._write()

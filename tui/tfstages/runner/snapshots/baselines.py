@@ -69,8 +69,9 @@ def record_unchanged(root: RootSession, saved: SavedPlan, *, is_applied: bool = 
     """Records a plan's configuration as the baseline of each resource that the plan leaves unchanged.
 
     Files that have changes pending may never be in effect, so they only stand in where there is no baseline.
+    Inputs that are only foreseen are never part of one.
     """
-    if saved.snapshot and not saved.request.refresh_only:
+    if saved.snapshot and not (saved.request.refresh_only or root.inputs.foreseen):
         state = root.state if is_applied else saved.state
         unchanged = [change.address for change in saved.plan.considered if change.action == "none" and _matches(change)]
         if saved.plan.changes and not is_applied:
@@ -81,7 +82,7 @@ def record_unchanged(root: RootSession, saved: SavedPlan, *, is_applied: bool = 
 def search(task: Task) -> None:
     """Tries today's files, stored snapshots and recent commits for each resource that has no baseline."""
     root, state = task.root, task.root.state
-    if not (missing := _without_baseline(task)):
+    if root.inputs.foreseen or not (missing := _without_baseline(task)):
         return
     head = git.head(root.workdir.directory) or "no commit"
     missing = {name for name in missing if not (found := root.baselines.valid(name, state)) or found.searched != head}

@@ -44,10 +44,12 @@ def _outputs_if_readable(folder: Path) -> set[str] | None:
 
 
 def lacking(job: Job, roots: Roots, stage: Stage) -> list[Input]:
-    """Returns the inputs that a stage has to have, and whose outputs are not in their roots' states."""
+    """Returns the inputs that a stage has to have, and whose outputs are neither in a state nor foreseen."""
     root = roots.opened.get(stage.root)  # OpenTofu may need them to open it.
     listed = root.inputs.in_effect if root else job.stages.inputs_of(stage.root)
-    absent = [one for one in listed if current(job, one) is None]
+    absent = [
+        one for one in listed if current(job, one) is None and not (root and one.variable in root.inputs.foreseen)
+    ]
     # A later stage of the root can take an input from something that comes after this one.
     before = {one.written_name for one in job.stages.upstream(stage.name)} if absent else ()
     return [one for one in absent if one.stage in before]
