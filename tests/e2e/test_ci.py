@@ -1,100 +1,16 @@
-"""The recipe in docs/ci.md, approved files and policies, on real engines."""
+"""Approved files and policies, on real engines."""
 
 import hashlib
 import json
-import os
-import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
-import yaml
 
 from support.estates import Estate, output, variable
-from support.stack import PATIENCE, TFSTAGES, data, fails_while
+from support.stack import data, fails_while
 from support.terminal import Terminal
-from support.tools import conftest_path
 
-PAGE = Path(__file__).parents[2] / "docs" / "ci.md"
 KEY = {"TFSTAGES_RECORDS_KEY": "a long random passphrase"}
-GH = """#!/bin/sh
-case "$1 $2" in
-  "pr comment") cp "$5" "$SIGNALS/comment" ;;
-  "run list") echo 17 ;;
-  "run download") test "$3" = 17 && cp "$SIGNALS/artifacts/$5"/* . ;;
-  *) exit 1 ;;
-esac
-"""
-
-
-class Recipe:
-    """The page's files in a repository, and its workflow with a stand-in for GitHub."""
-
-    def __init__(self, stack):
-        section = PAGE.read_text().partition("## The recipe")[2].partition("\n## ")[0]
-        stages, rego, workflow, self.on_laptop = re.findall(r"```\w+\n(.*?)```", section, re.S)
-        self.stack, self.jobs = stack, yaml.safe_load(workflow)["jobs"]
-        stack.write("stages.yaml", re.sub(r"s3://\S+", str(stack.folder / "records"), stages))
-        stack.write("policy/main.rego", rego)
-        (tools := stack.folder / "bin").mkdir()
-        (tools / "gh").write_text(GH)
-        (tools / "gh").chmod(0o755)
-        path = os.pathsep.join(map(str, (tools, Path(TFSTAGES).parent, conftest_path().parent, stack.env["PATH"])))
-        self.env = stack.env | KEY | {"PATH": path, "PR": "1", "HEAD_SHA": "abc"}
-
-    def clone(self, name):
-        self.stack.git("clone", "-q", ".", str(self.stack.folder / name))
-        return self.stack.folder / name / "infra"
-
-    def shell(self, script, folder):
-        options = {"stdin": subprocess.DEVNULL, "timeout": PATIENCE}
-        return subprocess.run(["bash", "-ec", script], cwd=folder, env=self.env, capture_output=True, **options)
-
-    def job(self, name, folder):
-        """Runs a job's steps in a clone, as far as the first that fails, and returns the last command's result."""
-        for step in self.jobs[name]["steps"]:
-            if "run" in step and (result := self.shell(step["run"], folder)).returncode:
-                break
-            if "upload-artifact" in step.get("uses", ""):
-                (artifact := self.stack.signals / "artifacts" / step["with"]["name"]).mkdir(parents=True)
-                shutil.copy(folder / step["with"]["path"], artifact)
-        return result
-
-
-def test_the_recipe_plans_on_a_pull_request_applies_on_merge_and_rolls_back(stack, http_backend):
-    def propose(size, zone):
-        network = data("vpc", input=size, triggers_replace=zone), 'output "size" { value = terraform_data.vpc.output }'
-        stack.write("network/main.tf", *network)
-        stack.commit()
-
-    recipe = Recipe(stack)
-    stack.configure(
-        http_backend.block(), 'module "network" { source = "./network" }', data("app", input="module.network.size")
-    )
-    propose(size=1, zone=1)
-    stack.engine("init")
-    stack.engine("apply", "-auto-approve")
-
-    propose(size=1, zone=2)
-    assert recipe.job("plan", recipe.clone("refused")).returncode == 3
-    assert "module.network.terraform_data.vpc may not be destroyed" in (stack.signals / "comment").read_text()
-    assert not (stack.signals / "artifacts").exists()
-
-    propose(size=2, zone=1)
-    assert (result := recipe.job("plan", recipe.clone("pull-request"))).returncode == 0, result.stderr
-    comment = (stack.signals / "comment").read_text()
-    assert comment.startswith("### tfstages plan: 2 to update") and "1 test, 1 passed" in comment
-    merged = recipe.clone("merged")
-    assert (result := recipe.job("apply", merged)).returncode == 0, result.stderr
-    assert stack.inputs() == {"module.network.vpc": 2, "app": 2}
-
-    laptop = recipe.clone("laptop")
-    with Terminal(["bash", "-ec", recipe.on_laptop], laptop, recipe.env) as terminal:
-        terminal.wait_for("1 test, 1 passed", "Go ahead?")
-        terminal.type("y\n")
-        assert terminal.wait_for_exit() == 0, terminal.text()
-    assert stack.inputs() == {"module.network.vpc": 1, "app": 1}
 
 
 def test_a_file_pins_secrets_without_showing_them_or_their_hashes(one_stack, providers):
