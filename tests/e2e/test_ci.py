@@ -84,6 +84,20 @@ def test_a_file_covers_what_known_new_outputs_do_downstream(stack):
     assert estate.state()["db.db"]["input"] == [2, "n2.000000000000000000001", "hunter2"]
 
 
+def test_the_screen_plans_with_new_inputs_and_a_stage_waits_for_what_one_names(one_stack, providers):
+    stack, estate = one_stack, Estate(one_stack)
+    stack.env |= providers
+    made = f'resource "local_file" "made" {{\n  filename = "{stack.signals}/made"\n  content = "x"\n}}'
+    estate.configure("net", made, output("path", "local_file.made.filename"), output("size", 4242))
+    estate.configure("db", variable("size"), data("db", input="var.size + 1"))
+    estate.configure("app", variable("path"), 'data "local_file" "read" { filename = var.path }')
+    estate.stages(app={"inputs": {"path": "net.path"}}, db={"inputs": {"size": "net.size"}}, net={})
+    with Terminal.of(stack) as terminal:
+        terminal.wait_for("Nothing has been changed")
+        terminal.press("p", "Stage app: waits for stage net")
+        terminal.press("G", "input = 4243", "new value that is planned for net.size")
+
+
 def test_a_file_resumes_after_a_failure_and_stops_at_what_could_not_be_planned(stack):
     stack.configure(
         data("a", fails_while("broken"), input=1),
