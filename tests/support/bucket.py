@@ -10,6 +10,9 @@ import boto3
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
+from support.bucket_network import Network
+from support.bucket_s3_rules import S3Rules
+
 KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing"}
 
 
@@ -20,8 +23,8 @@ class Bucket:
         self.name = f"team-{uuid.uuid4().hex[:12]}"
         self.fault = None  # "down", "refuses writes" or "slow"
         self.signers = set()  # the access keys that signed requests for records
-        self._moto = DomainDispatcherApplication(create_backend_app)
-        self._turn = threading.Lock()  # moto's conditional writes are not atomic by themselves
+        self.rules = S3Rules(DomainDispatcherApplication(create_backend_app))
+        self.network = Network(self.rules)
         self.server = make_server("127.0.0.1", 0, self._answer, threaded=True)
         self.endpoint = f"http://127.0.0.1:{self.server.server_port}"
         self.url = f"s3://{self.name}/records"
@@ -39,8 +42,7 @@ class Bucket:
                 status, code = ("503 Down", "SlowDown") if self.fault == "down" else ("403 No", "AccessDenied")
                 start_response(status, [("Content-Type", "application/xml")])
                 return [f"<Error><Code>{code}</Code><Message>Switched off.</Message></Error>".encode()]
-        with self._turn:
-            return list(self._moto(environ, start_response))
+        return self.network(environ, start_response)
 
     def backend(self, *settings):
         lines = "\n    ".join(settings)

@@ -1,6 +1,8 @@
-"""Real programs for the tests, from conda-forge."""
+"""Real programs for the tests, from conda-forge, and Azurite from npm."""
 
+import fcntl
 import os
+import subprocess
 from functools import cache
 
 import pytest
@@ -14,6 +16,7 @@ ENGINES = {
     "terraform-1.5": ("terraform=1.5.7", "terraform"),
     "terraform-1.3": ("terraform=1.3.9", "terraform"),
 }
+AZURITE = "azurite@3.35.0"
 
 
 def unavailable(reason):
@@ -39,6 +42,23 @@ def conftest_path():
 
 def terragrunt_path():
     return prefix("terragrunt=1.0") / "bin" / "terragrunt"
+
+
+def azurite_command():
+    """Returns the words that start Azurite's blob service."""
+    node = prefix("nodejs=22") / "bin"
+    folder = conda.prefix_for(AZURITE)
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not conda.is_installed(AZURITE):
+            flags = ["--no-audit", "--no-fund", "--no-save", "--no-update-notifier", "--ignore-scripts"]
+            env = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
+            install = [node / "npm", "install", "--prefix", folder, *flags, AZURITE]
+            if (done := subprocess.run(install, env=env, capture_output=True, text=True)).returncode:
+                unavailable(f"Could not install {AZURITE} from npm: {done.stderr}")
+            (folder / "complete").touch()
+    return [str(node / "node"), str(folder / "node_modules" / ".bin" / "azurite-blob")]
 
 
 def provider_mirror(folder, *providers):
