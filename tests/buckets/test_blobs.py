@@ -29,14 +29,18 @@ on_one_cloud = pytest.mark.parametrize("cloud", ["google"], indirect=True)
 @pytest.fixture(params=ENVIRONMENTS)
 def cloud(request):
     served = request.getfixturevalue(request.param)
-    served.options = options_for(served.url, Backend("local", {}), ENVIRONMENTS[request.param](served.endpoint))
+    served.environment = ENVIRONMENTS[request.param](served.endpoint)
     served.network.limits_writes = False
     return served
 
 
+def opened(url, cloud):
+    return BucketBlobs(url, options_for(url, Backend("local", {}), cloud.environment))
+
+
 @pytest.fixture
 def blobs(cloud):
-    return BucketBlobs(cloud.url, cloud.options)
+    return opened(cloud.url, cloud)
 
 
 def test_each_operation(blobs, cloud):
@@ -53,15 +57,7 @@ def test_each_operation(blobs, cloud):
         blobs.delete(name)
     assert blobs.list("") == ["ab"]
     with pytest.raises(Unreachable, match=r"NoSuchBucket|ContainerNotFound"):
-        BucketBlobs(cloud.url.replace("://", "://no"), elsewhere(cloud.options)).get("a")
-
-
-def elsewhere(options):
-    """An S3 bucket's name is also in its endpoint."""
-    config = {
-        key: value.replace("/team", "/noteam") if "url_s3" in key else value for key, value in options["config"].items()
-    }
-    return options | {"config": config}
+        opened(cloud.url.replace("://", "://no"), cloud).get("a")
 
 
 def test_a_write_that_was_carried_out_counts_whatever_became_of_its_answer(blobs, cloud):
@@ -128,7 +124,7 @@ def test_a_clear_refusal_is_not_in_doubt_and_a_conflict_with_nothing_is_no_answe
     assert blobs.put_if_absent("a", b"")
 
 
-@pytest.mark.parametrize("cloud", ["s3"], indirect=True)  # as R2. The mock of GCS has the limit in every other test.
+@pytest.mark.parametrize("cloud", ["s3"], indirect=True)  # as R2
 def test_a_second_write_within_a_second_is_waited_out(blobs, cloud):
     cloud.network.limits_writes = True
     assert blobs.put_if_absent("lease", b"1") and blobs.compare_and_swap("lease", b"1", b"2")

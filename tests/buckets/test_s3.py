@@ -1,10 +1,13 @@
 """Which endpoint, credentials and headers an S3 bucket gets."""
 
 import base64
+import hashlib
+import json
 from functools import cache
 
 import botocore.session
 import pytest
+from botocore.credentials import SSOProvider
 
 from support.bucket import KEYS
 from tfstages.model.errors import Refused
@@ -52,12 +55,13 @@ sso_role_name = OnCall
 @pytest.fixture(autouse=True)
 def profiles(tmp_path, monkeypatch):
     monkeypatch.setattr(botocore.session, "create_loader", ONE_LOADER)
+    monkeypatch.setattr(SSOProvider, "_SSO_TOKEN_CACHE_DIR", str(tmp_path / ".aws" / "sso" / "cache"))
     (tmp_path / ".aws").mkdir()
     (tmp_path / ".aws" / "config").write_text(CONFIG)
 
 
 def blobs_of(s3, environment=KEYS, **settings):
-    settings["endpoints"] = {"s3": s3.endpoint, "sts": s3.endpoint}
+    settings["endpoints"] = dict.fromkeys(("s3", "sts", "sso"), s3.endpoint)
     return BucketBlobs(s3.url, options_for(s3.url, Backend("s3", settings), environment))
 
 
@@ -197,6 +201,14 @@ def test_a_web_identity_or_a_profiles_role_can_assume_the_next_role(s3, tmp_path
         assert s3.rules.roles[1]["RoleArn"] == f"{ROLE}-2" and s3.rules.roles[1]["signer"].startswith("ASIA")
 
 
+def test_a_single_sign_on_is_exchanged_for_the_profiles_role(s3, tmp_path):
+    (folder := tmp_path / ".aws" / "sso" / "cache").mkdir(parents=True)
+    name = hashlib.sha1(b"https://login.example.invalid/start").hexdigest()
+    (folder / f"{name}.json").write_text(json.dumps({"accessToken": "signed-on", "expiresAt": "2099-01-01T00:00:00Z"}))
+    blobs_of(s3, {}, profile="sso").put("a", b"")
+    assert s3.signers == {"OnCall"}
+
+
 def test_settings_that_cannot_be_used_are_refused_with_the_cause(s3):
     for environment, settings, said in [
         ({"AWS_PROFILE": "sso"}, {}, "cannot be had: .*SSO"),
@@ -207,7 +219,7 @@ def test_settings_that_cannot_be_used_are_refused_with_the_cause(s3):
         (KEYS, {"custom_ca_bundle": "hunter2"}, "custom_ca_bundle names"),
         (KEYS, {"assume_role": {"role_arn": ROLE, "duration": "1s"}}, "cannot be had: .*DurationSeconds"),
         (KEYS, {"assume_role_with_web_identity": {"role_arn": ROLE}}, "both a role and a token"),
-        (KEYS | {"AWS_SESSION_TOKEN": "hunter2\n"}, {}, "line break"),
+        (KEYS | {"AWS_SESSION_TOKEN": "hunter2\n"}, {"role_arn": ROLE}, "line break"),
     ]:
         with pytest.raises(Refused, match=said) as refusal:
             blobs_of(s3, environment, **settings).get("a")

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import json
 import re
 from urllib.parse import parse_qsl
 
@@ -33,7 +34,10 @@ class S3Rules:
         if body.startswith(b"Action=AssumeRole"):
             signer = re.search(r"Credential=([^/]+)|$", request.headers.get("Authorization", ""))[1]
             self.roles.append(dict(parse_qsl(body.decode())) | {"signer": signer})
-        if (response := self._refusal(request, body)) is None:
+        if request.path == "/federation/credentials":  # of IAM Identity Center, which moto lacks
+            keys = {"accessKeyId": request.args["role_name"], "secretAccessKey": "secret", "sessionToken": "token"}
+            response = Response(json.dumps({"roleCredentials": keys | {"expiration": 4e12}}))
+        elif (response := self._refusal(request, body)) is None:
             response = Response.from_app(self._moto, environ | {"wsgi.input": io.BytesIO(body)}, buffered=True)
             if request.method in ("PUT", "DELETE") and response.status_code < 300:
                 self._customer_keys[request.path] = request.headers.get(_CUSTOMER_KEY)

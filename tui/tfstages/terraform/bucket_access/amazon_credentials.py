@@ -66,6 +66,8 @@ def _own(session: Any, given: Settings) -> Any:
 def _keys(given: Settings, key: str, secret: str, token: str) -> Any:
     if not given(secret):
         raise Refused(f"{key} is set and {secret} is not, so there are no AWS credentials for the shared records.")
+    if not all((given(name) or "").isprintable() for name in (key, token)):  # botocore's error would quote it.
+        raise Refused(f"{key} or {token} has a line break or a control character in it.")
     return Credentials(given(key), given(secret), given(token))
 
 

@@ -9,7 +9,7 @@ from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import ConfigNotFound
 from botocore.session import Session
 
-from tfstages.terraform.bucket_access.settings import Settings, with_scheme
+from tfstages.terraform.bucket_access.settings import Settings, as_url
 
 CA_BUNDLE = ("custom_ca_bundle", "AWS_CA_BUNDLE")
 _VARIABLES = {
@@ -69,7 +69,7 @@ def endpoint(session: Any, given: Settings, service: str) -> str | None:
     if not (found or _is_on(session, given, "ignore_configured_endpoint_urls")):
         profile = session.get_scoped_config()
         found = ConfiguredEndpointProvider(session.full_config, profile, service, given.environment).provide()
-    return with_scheme(found) if found else None
+    return as_url(found) if found else None
 
 
 def _is_on(session: Any, given: Settings, switch: str) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from tfstages.model.errors import Refused
 from tfstages.terraform.bucket_access.azure_cloud import Answer, ask, cloud_of
 from tfstages.terraform.bucket_access.azure_login import Login
-from tfstages.terraform.bucket_access.settings import Settings, with_scheme
+from tfstages.terraform.bucket_access.settings import Settings, as_url
 
 _STORAGE = "https://storage.azure.com"  # a token's audience, which is the same in every cloud
 
@@ -17,7 +18,7 @@ _STORAGE = "https://storage.azure.com"  # a token's audience, which is the same 
 def options(container: str, given: Settings) -> dict[str, Any]:
     """Returns the options of a container in Azure Blob Storage."""
     account = _Account(given)
-    url = account.endpoint().rstrip("/")
+    url = as_url(account.endpoint()).rstrip("/")
     return {
         "config": {"account_name": account.name, "endpoint": url, "use_emulator": False},
         "credential_provider": account.provider(),
@@ -32,6 +33,8 @@ class _Account:
         self.name = given("storage_account_name", "AZURE_STORAGE_ACCOUNT_NAME")
         if not self.name:
             raise Refused("The shared records need a storage account. Set AZURE_STORAGE_ACCOUNT_NAME.")
+        if not re.fullmatch("[A-Za-z0-9]+", self.name):
+            raise Refused(f"The name of a storage account has only letters and digits, unlike {self.name!r}.")
         self._given = given
         self._cloud = cloud_of(given)
         self._login = Login(given, self._cloud)
@@ -46,7 +49,7 @@ class _Account:
     def endpoint(self) -> str:
         given = self._given
         if not given("storage_account_name") and (written := given("AZURE_STORAGE_ENDPOINT")):
-            return with_scheme(written)
+            return str(written)
         if self._group and given.flag("lookup_blob_endpoint", "ARM_USE_DNS_ZONE_ENDPOINT"):
             return self._looked_up_endpoint()
         if self._fetches_key:  # Terraform then looks it up too. OpenTofu does not, so it may not be allowed.

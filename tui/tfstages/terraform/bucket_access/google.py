@@ -21,7 +21,7 @@ from google.auth.transport.requests import Request
 from google.oauth2.credentials import Credentials
 
 from tfstages.model.errors import Refused
-from tfstages.terraform.bucket_access.settings import Settings, with_scheme
+from tfstages.terraform.bucket_access.settings import Settings, as_url
 
 _ANY_API = "https://www.googleapis.com/auth/cloud-platform"
 _STORAGE = "https://www.googleapis.com/auth/devstorage.read_write"
@@ -38,7 +38,7 @@ def options(bucket: str, given: Settings) -> dict[str, Any]:
     """Returns the options of a bucket on Google Cloud Storage."""
     universe = given("universe_domain", "GOOGLE_BACKEND_UNIVERSE_DOMAIN") or "googleapis.com"
     # The backend's endpoint has the path of the JSON API. obstore speaks the XML API, at the root of the same host.
-    url = urlsplit(with_scheme(given(*_ENDPOINT) or f"storage.{universe}"))
+    url = urlsplit(as_url(given(*_ENDPOINT) or f"storage.{universe}"))
     key = given("kms_encryption_key", "GOOGLE_KMS_ENCRYPTION_KEY")
     return {
         "config": {"base_url": f"{url.scheme}://{url.netloc}"},
@@ -64,7 +64,7 @@ def _written(given: Settings) -> Any:
     except (GoogleAuthError, ValueError, TypeError, AttributeError, KeyError):  # Its words can quote the key.
         name = next(filter(given, _KEY))
         raise Refused(
-            f"The shared records need Google credentials in JSON, and those of {name} are not valid."
+            f"The shared records need Google credentials in JSON, and what {name} gives is not valid."
         ) from None
 
 

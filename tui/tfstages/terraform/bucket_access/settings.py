@@ -1,12 +1,18 @@
 """A backend's settings and its environment variables, looked up together."""
 
+import contextlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from tfstages.model.errors import Refused
+from tfstages.model.secrets import without_password
+
+_URL = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d+)?(?:/[\w./%~-]*)?", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,10 @@ class Settings:
         return None if (content := self.file(*names)) is None else content.decode(errors="replace").strip()
 
 
-def with_scheme(endpoint: str) -> str:
-    """Returns an endpoint as a URL. A bare host means HTTPS."""
-    return endpoint if "://" in endpoint else f"https://{endpoint}"
+def as_url(endpoint: str) -> str:
+    """Returns an endpoint as a URL. A bare host means HTTPS. Raises Refused for one that obstore would panic on."""
+    url = endpoint.strip() if "://" in endpoint else f"https://{endpoint.strip()}"
+    with contextlib.suppress(ValueError):
+        if _URL.fullmatch(url) and urlsplit(url).port != 0:
+            return url
+    raise Refused(f"The endpoint for the shared records is not a URL: {without_password(endpoint)}")
