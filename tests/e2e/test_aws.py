@@ -286,7 +286,7 @@ def test_drift_is_shown_and_verdicts_say_what_aws_keeps_refuses_or_deletes_later
     lab.write("extra.tf", PARAMETER % 'tier = "Advanced"\n description = "new"', SLOW_TO_GO)
     assert "tier was not set before" in lab.apply().stdout
     lab.aws("s3", "put_object", Bucket="shop-full", Key="order", Body="1")
-    outcomes = lab.roll_back(code=1)
+    outcomes = lab.roll_back("--allow-data-loss", code=1)
     assert outcomes == {
         "aws_ssm_parameter.tier": "not restored",
         "aws_s3_bucket.full": "not restored",
