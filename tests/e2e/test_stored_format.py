@@ -1,8 +1,12 @@
 """Records open whole in a later release, and in another checkout."""
 
 import json
+import shutil
 import subprocess
 
+import pytest
+
+from support.colleagues import PASSPHRASE
 from support.recorded import unpack
 from support.stack import data
 
@@ -40,10 +44,36 @@ def test_a_run_that_was_killed_under_an_earlier_release_is_recovered(one_stack):
     assert stack.state() == {}
 
 
+@pytest.mark.parametrize("key", ["", PASSPHRASE], ids=["plain", "encrypted on the way"])
+def test_the_histories_of_two_stages_files_in_format_2_become_one(one_stack, key):
+    unpack("format-2", (stack := one_stack).root)
+    stack.env["TFSTAGES_RECORDS_KEY"] = key
+    assert stack.roll_back("--run", "-f", "other.yaml") == {"app": "restored"}
+    assert stack.inputs() == {"app": "v3"}
+    assert [run["outcome"] for run in stack.json("history")] == ["rolled back", *["completed"] * 3]
+    assert stack.roll_back("--to-run", "2") == {"app": "restored"}
+    assert stack.inputs() == {"app": "v2"}
+
+
+@pytest.mark.parametrize("clone", ["the one that made them", "a fresh one"])
+@pytest.mark.parametrize("kind", ["plain", "encrypted"])
+def test_shared_format_1_is_rolled_back_from_and_ends_up_encrypted(one_stack, kind, clone):
+    unpack(f"shared-format-1-{kind}", (stack := one_stack).root)
+    if clone == "a fresh one":
+        shutil.rmtree(stack.root / ".tfstages")
+    stack.env["TFSTAGES_RECORDS_KEY"] = PASSPHRASE
+    assert [run["run"] for run in stack.json("history")] == [2, 1]
+    assert stack.roll_back("--run") == {"app": "restored", "extra": "removed"}
+    assert stack.inputs() == {"app": "v1"}
+    files = [path for path in (stack.root.parent / "records").rglob("*") if path.is_file()]
+    assert not any(b"terraform_data" in path.read_bytes() for path in files)
+    assert json.loads((stack.root.parent / "records" / "format").read_text())["format"] == 2
+
+
 def test_a_newer_format_is_refused_and_left_alone(one_stack):
     one_stack.configure(data("a"))
     one_stack.stages(one="a")
-    one_stack.write(".tfstages/format", "3\n")
+    one_stack.write(".tfstages/format", "4\n")
     assert "Upgrade tfstages" in one_stack.apply(code=3).stderr
     assert [path.name for path in (one_stack.root / ".tfstages").iterdir()] == ["format"]
 

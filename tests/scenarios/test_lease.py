@@ -153,6 +153,7 @@ def test_an_outage_at_any_request_loses_nothing(team, outage, seed, record_prope
     alice.configure(*blocks(2))
     outage.begin(request, *("down", 1) if kind == "one failure" else (kind,))
     alice.apply(code=ANY)
+    has_completed = alice.inputs().keys() == {"a", "b", "c[0]"} and alice.board().run.completed
     outage.end()
     assert outage.count < REQUESTS
     changed = {name for name, value in alice.inputs().items() if value != 1}
@@ -161,7 +162,7 @@ def test_an_outage_at_any_request_loses_nothing(team, outage, seed, record_prope
     steps = [(job, e) for job in bob.store.jobs()[1:] for e in job.events() if isinstance(e, events.StepStarted)]
     assert changed <= {short(address) for _, step in steps for address in step.changes}
 
-    alice.apply()
+    alice.history() if has_completed else alice.apply()  # Either sends what is left.
     assert alice.trace() == ["+c"]
     assert bob.roll_back(whole_run=True) == {"a": "restored", "b": "restored", "c[0]": "removed"}
     assert bob.inputs() == {"a": 1, "b": 1}

@@ -13,7 +13,6 @@ from tfstages.model import commands, events
 from tfstages.model.errors import Refused
 from tfstages.model.inputs import Source
 from tfstages.runner.team_records import TeamRecords
-from tfstages.terraform.backend import Backend
 
 KEY = "TFSTAGES_RECORDS_KEY"
 SECRET = "hunter2-hunter2"
@@ -31,10 +30,7 @@ def everything_in(folder):
     return b"\n".join(str(path.relative_to(folder)).encode() + path.read_bytes() for path in files)
 
 
-@pytest.mark.parametrize("is_encrypted", [True, False])
-def test_a_fresh_clone_sees_the_teams_runs_and_rolls_the_last_back(team, monkeypatch, is_encrypted):
-    if not is_encrypted:
-        monkeypatch.delenv(KEY)
+def test_a_fresh_clone_sees_the_teams_runs_and_rolls_the_last_back(team):
     alice = deploy(team.clone("alice"), 1, 2)
     bob = team.clone("bob", *version(2))
     assert bob.history() == [(2, "completed"), (1, "completed")]
@@ -187,11 +183,11 @@ def test_a_pasted_passphrase_may_have_a_newline_or_another_unicode_form(team, mo
     assert team.clone("bob").history() == [(1, "completed")]
 
 
-def test_plain_shared_records_are_not_taken_for_encrypted_ones(team, monkeypatch):
+def test_a_shared_folder_needs_a_key_too(team, monkeypatch):
     monkeypatch.delenv(KEY)
-    deploy(team.clone("alice"), 1)
-    monkeypatch.setenv(KEY, PASSPHRASE)
-    assert "are not encrypted" in team.clone("bob").apply(code=3)
+    alice = team.clone("alice")
+    assert "openssl rand" in alice.apply(code=3)
+    assert not team.records.exists() and alice.state() == {}
 
 
 def test_a_colleagues_change_of_key_carries_over_to_local_checkpoints(team, monkeypatch):
@@ -254,22 +250,6 @@ def test_changing_one_stores_key_leaves_a_second_stages_file_its_own(team, monke
     alice.file = "stages.yaml"
     monkeypatch.setenv(KEY, "new")
     alice.apply()
-
-
-@pytest.mark.parametrize(
-    ("kind", "one", "other", "environment"),
-    [
-        ("s3", {"bucket": "b", "key": "k"}, {"bucket": "b", "key": "k", "workspace_key_prefix": "x"}, {}),
-        ("s3", {"bucket": "b", "key": "k"}, {"bucket": "b", "key": "k", "endpoints": {"s3": "tunnel"}}, {}),
-        ("gcs", {"bucket": "b", "prefix": "p/"}, {"bucket": "b", "prefix": "p"}, {}),
-        ("pg", {"conn_str": "postgres://ana:x@db/shop?sslmode=require"}, {}, {"PG_CONN_STR": "postgres://ci@db/shop"}),
-        ("local", {}, {"path": "./terraform.tfstate", "workspace_dir": "x"}, {}),
-    ],
-)
-def test_one_state_has_one_identity_however_it_is_spelled(kind, one, other, environment):
-    identity = Backend(kind, one).state_identity({}, "default")
-    assert identity == Backend(kind, other).state_identity(environment, "default")
-    assert identity != Backend(kind, one | {"key": "elsewhere", "path": "elsewhere"}).state_identity({}, "default")
 
 
 def test_yes_does_not_undo_a_good_run_from_a_clone_of_a_commit_that_no_run_deployed(team):

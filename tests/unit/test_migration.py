@@ -1,9 +1,10 @@
-"""Format 1 becomes format 2, whatever happens meanwhile. tests/e2e/test_stored_format.py rolls back from the result."""
+"""Earlier formats become the current one, whatever happens meanwhile."""
 
 import contextlib
 import itertools
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -14,8 +15,11 @@ from tfstages.local.files import try_lock
 from tfstages.model import events
 from tfstages.model.errors import Refused
 from tfstages.render.board import Board
-from tfstages.store import migration
+from tfstages.store import new_key
 from tfstages.store.layout import Store, events_of
+from tfstages.store.migration.local import migrate
+
+KEY_OF_A_LOCAL_STATE = "3fb1f2200ba5c1e4"  # in the stages file's own folder, outside any repository
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +38,11 @@ def test_every_line_is_kept_and_gains_its_ids_root_and_step(tmp_path):
     old = [json.loads(line) for journal in journals for line in journal.read_text().splitlines()]
     store = Store(tmp_path / "stages.yaml")
     new = [json.loads(line) for job in store.jobs() for line in job.journal.read_text().splitlines()]
+    details = [record["review"] for record in old if record["type"] == "review_detailed"]
+    assert details and not any(record["type"] == "review_detailed" for record in new)
+    assert all(review in [record.get("review") for record in new] for review in details)
+    old = [record for record in old if record["type"] != "review_detailed"]
+    old = [{"type": one["type"]} if one["type"] == "review_opened" and one["review"]["outline"] else one for one in old]
     kept = [record for record in new if record["type"] != "rollback_started"]
     assert all(before.items() <= after.items() for before, after in zip(old, kept, strict=True))
     assert sorted(os.listdir(store.base)) == [".gitignore", "format", "local", "records"]
@@ -68,12 +77,14 @@ def test_a_kill_at_any_point_loses_nothing(tmp_path, monkeypatch):
         with monkeypatch.context() as patch, contextlib.suppress(RunnerKilled):
             for name in ("mkdir", "replace", "link", "unlink", "rmdir", "sendfile"):
                 patch.setattr(os, name, dying(getattr(os, name)))
-            migration.migrate(root / ".tfstages")
+            migrate(root / ".tfstages")
             break
         if (root / ".tfstages" / "format").read_text() == "1\n":
             assert before.items() <= files(root).items(), "the earlier release can still use it"
         Store(root / "stages.yaml")
-        assert {name: content for name, content in files(root).items() if "/.format." not in name} == files(whole)
+        assert {
+            name: content for name, content in files(root).items() if not re.search(r"/\.(format|journal)", name)
+        } == files(whole)
         shutil.rmtree(root)
     assert point > 50
 
@@ -87,3 +98,37 @@ def test_it_refuses_while_an_earlier_release_runs(tmp_path, lock):
     assert files(tmp_path) == before
     os.close(held)
     assert len(Store(tmp_path / "stages.yaml").jobs()) == 2
+
+
+def test_it_refuses_while_a_run_of_format_2_is_live(tmp_path):
+    unpack("format-2", tmp_path)
+    before, held = files(tmp_path), try_lock(tmp_path / ".tfstages/local/files/other.yaml/lock")
+    with pytest.raises(Refused, match="still live"):
+        Store(tmp_path / "stages.yaml")
+    assert files(tmp_path) == before
+    os.close(held)
+
+
+def test_a_kill_while_records_get_their_new_key_loses_nothing(fake, monkeypatch):
+    for point in itertools.count(0, 7):
+        shutil.rmtree(fake.root)
+        unpack("format-2", fake.root)
+        store, calls = fake.store, itertools.count()
+        (old,) = store.blobs.list("deployments")
+
+        def dying(function, calls=calls, point=point):
+            def call(*arguments, **options):
+                if next(calls) >= point:
+                    raise RunnerKilled
+                return function(*arguments, **options)
+
+            return call
+
+        with monkeypatch.context() as patch, contextlib.suppress(RunnerKilled):
+            for name in ("replace", "unlink", "pwrite"):
+                patch.setattr(os, name, dying(getattr(os, name)))
+            new_key.move_local(store, old, KEY_OF_A_LOCAL_STATE, lambda known: True)
+            break
+        assert fake.roll_back(whole_run=True) == {"app": "restored"}, point
+        assert fake.inputs() == {"app": "v3"} and len(fake.history()) == 4, point
+    assert point > 40

@@ -11,7 +11,7 @@ from tfstages.model import commands, events
 from tfstages.records.blobs.folder import FolderBlobs
 from tfstages.render import summary
 from tfstages.render.board import Board
-from tfstages.store.layout import events_of
+from tfstages.store.layout import Store, events_of
 
 
 def test_blobs(tmp_path):
@@ -92,17 +92,16 @@ def test_the_records_alone_are_enough_to_roll_back(two_runs):
     assert two_runs.roll_back() == {"a": "restored"}
 
 
-def test_pruning_spares_the_snapshots_of_another_stages_file(two_runs):
-    two_runs.configure(data("a", input=2), data("b"))
-    two_runs.apply()
-    needed = two_runs.board().run.changes["", "terraform_data.a"].baseline
-    (records := two_runs.store.base / "records" / "files" / "stages.yaml").rename(records.with_name("other.yaml"))
+def test_a_failure_to_prune_is_reported(two_runs, monkeypatch):
+    def fail(store, job):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(Store, "delete_checkpoints", fail)
     two_runs.stages({"keep_runs": 1}, all="rest")
-    for version in range(3):
-        two_runs.configure(data("a", input=2), data("b", input=version))
-        two_runs.apply()
-    snapshots = two_runs.store.deployment(two_runs.board().run.deployments[""]).snapshots
-    assert b"input = 1" in snapshots.content(snapshots.load(needed).files["main.tf"])
+    two_runs.configure(data("a", input=3))
+    two_runs.apply()
+    warnings = [line.text for line in two_runs.events(events.Log) if line.level == "warning"]
+    assert warnings == ["Old records could not be pruned: [Errno 13] Permission denied"]
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ class Watch:
 
     def run(self, interrupts: Interrupts | None = None, *, answers: bool = False) -> int:
         """Follows the job to its end, and returns its exit code. With `answers`, it asks reviews at the terminal."""
-        tail = Tail(self._job.journal)
+        tail = self._job.tail()
         while True:
             alive = self._job.control.is_alive()
             for event in tail.events():
@@ -118,7 +118,7 @@ class Watch:
     def _fold(self, event: events.Event) -> None:
         """Gives the board only what is needed later, so that nothing is kept of a root that has finished."""
         match event:
-            case events.Inventory() | events.ReviewDetailed() | events.Undone():
+            case events.Inventory() | events.Undone():
                 pass
             case events.ReviewOpened():
                 self.board.fold(structs.replace(event, review=structs.replace(_bare(event.review), changes=[])))
@@ -194,10 +194,8 @@ class Watch:
                 self._print(event.root, event.stage, present.problem_footer(event))
             case events.Previewed() if as_result:
                 self._show_review(event.review, event.root)
-            case events.ReviewOpened() if event.waits or (as_result and not event.covered and not event.review.outline):
+            case events.ReviewOpened() if event.waits or (as_result and not event.covered):
                 self._show_review(event.review, event.root, waits=event.waits)
-            case events.ReviewDetailed() if as_result:
-                self._show_review(event.review, event.root)
             case events.ReviewClosed():
                 self._asker.closed(event.review)
             case events.StageChanged() if as_result and self._is_settled(event) and not self._is_plan:

@@ -354,7 +354,9 @@ FILE_KEYS = {
     "records": Key(
         Kind(_records, TEXT.schema), "Where the team's records are: s3://, gs:// or az://bucket/prefix, or a folder."
     ),
-    "keep_runs": Key(POSITIVE, "How many runs of a deployment are kept, with all that they need. Default: 50."),
+    "keep_runs": Key(
+        POSITIVE, "How many runs of a deployment are kept. Default: all journals, and 50 runs' checkpoints."
+    ),
     "lease_timeout": Key(
         Kind(_lease_timeout, {**DURATION.schema, "minimum": 1}),
         "How long a run's heartbeat must be silent before `recover` takes its lease over. Default: 30s.",

@@ -39,7 +39,7 @@ class JobControl:
 
     @property
     def is_elsewhere(self) -> bool:
-        """Whether the job was started on another machine, or from another stages file, and so can only be watched."""
+        """Whether the job was started on another machine, and so can only be watched."""
         return not self._requests.exists()
 
     def _last_beat(self) -> tuple[int, float]:

@@ -25,6 +25,7 @@ class LocalFiles:
         self._folder = folder
         self.home = folder / "files" / stages_file
         self.run_lock = self.home / "lock"
+        self.labels = self.home / "labels.json"  # what the stages file calls the root of each deployment
         self._turned_away = folder / "turned-away"
         self.plugin_cache_lock = folder / "init.lock"
 
@@ -42,11 +43,19 @@ class LocalFiles:
 
     def job(self, job_id: str) -> JobControl:
         """Returns a job's local folder."""
-        return JobControl(self.home / "jobs" / job_id)
+        return JobControl(self._folder / "jobs" / job_id)
 
     def deployment(self, key: str) -> LocalDeployment:
         """Returns a deployment's local files."""
         return LocalDeployment(self._folder / "deployments" / key)
+
+    def last_key(self, setting: str) -> Path:
+        """Returns the file that has the key which a root last had here, on one backend and workspace."""
+        return self._folder / "keys" / setting
+
+    def is_exchanged(self, job_id: str) -> bool:
+        """Whether any shared store has a job, or is due to get it."""
+        return any(self._folder.glob(f"shared/*/*/{job_id}"))
 
     def shared(self, identity: str) -> Path:
         """Returns the folder that notes what has been exchanged with one store of shared records."""

@@ -112,7 +112,7 @@ class _JobEvent(_RootEvent, kw_only=True):
 class JobStarted(_JobEvent):
     """The first event of every job."""
 
-    job: int  # counts the jobs of one stages file
+    job: int  # counts the jobs in one `.tfstages/`
     request: dict[str, Any]  # not a Command, so that one which this release does not know can still be listed
     user: Identifier
     host: Identifier
@@ -183,12 +183,6 @@ class ReviewOpened(_JobEvent):
     review: Review
     waits: bool  # for an answer from a front end
     covered: bool = False  # by an earlier approval
-
-
-class ReviewDetailed(_JobEvent):
-    """The attributes of a review that was opened as an outline. Only journals from format 1 have it."""
-
-    review: Review
 
 
 class ReviewClosed(_JobEvent):
@@ -331,6 +325,6 @@ class Unknown(_JobEvent):
 
 Event = (
     JobStarted | Connected | Inventory | RunJoined | RoundsFound | StageChanged | Previewed | ReviewOpened
-    | ReviewDetailed | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Held
+    | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Held
     | Waiting | Cancelling | StateFault | Recovered | Log | JobEnded | Damaged | Unknown
 )  # fmt: skip

@@ -103,7 +103,6 @@ class Review(Struct):
     concerns: list[str] = []  # out-of-scope consequences that are not among the changes
     confirm: Identifier = ""  # a word to type instead of `y`
     needs_person: bool = False  # --yes never approves it
-    outline: bool = False  # only in format-1 journals: its attributes follow in a ReviewDetailed event
     waits_for: str = ""  # in a preview: what has to be applied before this can be planned
     rests_on: list[str] = []  # in a preview: the inputs that it was planned with, and that are about to change
     later: list[Change] = []  # replacements that these changes cause, and that a later stage makes

@@ -118,7 +118,7 @@ class StagesFile(Struct, frozen=True, dict=True):
     checkpoint_exclude: tuple[str, ...] = ()
     checkpoint_limit: int = 200 * 1024 * 1024
     records: str | None = None  # a bucket's URL or an absolute folder, where the team's records are
-    keep_runs: int = 50
+    keep_runs: int | None = None
     lease_timeout: float = 30.0
     policy: tuple[ShellCommand, ...] = ()
     cli_variables: Sources = ()  # what the operator gave for variables, which wins over the file

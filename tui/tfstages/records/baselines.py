@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tfstages.model.resources import State
-from tfstages.records.blobs.store import Document
+from tfstages.records.facts import Fact
 
 
 class Baseline(Struct, frozen=True):
@@ -19,7 +19,7 @@ class Baseline(Struct, frozen=True):
 class Baselines:
     """One deployment's baselines, saved whenever they change."""
 
-    def __init__(self, document: Document[dict[str, Baseline]]) -> None:
+    def __init__(self, document: Fact[dict[str, Baseline]]) -> None:
         self._document = document
         self._saved = document.load() or {}
         self.records = dict(self._saved)

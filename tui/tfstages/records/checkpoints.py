@@ -22,7 +22,7 @@ class Checkpoint(Struct):
     owners: dict[str, str | None]  # each changed resource's stage
     baselines: dict[str, str]  # the snapshot that each changed resource matched before
     snapshot: str | None = None  # the configuration that is being applied
-    aliases: dict[str, str] = {}  # a rollback's old addresses, to the run's
+    aliases: dict[str, str] = {}  # only in a format-2 rollback's: its old addresses, to the run's
     blocks: dict[str, str] = {}  # a digest of each changed resource's block
     owes: list[OwedReplacement] = []  # once their causes are applied
 
@@ -40,3 +40,4 @@ class Ending(Struct, frozen=True):
     baselines: dict[str, str] = {}  # the snapshot that each resource matched
     has_state: bool = True  # False if the state could not be read or saved after the last step
     outputs_baseline: str | None = None  # the snapshot that its outputs came from
+    state_parts: list[str] = []  # of all the job's copies of this root's state

@@ -2,11 +2,12 @@
 
 import time
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from tfstages.records.baselines import Baseline
 from tfstages.records.blobs.store import Blob, BlobStore, Document
 from tfstages.records.checkpoints import OwedReplacement
+from tfstages.records.facts import FACTS, Fact
 from tfstages.records.holds import Hold
 from tfstages.records.snapshots import Snapshots
 
@@ -45,32 +46,26 @@ class AppliedInputs(Struct, frozen=True):
 
 
 class DeploymentRecords:
-    """The records of one root module on one backend and workspace. Only the holder of its lock may write them."""
+    """The records of one state. Only the holder of its lock may write them."""
 
     def __init__(self, blobs: BlobStore, key: str) -> None:
         self._blobs = blobs
         self._home = home = f"deployments/{key}"
-        self.known_state = Document(blobs, f"{home}/known-state.json", KnownState)
-        self.untracked = Document(blobs, f"{home}/untracked.json", list[Untracked])  # until the operator is told
-        self.may_exist = Document(blobs, f"{home}/may-exist.json", list[Untracked])  # then until they are in the state
-        self.owed = Document(blobs, f"{home}/owed-replacements.json", list[OwedReplacement])
-        self.baselines = Document(blobs, f"{home}/baselines.json", dict[str, Baseline])
-        self.inputs = Document(blobs, f"{home}/inputs.json", AppliedInputs)
-        self.outputs_baseline = Document(blobs, f"{home}/outputs-baseline.json", str)  # the snapshot they came from
-        self.holds = Document(blobs, f"{home}/holds.json", dict[str, Hold])  # by the address that the files ask for
+        self.facts = facts = Document(blobs, f"{home}/{FACTS}", dict[str, Raw])
+        self.known_state = Fact(facts, "known-state", KnownState)
+        self.untracked = Fact(facts, "untracked", list[Untracked])  # until the operator is told
+        self.may_exist = Fact(facts, "may-exist", list[Untracked])  # then until they are in the state
+        self.owed = Fact(facts, "owed-replacements", list[OwedReplacement])
+        self.baselines = Fact(facts, "baselines", dict[str, Baseline])
+        self.inputs = Fact(facts, "inputs", AppliedInputs)
+        self.outputs_baseline = Fact(facts, "outputs-baseline", str)  # the snapshot that they came from
+        self.holds = Fact(facts, "holds", dict[str, Hold])  # by the address that the files ask for
         self.snapshots = Snapshots(blobs, home)
 
-    def add_job(self, job_id: str) -> None:
-        """Lists a job as one that may change this deployment."""
-        self._blobs.put_if_absent(f"{self._home}/jobs/{job_id}", b"")
-
-    def remove_job(self, job_id: str) -> None:
-        """Takes a job off that list."""
-        self._blobs.delete(f"{self._home}/jobs/{job_id}")
-
-    def job_ids(self) -> list[str]:
-        """Returns the listed jobs."""
-        return self._blobs.list(f"{self._home}/jobs")
+    def snapshots_in_use(self) -> set[str]:
+        """Returns the snapshots that its resources and outputs came from."""
+        baselines = (baseline.snapshot for baseline in (self.baselines.load() or {}).values())
+        return set(filter(None, (*baselines, self.outputs_baseline.load())))
 
     def keep_unsaved_state(self, content: bytes) -> None:
         """Stores a state that the engine could not write to its backend."""

@@ -1,15 +1,27 @@
 """One job's records: its journal and its checkpoints."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from tfstages.model.events import Event, JobEnded, JobStarted, RunJoined, StepEnded, StepStarted, Unknown
+from tfstages.model.events import (
+    Connected,
+    Event,
+    JobEnded,
+    JobStarted,
+    Log,
+    RunJoined,
+    StepEnded,
+    StepStarted,
+    Unknown,
+)
 from tfstages.model.inputs import Sources
 from tfstages.records import journal
-from tfstages.records.blobs.store import Blob, BlobStore, Document
+from tfstages.records.blobs.store import BlobStore, Document
 from tfstages.records.checkpoints import Checkpoint, Ending, Fingerprint
+from tfstages.records.labels import relabelling
+from tfstages.records.states import PARTS_SUFFIX, WHOLE_SUFFIX, StateCopy
 
 
 def new_id(number: int, unique: str | None = None) -> str:
@@ -35,11 +47,21 @@ def _has_ended(file: Path, version: object) -> bool:
     )
 
 
-class JobRecord:
-    """What is stored about one job. `journal` is the file on this machine that holds its journal."""
+@lru_cache(maxsize=256)
+def _connections(file: Path, version: object) -> list[Connected]:
+    lines = (line for _, line in journal.Tail(file).lines() if line.startswith(b'{"type":"connected"'))
+    return [event for event in map(journal.decode, lines) if isinstance(event, Connected)]
 
-    def __init__(self, blobs: BlobStore, job_id: str, journal: Path) -> None:
+
+class JobRecord:
+    """What is stored about one job. `journal` is the file on this machine that holds its journal.
+
+    `labels` returns what the reader's stages file calls the root of each deployment, which another file may not.
+    """
+
+    def __init__(self, blobs: BlobStore, job_id: str, journal: Path, labels: Callable[[], dict[str, str]]) -> None:
         self._blobs = blobs
+        self._labels = labels
         self._checkpoints = f"jobs/{job_id}/checkpoints"
         self.id = job_id
         self.number = int(job_id.partition("-")[0])
@@ -47,12 +69,21 @@ class JobRecord:
 
     def events(self, *, logs: bool = False) -> Iterator[Event]:
         """Returns the journal's events, with its log lines only if asked."""
-        return journal.read(self.journal, logs=logs)
+        return (event for event in self.tail().events() if logs or not isinstance(event, Log))
+
+    def tail(self) -> journal.Tail:
+        """Returns a reader that follows the journal from its start."""
+        return journal.Tail(self.journal, relabelling(_connections(self.journal, self.version), self._labels()))
+
+    @property
+    def deployments(self) -> set[str]:
+        """The keys of the deployments that the job has opened."""
+        return {connection.deployment for connection in _connections(self.journal, self.version)}
 
     @cached_property
     def started(self) -> JobStarted | None:
         """The job's first event, if that can be read."""
-        first = next(self.events(), None)
+        first = next(journal.read(self.journal), None)
         return first if isinstance(first, JobStarted) else None
 
     def joined(self) -> RunJoined | None:
@@ -82,18 +113,26 @@ class JobRecord:
         """Returns a step's planned changes."""
         return Document(self._blobs, f"{self._checkpoints}/{step}.json", Checkpoint)
 
-    def state_before(self, step: int) -> Blob:
+    def state_before(self, step: int) -> StateCopy:
         """Returns the state as it was before a step."""
         return self.state_copy(f"{step}-before")
 
-    def state_copy(self, name: str) -> Blob:
+    def state_copy(self, name: str) -> StateCopy:
         """Returns one of the job's copies of a state."""
-        return Blob(self._blobs, f"{self._checkpoints}/{name}.tfstate")
+        return StateCopy(self._blobs, f"{self._checkpoints}/{name}")
 
-    def state_copies(self) -> list[Blob]:
+    def state_copies(self) -> list[StateCopy]:
         """Returns every copy of a state that the job has saved."""
-        names = self._blobs.list(self._checkpoints)
-        return [self.state_copy(name.removesuffix(".tfstate")) for name in names if name.endswith(".tfstate")]
+        names = (os.path.splitext(name) for name in self._blobs.list(self._checkpoints))
+        stems = (stem for stem, suffix in names if suffix in (PARTS_SUFFIX, WHOLE_SUFFIX))
+        return list(map(self.state_copy, dict.fromkeys(stems)))
+
+    def state_parts(self, deployment: str) -> set[str]:
+        """Returns the digests of the parts that its copies of a deployment's state need."""
+        if ending := self.ending(deployment).load():
+            return set(ending.state_parts)
+        lists = filter(None, (copy.parts.load() for copy in self.state_copies()))
+        return {digest for parts in lists if parts.deployment == deployment for digest in parts.digests}
 
     def fingerprints(self, deployment: str) -> Document[dict[str, Fingerprint]]:
         """Returns how the run that this job started has left each resource that it changed."""
@@ -103,7 +142,7 @@ class JobRecord:
         """Returns a deployment's baselines as they stood when the job ended."""
         return Document(self._blobs, f"{self._checkpoints}/ended-{deployment}.json", Ending)
 
-    def state_at_end(self, deployment: str) -> Blob:
+    def state_at_end(self, deployment: str) -> StateCopy:
         """Returns a deployment's state as it stood when the job ended."""
         return self.state_copy(f"ended-{deployment}")
 

@@ -1,7 +1,7 @@
 """Reads the append-only journal, which has one JSON event on each line."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,29 @@ def decode(line: bytes) -> Event | None:
         return _decoder.decode(line)
     except (msgspec.DecodeError, UnicodeDecodeError):
         pass
-    try:
-        record = msgspec.json.decode(line, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    if (record := record_in(line)) is None:
         return None
     at = record.get("at")
     return Unknown(record, at=at if isinstance(at, int | float) else 0)
+
+
+def record_in(line: bytes) -> dict[str, Any] | None:
+    """Returns a line's JSON object, or None if it has none."""
+    try:
+        return msgspec.json.decode(line, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def rewritten(journal: bytes, change: Callable[[dict[str, Any]], dict[str, Any] | None]) -> bytes:
+    """Returns a journal with each whole event changed, or left out for None. Other lines stay as they are."""
+    lines = []
+    for line in journal.splitlines(keepends=True):
+        if not line.endswith(b"\n") or (record := record_in(line)) is None:
+            lines.append(line)
+        elif (changed := change(record)) is not None:
+            lines.append(line if changed is record else msgspec.json.encode(changed) + b"\n")
+    return b"".join(lines)
 
 
 def read(path: Path, *, logs: bool = False) -> Iterator[Event]:
@@ -41,8 +58,9 @@ def _is_from_recover(event: Event) -> bool:
 class Tail:
     """Follows a journal: each call gives the whole lines that were added since the last."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, relabel: Callable[[Event], Event] | None = None) -> None:
         self.path = path
+        self._relabel = relabel
         self._offset = 0
         self._line_number = 0
 
@@ -65,7 +83,7 @@ class Tail:
         """Returns each new event, with the offset and the size of its line. A torn line is passed over."""
         for offset, line in self.lines():
             if event := decode(line):
-                yield offset, len(line), event
+                yield offset, len(line), self._relabel(event) if self._relabel else event
             elif not self._is_at_runners_end():
                 yield offset, len(line), Damaged(self.path.parent.name, self._line_number, at=0)
 

@@ -148,9 +148,6 @@ class Board(Ledger):
                 self._preview(event.review, event.root)
             case events.ReviewOpened():
                 self._open_review(event)
-            case events.ReviewDetailed():
-                for change in event.review.changes:
-                    self._row(change.root, change.address).change = change
             case events.ReviewClosed():
                 self._close_review(event)
             case events.StepStarted():

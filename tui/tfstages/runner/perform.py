@@ -52,7 +52,7 @@ def perform(job: Job) -> None:
         try:
             _close_records(job, roots)
         except (OSError, Stop) as error:
-            job.report.say(f"The records could not be tidied up: {error}", "warning")
+            job.report.say(f"Old records could not be pruned: {error}", "warning")
         job.sharing.finish(job.report.line_for(end))
     finally:
         roots.close()

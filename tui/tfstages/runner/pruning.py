@@ -2,7 +2,9 @@
 
 from functools import partial
 
+from tfstages.records.blobs.store import BlobStore
 from tfstages.records.snapshots import Snapshots
+from tfstages.records.states import parts_folder
 from tfstages.runner.job.job import Job
 from tfstages.store import retention
 from tfstages.store.layout import StoredJob
@@ -10,35 +12,54 @@ from tfstages.store.shared.mirror import each
 
 
 def prune(job: Job, locked: list[str]) -> None:
-    """Prunes the stages file's jobs, and the snapshots of the deployments whose locks the job holds."""
-    store, team = job.store, job.sharing.team
+    """Prunes old jobs, and the snapshots and states of the deployments whose locks the job holds.
+
+    Journals are the audit trail. So only those of plans go, unless the stages file says how many runs to keep.
+    """
+    store, team, keeps_journals = job.store, job.sharing.team, job.stages.keep_runs is None
     if job.sharing.interrupted_jobs() or (job.stages.records and team is None):
         return
     retention.remove_scratch_files(store)
     has_say = job.command.needs_recovery and (team is None or bool(team.leased))
-    runs = retention.old_runs(store, job.stages.keep_runs, set(locked)) if has_say else []
-    going: list[StoredJob] = [*runs, *retention.old_loose_jobs(store)]
-    if team:
+    runs = retention.old_runs(store, retention.runs_kept(job.stages), set(locked)) if has_say else []
+    loose = retention.old_loose_jobs(store)
+    if keeps_journals:
+        runs = [one for one in runs if one.has_checkpoints()]
+        loose = [one for one in loose if one.started and one.started.command in ("plan", "init")]
+    _delete(job, loose if keeps_journals else [*runs, *loose], has_say=has_say, journals_too=True)
+    if keeps_journals:
+        _delete(job, runs, has_say=has_say, journals_too=False)
+    for key in locked if runs or team is None else ():
+        _prune_contents(job, key, states_too=bool(runs))
+
+
+def _delete(job: Job, going: list[StoredJob], *, has_say: bool, journals_too: bool) -> None:
+    if team := job.sharing.team:
         shared = team.mirror.exchanged()
         spared = team.mirror.jobs("unsent") if has_say else shared
         going = [one for one in going if one.id not in spared]
-        team.delete(one for one in going if one.id in shared)
+        (team.delete if journals_too else team.delete_checkpoints)(one for one in going if one.id in shared)
     for one in going:
-        store.delete_job(one)
-    for key in locked if runs or team is None else ():
-        _prune_snapshots(job, key)
+        (job.store.delete_job if journals_too else job.store.delete_checkpoints)(one)
 
 
-def _prune_snapshots(job: Job, key: str) -> None:
+def _prune_contents(job: Job, key: str, *, states_too: bool) -> None:
     records, team = job.store.deployment(key), job.sharing.team
     if (jobs := retention.jobs_on(job.store, key)) is None:
         return
-    needed = {baseline.snapshot for baseline in (records.baselines.load() or {}).values() if baseline.snapshot}
-    needed |= {name} if (name := records.outputs_baseline.load()) else set()
-    needs_of = partial(retention.snapshots_needed_by, key=key)
-    needed = needed.union(*(each(needs_of, jobs) if team else map(needs_of, jobs)))
+    remote = team.mirror.remote if team and key in team.leased else None
+    for_each = each if team else map
+    needed = records.snapshots_in_use().union(*for_each(partial(retention.snapshots_needed_by, key=key), jobs))
     records.snapshots.keep_only(needed)
-    if team and (place := next((place for place in team.leased if place.key == key), None)):
-        shared = Snapshots(team.mirror.remote, place.home)
-        each(shared.load, needed.intersection(team.mirror.remote.list(f"{place.home}/snapshots")))
+    if remote:
+        shared = Snapshots(remote, f"deployments/{key}")
+        each(shared.load, needed.intersection(remote.list(f"deployments/{key}/snapshots")))
         shared.keep_only(needed)
+    if states_too:
+        parts = set[str]().union(*for_each(lambda one: one.state_parts(key), jobs))
+        for blobs in filter(None, (job.store.blobs.here, remote)):
+            _keep_only(blobs, parts_folder(key), parts)
+
+
+def _keep_only(blobs: BlobStore, folder: str, names: set[str]) -> None:
+    each(blobs.delete, [f"{folder}/{name}" for name in blobs.list(folder) if name not in names])

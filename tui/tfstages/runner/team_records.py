@@ -15,11 +15,10 @@ from tfstages.model.stages import StagesFile
 from tfstages.records.jobs import new_id
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
-from tfstages.runner.root.shared_records import place_of
+from tfstages.runner.root import deployment
 from tfstages.runner.root.workdir import Workdir
 from tfstages.store.layout import Store
 from tfstages.store.shared.lease import Holder
-from tfstages.store.shared.mirror import Place
 from tfstages.store.shared.team import SENDING, LeaseHeld, Team
 from tfstages.terraform.engine import EngineError, Engines
 
@@ -33,7 +32,7 @@ class TeamRecords:
 
     def __init__(self, stages: StagesFile, engines: Engines) -> None:
         self._stages = stages
-        self._places: list[Place] = []
+        self._keys: list[str] = []
         self.store = Store(stages.path)
         self.store.create()
         secrets = Secrets()
@@ -56,28 +55,32 @@ class TeamRecords:
                 continue  # An earlier stage may have to make its backend.
             context.secrets.learn_credentials(workdir.backend.settings)
             workdir.check_against_manual_init()
-            self._places.append(place_of(label, workdir))
             context.sharing.connect(workdir.backend, workdir.variables)
+            try:
+                deployment.settle(context, label, workdir)
+            except EngineError as error:
+                raise NotInitialised(f"The shared records cannot be read yet. {error}") from None
+            self._keys.append(workdir.key)
         assert context.sharing.team
         return context.sharing.team
 
     def refresh(self, newest_runs: int | None = None) -> list[Holder]:
         """Downloads the new journals, or those of the `newest_runs`, and returns who holds a lease."""
-        return self.team.read_journals(self._places, newest_runs)
+        return self.team.read_journals(self._keys, newest_runs)
 
     def send_leftovers(self) -> int:
         """Uploads the jobs that the team lacks, unless a run is live. Returns how many it sent."""
         team, store = self.team, self.store
-        if not team.has_leftovers(self._places) or (lock := try_lock(store.local.run_lock)) is None:
+        if not team.has_leftovers(self._keys) or (lock := try_lock(store.local.run_lock)) is None:
             return 0
         who = user_name(), os.uname().nodename
         own = Holder(new_id(0), SENDING, *who, time.time(), team.origin, self._stages.lease_timeout)
         try:
             with contextlib.suppress(LeaseHeld):
                 store.blobs.encrypt_if_asked(store.local.run_lock)
-                for place in self._places:
-                    team.take_lease(place, own)
-                return team.catch_up(self._places)
+                for key in self._keys:
+                    team.take_lease(key, own)
+                return team.catch_up(self._keys)
             return 0
         finally:
             team.release()

@@ -1,13 +1,15 @@
 """Opens `.tfstages/` for one stages file, and finds its jobs and runs. docs/architecture.md describes the format."""
 
+import json
 import os
 import shutil
 import time
 from collections.abc import Container, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from tfstages.local.files import private_dir, write_private
-from tfstages.local.job_control import JobControl, user_name
+from tfstages.local.job_control import user_name
 from tfstages.local.layout import LocalFiles
 from tfstages.model.errors import Refused
 from tfstages.model.events import Event
@@ -17,20 +19,34 @@ from tfstages.records.deployments import DeploymentRecords
 from tfstages.records.jobs import JobRecord, journal_name
 from tfstages.store.vault import Vault
 
-FORMAT = 2
+FORMAT = 3
 
 
 class StoredJob(JobRecord):
     """A job's records, with the local folder through which its runner is reached."""
 
-    def __init__(self, blobs: BlobStore, job_id: str, journal: Path, control: JobControl) -> None:
-        super().__init__(blobs, job_id, journal)
-        self.control = control
+    def __init__(self, blobs: BlobStore, job_id: str, journal: Path, local: LocalFiles) -> None:
+        super().__init__(blobs, job_id, journal, partial(_labels_in, local.labels))
+        self.control = local.job(job_id)
+
+
+def _labels_in(file: Path) -> dict[str, str]:
+    return json.loads(file.read_bytes()) if file.exists() else {}
 
 
 def events_of(jobs: Iterable[JobRecord]) -> Iterator[Event]:
     """Returns these jobs' events in order, without their log lines."""
     return (event for job in jobs for event in job.events())
+
+
+def runs_among(newest_first: Iterable[StoredJob]) -> Iterator[list[StoredJob]]:
+    """Returns the whole runs among some jobs, oldest job first and newest run first."""
+    gathered: dict[str, list[StoredJob]] = {}
+    for job in newest_first:
+        if joined := job.joined():
+            gathered.setdefault(joined.id, []).insert(0, job)
+            if joined.first:
+                yield gathered.pop(joined.id)
 
 
 def describe_holder(job: JobRecord | None) -> str:
@@ -43,18 +59,23 @@ def describe_holder(job: JobRecord | None) -> str:
 
 
 class Store:
-    """One stages file's view of `.tfstages/`. Opening it migrates an older format, and refuses a newer one."""
+    """One stages file's view of `.tfstages/`: its own jobs, and any other file's on the same states.
+
+    Opening it migrates an older format, and refuses a newer one.
+    """
 
     def __init__(self, stages_path: str | Path) -> None:
         path = Path(os.path.abspath(stages_path))
         self.folder = path.parent.resolve()
         self.base = self.folder / ".tfstages"
-        self._plain = FolderBlobs(self.base / "records")  # journals, and the list of them
+        self._plain = FolderBlobs(self.base / "records")  # journals, and the lists of them
         self.blobs = Vault(self.base)
         self.local = LocalFiles(self.base / "local", path.name)
         self._index = f"files/{path.name}"
         self.hidden: Container[str] = ()  # the IDs of shared jobs that are not about what is being looked at
         self._check()
+        if len(self._plain.list("files")) > 1:
+            self._take_in(_labels_in(self.local.labels))
 
     def _check(self) -> None:
         try:
@@ -68,12 +89,12 @@ class Store:
             written = (self.base / "format").read_text().strip()
         except (FileNotFoundError, NotADirectoryError):
             return
-        if written not in ("1", str(FORMAT)):
+        if written not in map(str, range(1, FORMAT + 1)):
             raise Refused(
                 f"{self.base} has format {written}, and this tfstages reads format {FORMAT}. Upgrade tfstages."
             )
-        if written == "1" or (self.base / "files").exists():
-            from tfstages.store.migration import migrate  # needed once, and slow to import
+        if written != str(FORMAT) or (self.base / "files").exists():
+            from tfstages.store.migration.local import migrate  # needed once, and slow to import
 
             migrate(self.base)
 
@@ -91,23 +112,70 @@ class Store:
 
     def job(self, job_id: str) -> StoredJob:
         """Returns the job with this ID."""
-        return StoredJob(self.blobs, job_id, self._plain.path(journal_name(job_id)), self.local.job(job_id))
+        return StoredJob(self.blobs, job_id, self._plain.path(journal_name(job_id)), self.local)
+
+    def learn(self, key: str, label: str) -> None:
+        """Notes that one of the stages file's roots is this deployment, whose history is then the file's too."""
+        if (labels := _labels_in(self.local.labels)).get(key) != label:
+            write_private(self.local.labels, json.dumps(labels | {key: label}).encode(), durable=False)
+        self._take_in([key])
+
+    def _take_in(self, keys: Iterable[str]) -> None:
+        for job_id in {job_id for key in keys for job_id in self.jobs_of(key)} - set(self._plain.list(self._index)):
+            self.add_job(self.job(job_id))
 
     def add_job(self, job: JobRecord) -> None:
         """Lists a job under this stages file. From then on, readers see it."""
         self._plain.put(f"{self._index}/{job.id}", b"", durable=False)
 
+    def add_job_to(self, key: str, job_id: str) -> None:
+        """Lists a job as one that may change a deployment."""
+        self._plain.put(f"histories/{key}/{job_id}", b"", durable=False)
+
+    def jobs_of(self, key: str) -> list[str]:
+        """Returns the IDs of the jobs that are listed under a deployment, oldest first."""
+        return self._plain.list(f"histories/{key}")
+
+    def move_history(self, old: str, new: str) -> None:
+        """Lists a deployment's jobs under its new key."""
+        for job_id in self.jobs_of(old):
+            self.add_job_to(new, job_id)
+        self._plain.delete(f"histories/{old}")
+
+    def listings(self, job: JobRecord) -> list[str]:
+        """Returns the folders that list a job."""
+        folders = [f"histories/{key}" for key in job.deployments]
+        folders += [f"files/{name}" for name in self._plain.list("files")]
+        return [folder for folder in folders if self._plain.size(f"{folder}/{job.id}") is not None]
+
+    def list_like(self, job: JobRecord, original: JobRecord) -> None:
+        """Lists a job wherever another is listed."""
+        for folder in self.listings(original):
+            self._plain.put(f"{folder}/{job.id}", b"", durable=False)
+
+    def owners_of(self, job: JobRecord) -> list[str]:
+        """Returns the names of the stages files that list a job."""
+        return [folder.removeprefix("files/") for folder in self.listings(job) if folder.startswith("files/")]
+
     def delete_job(self, job: StoredJob) -> None:
         """Deletes all that is stored about a job."""
-        self._plain.delete(f"{self._index}/{job.id}")
-        self.blobs.delete(f"jobs/{job.id}")
+        self.delete_checkpoints(job)
         self.delete_journal(job)
+
+    def delete_checkpoints(self, job: StoredJob) -> None:
+        """Deletes all that is stored about a job, but for its journal."""
+        self.blobs.delete(f"jobs/{job.id}" if self.blobs.is_encrypted else f"jobs/{job.id}/checkpoints")
 
     def delete_journal(self, job: StoredJob) -> None:
         """Deletes a job that has no checkpoints, which takes no passphrase."""
-        self._plain.delete(f"{self._index}/{job.id}")
+        for folder in self.listings(job):
+            self._plain.delete(f"{folder}/{job.id}")
         self._plain.delete(f"jobs/{job.id}")
         shutil.rmtree(job.control.path, ignore_errors=True)
+
+    def all_job_ids(self) -> list[str]:
+        """Returns the IDs of all the jobs in the folder, whichever stages file started them, oldest first."""
+        return [name for name in self._plain.list("jobs") if name.partition("-")[0].isdigit()]
 
     def job_ids(self) -> list[str]:
         """Returns the IDs of this stages file's jobs, oldest first."""
@@ -136,12 +204,7 @@ class Store:
 
     def runs(self) -> Iterator[list[StoredJob]]:
         """Returns each run's jobs, oldest job first and newest run first. It reads only as far back as is asked for."""
-        gathered: dict[str, list[StoredJob]] = {}
-        for job in self._newest_first():
-            if joined := job.joined():
-                gathered.setdefault(joined.id, []).insert(0, job)
-                if joined.first:
-                    yield gathered.pop(joined.id)
+        return runs_among(self._newest_first())
 
     def run_of(self, job: StoredJob) -> list[StoredJob]:
         """Returns the jobs of the run that a job belongs to, or just the job if it belongs to none."""

@@ -41,8 +41,8 @@ def new_job(store: Store, stages: StagesFile, command: Command) -> Iterator[tupl
     store.create()
     with ExitStack() as held:
         held.callback(os.close, run_lock := _take_run_lock(store))
-        latest = store.latest_job()
-        job = store.job(new_id(latest.number + 1 if latest else 1))
+        latest = store.all_job_ids()[-1:]
+        job = store.job(new_id(store.job(latest[0]).number + 1 if latest else 1))
         job.control.create()
         if (alive := try_lock(job.control.alive_lock)) is None:
             raise Failed(f"Cannot lock {job.control.alive_lock}.")

@@ -10,11 +10,18 @@ from typing import NamedTuple
 
 from tfstages.model.events import Connected, RunJoined, StepEnded, StepStarted
 from tfstages.model.ledger import Ledger
+from tfstages.model.stages import StagesFile
 from tfstages.records import journal
 from tfstages.store.layout import Store, StoredJob, events_of
 
 LOOSE_JOBS_KEPT = 10  # plans and refusals, which belong to no run
+_CHECKPOINTED_RUNS = 50
 _STEP_LINE = b'{"type":"step_'
+
+
+def runs_kept(stages: StagesFile) -> int:
+    """Returns how many runs of a deployment keep their checkpoints."""
+    return stages.keep_runs or _CHECKPOINTED_RUNS
 
 
 def old_runs(store: Store, keep_runs: int, deployments: set[str]) -> list[StoredJob]:
@@ -25,7 +32,7 @@ def old_runs(store: Store, keep_runs: int, deployments: set[str]) -> list[Stored
     runs = list(store.runs())
     by_place: dict[frozenset[str], list[list[StoredJob]]] = defaultdict(list)
     for jobs in runs if len(runs) > keep_runs else ():
-        opening = takewhile(lambda event: not isinstance(event, RunJoined), jobs[0].events())
+        opening = takewhile(lambda event: not isinstance(event, RunJoined), journal.read(jobs[0].journal))
         by_place[frozenset(event.deployment for event in opening if isinstance(event, Connected))].append(jobs)
     old = []
     for place, own in by_place.items():
@@ -89,13 +96,6 @@ def _steps_in(file: Path, version: object) -> _Steps:
 
 
 def jobs_on(store: Store, key: str) -> list[StoredJob] | None:
-    """Returns the jobs that may need a deployment's snapshots, also other stages files'. None if that is not known."""
-    records, jobs = store.deployment(key), []
-    for job in map(store.job, sorted({*records.job_ids(), *store.job_ids()})):
-        if not job.journal.exists():
-            records.remove_job(job.id)
-        elif job.has_checkpoints():
-            if _steps_of(job).open:  # Interrupted, or recorded by a later release.
-                return None
-            jobs.append(job)
-    return jobs
+    """Returns the jobs that may need a deployment's snapshots and states. None if what they need is not known."""
+    jobs = [job for job in map(store.job, store.jobs_of(key)) if job.has_checkpoints()]
+    return None if any(_steps_of(job).open for job in jobs) else jobs  # interrupted, or a later release's

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfstages.model.secrets import without_password
+from tfstages.terraform import kubeconfig
 from tfstages.terraform.state import quoted
 
 # Settings that say where the state is. Credentials rotate, so they are no part of a backend's identity.
@@ -23,9 +24,10 @@ _LOCATING_VARIABLES = {
     "kubernetes": ("KUBE_NAMESPACE", "KUBE_HOST", "KUBE_CTX"),
     "cloud": ("TF_CLOUD_ORGANIZATION", "TF_CLOUD_HOSTNAME"),
 }
-# These say how a machine reaches the state, or as whom, and not which state it is.
+# Colleagues can spell these differently for one state. `service` tells what they come down to.
 _ROUTES = ("endpoint", "endpoints", "config_context", "KUBE_CTX")
 _LOGIN = re.compile(r"(?<=://)[^/@]*@|\b(?:user|password|sslmode)=[^\s&]*[\s&]*|\?(?=user=|password=|sslmode=)")
+_S3_ENDPOINTS = ("endpoint", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL")
 _DEFAULTS = {"", "env:", "terraform_remote_state", "app.terraform.io"}
 
 
@@ -56,6 +58,27 @@ class Backend(NamedTuple):
         found = (value for name, value in self.location(environment).items() if name not in ignored)
         texts = (value if isinstance(value, str) else json.dumps(value, sort_keys=True) for value in found)
         return sorted({_LOGIN.sub("", text).strip("/ ") for text in texts} - _DEFAULTS)
+
+    def service(self, environment: Mapping[str, str], root: Path) -> list[str]:
+        """Returns what else chooses the state: which service, cluster or datacenter has it, if not the usual one."""
+
+        def given(*names: str) -> str:
+            found = (self.settings.get(name) or environment.get(name) for name in names)
+            return str(next(filter(None, found), "")).strip("/ ")
+
+        if self.type == "s3":
+            endpoint = (self.settings.get("endpoints") or {}).get("s3") or given(*_S3_ENDPOINTS)
+            host = re.sub(r"^\w+://", "", endpoint).strip("/ ").lower()
+            partition = re.match(r"cn|us-gov|us-iso\w?|eusc", given("region", "AWS_REGION", "AWS_DEFAULT_REGION"))
+            is_amazon = not host or re.search(r"\.(amazonaws\.com(\.cn)?|api\.aws)(:443)?$", host)
+            return ([partition[0]] if partition else []) if is_amazon else [host]
+        if self.type == "kubernetes":
+            paths = given("config_path", "KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS").split(os.pathsep)
+            files = [root / os.path.expanduser(name) for name in self.settings.get("config_paths") or paths if name]
+            cluster = given("host", "KUBE_HOST") or kubeconfig.cluster(files, given("config_context", "KUBE_CTX"))
+            return [cluster, given("namespace", "KUBE_NAMESPACE") or "default"]
+        chooser = {"consul": given("datacenter"), "azurerm": given("environment", "ARM_ENVIRONMENT").lower()}
+        return [found] if (found := chooser.get(self.type)) and found != "public" else []
 
     def describe(self, environment: Mapping[str, str]) -> str:
         """Returns the backend's type and location on one line."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from time import time
 
 from tfstages.model import events
-from tfstages.records import journal
 from tfstages.records.log_index import LogIndex
 from tfstages.render.board import Board
 from tfstages.store.layout import Store, StoredJob
@@ -40,7 +39,7 @@ class Feed:
 
     def open(self, job: StoredJob) -> None:
         """Make this the job whose journal is followed."""
-        self.job, self.live, self._tail = job, job.control.is_alive(), journal.Tail(job.journal)
+        self.job, self.live, self._tail = job, job.control.is_alive(), job.tail()
 
     def now(self) -> float:
         """Return the time to measure durations against: the present, or the last event's once the job is over."""

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfstages.model import events
-from tfstages.records import journal
 from tfstages.store.layout import StoredJob
 from tfstages.ui.feed import LINES_PER_POLL, Feed, News
 
@@ -33,7 +32,7 @@ class Recording(Feed):
 
     def _read_all(self) -> Iterator[tuple[Path, int, int, events.Event]]:
         for job in self._jobs:
-            for offset, size, event in journal.Tail(job.journal).entries():
+            for offset, size, event in job.tail().entries():
                 yield job.journal, offset, size, event
 
     def now(self) -> float:

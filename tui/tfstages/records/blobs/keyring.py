@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tfstages.model.secrets import RECORDS_KEY
 
+HOW_TO_MAKE_ONE = "To make a passphrase, run `openssl rand -base64 32`, and keep it with your other secrets."
 _SALT_BYTES = 16
 _NONCE_BYTES = 12
 

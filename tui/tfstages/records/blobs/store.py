@@ -70,6 +70,14 @@ class Blob:
         self.store.delete(self.name)
 
 
+def decoded(content: bytes, kind: type[T], source: Blob) -> T:
+    """Returns the value in a record's JSON. Raises Refused if it is damaged."""
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Refused(f"The record {source} is damaged ({error}). Move it away to go on without it.") from None
+
+
 @dataclass(frozen=True)
 class Document(Blob, Generic[T]):
     """A blob that holds a value of one type, as JSON."""
@@ -78,12 +86,8 @@ class Document(Blob, Generic[T]):
 
     def load(self) -> T | None:
         """Returns the value, or None if none was saved. Raises Refused if it is damaged."""
-        if (content := self.store.get(self.name)) is None:
-            return None
-        try:
-            return msgspec.json.decode(content, type=self.kind)
-        except msgspec.DecodeError as error:
-            raise Refused(f"The record {self} is damaged ({error}). Move it away to go on without it.") from None
+        content = self.store.get(self.name)
+        return None if content is None else decoded(content, self.kind, self)
 
     def save(self, value: T) -> None:
         """Replaces the value."""

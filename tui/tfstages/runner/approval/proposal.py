@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import msgspec
-
 from tfstages.model.events import StepKind
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change, Review
@@ -39,7 +37,6 @@ class Proposal:
     saved: SavedPlan
     kind: StepKind
     review: Review
-    aliases: dict[str, str] = field(default_factory=dict)  # the plan's addresses that the run knows by another
     checkout: Checkout | None = None  # where the plan was made, if not in the real folder
     owes: list[OwedReplacement] = field(default_factory=list)  # replacements that its changes cause elsewhere
     skipped: set[str] = field(default_factory=set)  # deletions that the engine planned and will not carry out
@@ -51,11 +48,8 @@ class Proposal:
 
     @property
     def changes(self) -> list[ResourceChange]:
-        """The plan's changes and actions, under the addresses that the operator knows."""
-        return [
-            msgspec.structs.replace(change, address=self.aliases.get(change.address, change.address))
-            for change in (*self.saved.plan.changes, *self.saved.plan.invocations)
-        ]
+        """The plan's changes and actions."""
+        return [*self.saved.plan.changes, *self.saved.plan.invocations]
 
     @property
     def is_empty(self) -> bool:

@@ -17,7 +17,7 @@ from tfstages.local.files import write_private
 from tfstages.model.lazy import cached_property
 from tfstages.model.stages import StagesFile
 from tfstages.records.snapshots import Snapshot, Snapshots
-from tfstages.runner.capture import limits
+from tfstages.runner.capture import ephemeral, limits
 from tfstages.runner.capture.limits import MAX_FILES
 from tfstages.runner.capture.named_paths import NamedPaths, folders_above, paths_in
 from tfstages.terraform.variables import automatic_files
@@ -26,6 +26,7 @@ OPERATORS_FILES = (*module.SUFFIXES, ".tfvars", ".tfvars.json", ".hcl", ".tftpl"
 LOCK_FILE = ".terraform.lock.hcl"
 _NEVER = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
 _TOOLS_FOLDERS = ("node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
+_YAML = (".yaml", ".yml")
 _COMPUTED = re.compile(r"[*%$]")  # an interpolation, a wildcard, or a placeholder of `format`
 
 
@@ -101,6 +102,7 @@ class ConfigFiles:
         self._settings = [one for one in stages.roots.values() if one.dir == str(root)]  # each workspace's
         self._excluded = _matcher(stages.checkpoint_exclude)
         self._record = record
+        self._ephemeral: dict[str, set[str]] = {}  # each folder's variables
         self._watches_ignored: bool | None = None  # decided once, so that any two listings can be compared
         # For each file that an apply wrote, the digest that it left. Empty if it removed the file.
         self.generated: dict[str, str] = json.loads(record.read_bytes()) if record.exists() else {}
@@ -209,6 +211,7 @@ class ConfigFiles:
 
     def capture(self) -> Snapshot:
         """Stores every file's content, and returns a snapshot that has yet to be saved. Raises TooLarge."""
+        self._ephemeral = {}
         listing = self._walk(self.root, *self._survey(asks_git=True))
         written = {name for name in self.generated if name in listing.files}
         sizes = {name: status.st_size for name, status in listing.files.items()}
@@ -218,7 +221,11 @@ class ConfigFiles:
         files = {}
         for name in sizes:
             try:
-                files[name] = self.snapshots.add_file(f"{self.root}/{name}", listing.files[name])
+                if self._may_set_variables(name):
+                    content = self.fit_to_store(name, (self.root / name).read_bytes())
+                    files[name] = self.snapshots.add_content(content, listing.files[name].st_mode & 0o777)
+                else:
+                    files[name] = self.snapshots.add_file(f"{self.root}/{name}", listing.files[name])
             except PermissionError:
                 listing.borrowed.add(name)
             except FileNotFoundError:
@@ -226,6 +233,28 @@ class ConfigFiles:
         written = {str(parent) for name in self.generated for parent in Path(name).parents}
         written -= {str(parent) for name in files for parent in Path(name).parents}
         return Snapshot(files, sorted(listing.folders - written), sorted(listing.borrowed - self.generated.keys()))
+
+    @cached_property
+    def _variable_files(self) -> set[str]:
+        given = (source.path for source in self._stages.cli_variables if source.path)
+        named = (name for root in self._stages.roots.values() for name in root.var_files)
+        return {os.path.relpath(path, self.root) for path in (*named, *given)}
+
+    def _may_set_variables(self, name: str) -> bool:
+        is_values = name.endswith((*ephemeral.VALUES_SUFFIXES, *_YAML)) or name in self._variable_files
+        return is_values and not name.startswith(f"{self.modules}/")
+
+    def fit_to_store(self, name: str, content: bytes) -> bytes:
+        """Returns a file's content, less any value that it gives an ephemeral variable."""
+        if not self._may_set_variables(name):
+            return content
+        for folder in {".", os.path.dirname(name) or "."} - self._ephemeral.keys():
+            self._ephemeral[folder] = ephemeral.declared_in(self.root / folder)
+        if not (names := self._ephemeral["."] | self._ephemeral[os.path.dirname(name) or "."]):
+            return content
+        if name.endswith(_YAML):
+            return b"" if ephemeral.is_set_in_stages_file(names, content) else content
+        return ephemeral.without(names, content, name)
 
     def _is_edited(self, name: str) -> bool:
         return self.digest(name) != self.generated[name]

@@ -12,16 +12,18 @@ from tfstages.model.stages import StagesFile
 from tfstages.model.text import count, duration
 from tfstages.records.blobs.store import Unreachable
 from tfstages.runner.job.reporter import Reporter
+from tfstages.store import retention
 from tfstages.store.layout import Store, StoredJob
 from tfstages.terraform import runner_lock
 from tfstages.terraform.backend import Backend
 
 if TYPE_CHECKING:
     from tfstages.store.shared.lease import Holder, Lease
-    from tfstages.store.shared.mirror import Place
     from tfstages.store.shared.team import Team
 
 _LOOKS_PER_TIMEOUT = 20
+_RUNS_TO_PRUNE = 32  # at most, in one job
+OVERTAKEN = "Another run came and went while this one was starting. Nothing was changed: run it again."
 
 
 class Sharing:
@@ -30,7 +32,8 @@ class Sharing:
     def __init__(self, stages: StagesFile, store: Store) -> None:
         self._location = stages.records
         self._store = store
-        self._joined: set[Place] = set()
+        self._recent_runs = retention.runs_kept(stages) + _RUNS_TO_PRUNE
+        self._joined: set[str] = set()
         self._exchanging = threading.Lock()  # One root at a time deals with the store.
         self.team: Team | None = None
 
@@ -43,19 +46,27 @@ class Sharing:
         if self.team is None:
             location = self._location or ""
             access = partial(options_for, location, backend, environment)
-            self.team = Team(self._store, SharedStore(location, access, self._store.local.seen_store(location)))
+            shared = SharedStore(location, access, self._store.local.seen_store(location))
+            self.team = Team(self._store, shared, self._recent_runs)
         return self.team
 
-    def join(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
-        """Brings a deployment's records up to date, before anything reads them or its state."""
-        with runner_lock.holding(self._exchanging):
-            if place not in self._joined:
-                self._joined.add(place)
-                self._exchange(place, backend, environment)
+    def join(self, key: str, backend: Backend, environment: Mapping[str, str], settle: Callable[[], None]) -> None:
+        """Brings a deployment's records up to date, before anything reads them or its state.
 
-    def _exchange(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
+        `settle` is called once the store is open, which may be what unlocks this machine's records.
+        """
+        with runner_lock.holding(self._exchanging):
+            if key not in self._joined:
+                self._joined.add(key)
+                self._exchange(key, partial(self.connect, backend, environment), settle)
+
+    def _exchange(self, key: str, connect: Callable[[], "Team"], settle: Callable[[], None]) -> None:
         with contextlib.suppress(Unreachable):  # A query only reads the state. The screen warns of the store.
-            self.connect(backend, environment).read_journals([place], newest_runs=1)
+            connect()
+        with contextlib.suppress(Unreachable):
+            settle()
+            if self.team:
+                self.team.read_journals([key], newest_runs=1)
 
 
 class JobSharing(Sharing):
@@ -81,24 +92,24 @@ class JobSharing(Sharing):
         self._stepped_on: set[str] = set()  # the deployments whose records may have changed since the last upload
         self._found_dead: set[str] = set()  # the IDs of jobs whose heartbeat has been watched
 
-    def _exchange(self, place: "Place", backend: Backend, environment: Mapping[str, str]) -> None:
+    def _exchange(self, key: str, connect: Callable[[], "Team"], settle: Callable[[], None]) -> None:
         from tfstages.store.shared.lease import Holder
 
-        team = self.connect(backend, environment)
+        team = connect()
         self._store.blobs.encrypt_if_asked(self._store.local.run_lock)
         started = self._job.started
         assert started
-        team.mirror.learn(place)
+        settle()
         if not self._changes:
-            team.read_journals([place])
-            team.read_facts(place)
+            team.read_journals([key], self._recent_runs)
+            team.read_facts(key)
             return
         own = Holder(started.id, started.command, started.user, started.host, started.at, team.origin, self._timeout)
-        team.take_lease(place, own, self._watch if started.command == "recover" else None)
-        if sent := team.catch_up([place]):
+        team.take_lease(key, own, self._watch if started.command == "recover" else None)
+        if sent := team.catch_up([key]):
             self._report.say(f"Sent {count(sent, 'earlier job')} to {self._location}.")
         if max(team.mirror.exchanged(), default="") > self._job.id:
-            raise Refused("Another run came and went while this one was starting. Nothing was changed: run it again.")
+            raise Refused(OVERTAKEN)
         self._is_published = True
         team.publish(self._job)
 
@@ -132,14 +143,14 @@ class JobSharing(Sharing):
         return [
             job
             for _, job in sorted(found.items(), reverse=True)
-            if not (job.control.is_elsewhere and self._joined.isdisjoint(mirror.places_in(job.journal.read_bytes())))
+            if not (job.control.is_elsewhere and self._joined.isdisjoint(job.deployments))
         ]
 
     def require_lease(self, key: str) -> None:
         """Raises Refused unless the job is sure to hold a deployment's lease."""
         if self.team and self.team.leased:
             with runner_lock.waiting():
-                self.team.renew(key)
+                self.team.check(key)
 
     def before_step(self, key: str, under_way: Callable[[], set[str]]) -> None:
         """Uploads the checkpoint of a step on a deployment. Raises Refused unless that worked under its lease.

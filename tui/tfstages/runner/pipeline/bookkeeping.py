@@ -30,7 +30,7 @@ def after_step_ends(task: Task, run: Run, job: JobRecord, outcome: StepOutcome) 
     _record_fingerprints(task, run, outcome, changed, moves)
     if after is None:
         return
-    job.state_copy("latest").write(after.raw, durable=False)
+    job.state_copy("latest").write(after.raw, root.key)
     root.observe(after)
     # A kill can truncate a local state, and that must not become what we expect to find.
     if outcome.transcript.code >= 0 or not state_health.describe_loss(root):

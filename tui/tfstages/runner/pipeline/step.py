@@ -60,11 +60,11 @@ def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state:
     job = task.job
     job.check_may_change()
     state_health.require_disk_space(job, task.root)
-    changes = {checkpoint.aliases.get(change.address, change.address): change.action for change in checkpoint.changes}
+    changes = {change.address: change.action for change in checkpoint.changes}
     step = events.StepStarted(
         job.next_number(), kind, task.root.label, task.stage_name, changes, task.root.outputs_baseline
     )
-    job.stored.state_before(step.step).write(state.raw)
+    job.stored.state_before(step.step).write(state.raw, task.root.key)
     job.stored.checkpoint(step.step).save(checkpoint)
     job.report.emit(step)
     try:
@@ -138,7 +138,6 @@ def _checkpoint(proposal: Proposal) -> Checkpoint:
             if (baseline := baselines.of(change.previous or change.address, saved.state))
         },
         snapshot=saved.snapshot if proposal.kind in ("apply", "outputs") else None,
-        aliases=proposal.aliases,
         blocks={change.address: block_digest(saved.plan, change.address) for change in saved.plan.changes},
         owes=proposal.owes,
     )
@@ -196,7 +195,7 @@ def _listener(proposal: Proposal, report: Reporter) -> Listener:
         if status == "done" and address in first_half_due:
             first_half_due.remove(address)
         elif status and address in planned:
-            report.emit(events.Progress(task.root.label, proposal.aliases.get(address, address), status, identity))
+            report.emit(events.Progress(task.root.label, address, status, identity))
         report.engine_output(message)
 
     return listen
@@ -237,7 +236,7 @@ class _CopiesStateBeforeKill:
         job = self._task.job
         if not job.stored.control.force_requested:
             return False
-        copy = job.stored.state_copy("before-force")
+        copy = job.stored.state_copy("before-force").whole
         try:
             copy.write(self._task.root.engine.pull(patience=10).raw)
             where = f"The state as it stood is in {copy}"

@@ -5,8 +5,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfstages.model.errors import Refused
 from tfstages.model.review import Review
 from tfstages.model.text import count
+from tfstages.records.states import StateCopy
 from tfstages.runner.approval.approval import require_approval
 from tfstages.runner.recovery.finding import Finding
 from tfstages.runner.root import state_health
@@ -58,36 +60,40 @@ def _way_out(root: RootSession) -> str:
     )
 
 
-def _backups(task: Task) -> Iterator[tuple[float, str, bytes]]:
-    """Returns the engine's backups and our own copies of the state, each with its time and location."""
+def _backups(task: Task) -> Iterator[tuple[float, Path | StateCopy]]:
+    """Returns the engine's backups and our own copies of the state, each with its time."""
     folder, workspace = task.root.workdir.directory, task.root.engine.settings.workspace
     for file in (*folder.glob("*.tfstate.backup"), *folder.glob(f"terraform.tfstate.d/{workspace}/*.backup")):
-        yield file.stat().st_mtime, str(file), file.read_bytes()
+        yield file.stat().st_mtime, file
     for job in task.job.store.jobs():
         for copy in job.state_copies():
-            yield job.started.at if job.started else 0, str(copy), copy.read()
+            yield job.started.at if job.started else 0, copy
+
+
+def _as_file(backup: Path | StateCopy) -> str:
+    if isinstance(backup, StateCopy):
+        backup.whole.write(backup.read())
+    return str(backup if isinstance(backup, Path) else backup.whole)
 
 
 def _describe_backups(task: Task) -> list[str]:
     known = task.root.records.known_state.load()
-    found: dict[int, str] = {}
-    for at, location, content in _backups(task):
+    found: dict[int, tuple[str, Path | StateCopy]] = {}
+    for at, backup in _backups(task):
         try:
-            state = parse_state(content)
-        except (ValueError, KeyError):
+            state = parse_state(backup.read_bytes() if isinstance(backup, Path) else backup.read())
+        except (ValueError, KeyError, Refused):
             continue
         if state.managed and (known is None or state.lineage == known.lineage):
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
-            found[state.serial] = (
-                f"  serial {state.serial}, {count(len(state.managed), 'resource')}, {when}: {location}"
-            )
+            found[state.serial] = f"serial {state.serial}, {count(len(state.managed), 'resource')}, {when}", backup
     if not found:
         return ["No backup was found here. The backend may keep versions of its own."]
-    settings = task.root.engine.settings
+    settings, newest = task.root.engine.settings, sorted(found, reverse=True)[:_BACKUPS_LISTED]
     variables = f"TF_DATA_DIR={shlex.quote(str(settings.data_dir))} TF_WORKSPACE={shlex.quote(settings.workspace)}"
     return [
         "Backups, newest first:",
-        *(found[serial] for serial in sorted(found, reverse=True)[:_BACKUPS_LISTED]),
+        *(f"  {facts}: {_as_file(backup)}" for facts, backup in map(found.__getitem__, newest)),
         "tfstages never pushes an old state. To restore one yourself, in the root module's folder:",
         f"  {variables} {Path(settings.binary.path).name} state push FILE",
         *(["`tfstages decrypt FILE` prints one that is encrypted."] if task.job.store.blobs.is_encrypted else []),

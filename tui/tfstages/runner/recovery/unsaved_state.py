@@ -34,7 +34,7 @@ def resolve(task: Task) -> Finding | None:
     ]
     if state.managed != now.managed or state.lineage != now.lineage:
         require_approval(task, Review("Push the state that could not be saved", notes=notes))
-        job.stored.state_copy(f"before-push-{root.key}").write(now.raw)
+        job.stored.state_copy(f"before-push-{root.key}").whole.write(now.raw)
         write_private(plain := job.scratch_path("push", ".tfstate"), state.raw)
         try:
             root.engine.push(plain)

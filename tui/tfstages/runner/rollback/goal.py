@@ -160,7 +160,7 @@ def _recorded_baselines(task: Task, state: State) -> dict[str, str]:
     The run's own plans have since made its files the baseline of whatever they would not change.
     """
     job, root = task.job, task.root
-    earlier = (name for name in reversed(root.records.job_ids()) if name < job.run.first_job.id)
+    earlier = (name for name in reversed(job.store.jobs_of(root.key)) if name < job.run.first_job.id)
     for before in map(job.store.job, earlier):
         ending: Ending | None = before.ending(root.key).load()
         if ending and (left := final_states.state_left_by(before, root.label, root.key)):

@@ -55,7 +55,7 @@ def _destroy(scope: Scope, task: Task, undos: list[Undo], approval: Approval) ->
     def propose() -> Proposal:
         saved, checkout = in_place.where_to_apply(task, *removal_plans.exact_plan(scope, undos))
         changes = [review.describe(scope, by_address[raw.address], raw) for raw in saved.plan.changes]
-        return Proposal(task, saved, "remove", Review("Remove", stage=task.stage_name, changes=changes), {}, checkout)
+        return Proposal(task, saved, "remove", Review("Remove", stage=task.stage_name, changes=changes), checkout)
 
     try:
         removal_plans.exact_plan(scope, undos)

@@ -76,7 +76,7 @@ class CliVariables:
     def recall(self, key: str) -> None:
         """Adds the values of the run that is being continued, now that the root is known to be this deployment."""
         context = self._context
-        if not any(job.has_variables() for job in reversed(context.store.jobs())):
+        if not any(context.store.job(job_id).has_variables() for job_id in reversed(context.store.jobs_of(key))):
             return
         connected = context.ledger.connections if isinstance(context, Job) else {}
         keys = {label: connection.deployment for label, connection in connected.items()} | {self._root.label: key}

@@ -17,14 +17,19 @@ def save(job: Job, roots: Roots) -> None:
     if not job.ledger.joined:
         return
     try:
-        last_steps = {started.root: (started, ended) for started, ended in job.stored.steps()}
+        steps: dict[str, list[tuple[events.StepStarted, events.StepEnded]]] = {label: [] for label in roots.opened}
+        for started, ended in job.stored.steps():
+            steps.setdefault(started.root, []).append((started, ended))
         for root in roots.opened.values():
-            last = last_steps.get(root.label)
+            last = next(reversed(steps[root.label]), None)
             is_known = not root.unreadable and not (last and _predates(root.state, job.stored, *last))
             if is_known:
-                job.stored.state_at_end(root.key).write(root.state.raw)
+                job.stored.state_at_end(root.key).write(root.state.raw, root.key)
             matching = {name: found for name in root.state.managed if (found := root.baselines.of(name, root.state))}
-            job.stored.ending(root.key).save(Ending(matching, is_known, root.outputs_baseline))
+            copies = [job.stored.state_before(started.step) for started, _ in steps[root.label]]
+            lists = filter(None, (copy.parts.load() for copy in (*copies, job.stored.state_at_end(root.key))))
+            parts = sorted({digest for one in lists for digest in one.digests})
+            job.stored.ending(root.key).save(Ending(matching, is_known, root.outputs_baseline, parts))
             root.set_aside()
     except (OSError, Stop) as error:
         job.report.say(f"How this run ended could not be saved, so `--to-run` may refuse it: {error}", "warning")

@@ -13,6 +13,7 @@ from tfstages.model.text import did_you_mean, listing
 from tfstages.records import holds
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
+from tfstages.runner.job.sharing import OVERTAKEN
 from tfstages.runner.job.work_queue import work_through
 from tfstages.runner.root import cli_variables, inputs, known_rounds, runs, state_health
 from tfstages.runner.root.session import RootSession, open_root
@@ -75,6 +76,8 @@ class Roots:
             self._locks[root.key] = lock
             holder = f"{describe_holder(job.stored)} from {os.path.basename(job.stages.path)}"
             write_private(root.local.holder, holder.encode(), durable=False)
+            if job.command.needs_recovery and max(job.store.jobs_of(root.key), default="") > job.stored.id:
+                raise Refused(OVERTAKEN)
         return root
 
     def open(self, label: str) -> RootSession:
@@ -89,7 +92,7 @@ class Roots:
             root.warnings += state_health.state_warnings(job, root)
             if job.command.needs_recovery:
                 state_health.remember_state(job, root)
-                root.records.add_job(job.stored.id)
+                job.store.add_job_to(root.key, job.stored.id)
             if root.holds:
                 root.report.emit(holds.as_event(label, root.holds))
             self.opened[label] = root

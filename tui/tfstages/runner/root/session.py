@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import zlib
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
@@ -24,7 +25,8 @@ from tfstages.records.holds import Hold
 from tfstages.runner.capture.config_files import ConfigFiles, module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
-from tfstages.runner.root import inputs, shared_records
+from tfstages.runner.job.job import Job
+from tfstages.runner.root import deployment, inputs
 from tfstages.runner.root.cache import EngineCache
 from tfstages.runner.root.config_queries import Trigger, replacement_triggers
 from tfstages.runner.root.early_plan import EarlyPlan, start_early_plan
@@ -46,13 +48,15 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
     A state that cannot be read is kept in `unreadable` and not raised, since an unsaved state must be shown first.
     """
     workdir = Workdir(context, definition)
+    if isinstance(context, Job):
+        deployment.require_key_if_encrypted(workdir)
     cache = EngineCache(workdir.engine)
     early_graph, early_plan, state, unreadable, joined = None, None, State(), None, None
     try:
         workdir.ensure_initialised()
         context.secrets.learn_credentials(workdir.backend.settings)
         workdir.check_against_manual_init()
-        shared_records.join(context, definition.label, workdir)
+        deployment.join(context, definition.label, workdir)
         joined = workdir.key
         workdir.recall_values()
         _check_workspace(workdir)
@@ -65,7 +69,7 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
             raise
         unreadable = error
     if workdir.key != joined:  # Another `init` has bound another backend.
-        shared_records.join(context, definition.label, workdir)
+        deployment.join(context, definition.label, workdir)
     root = RootSession(context, definition, workdir, early_graph, unreadable)
     root.early_plan = early_plan
     settings, backend = workdir.engine.settings, workdir.backend.describe(workdir.variables)
@@ -138,6 +142,7 @@ class RootSession:
         self.inputs = workdir.inputs
         self._state: State | None = State()  # None while it is set aside
         self._attributes: dict[str, dict[str, Any]] | None = None
+        self._packed_state = b""
         self._state_file = context.scratch_path("state", ".tfstate")
         self.unreadable = unreadable
         self.warnings: list[str] = []  # shown in each review of this root
@@ -157,7 +162,8 @@ class RootSession:
     def state(self) -> State:
         """The state as it was last read."""
         if self._state is None:
-            self._state = parse_state(self._state_file.read_bytes())
+            packed = self._packed_state
+            self._state = parse_state(zlib.decompress(packed) if packed else self._state_file.read_bytes())
         return self._state
 
     @property
@@ -190,7 +196,10 @@ class RootSession:
             return
         with contextlib.suppress(OSError):  # On a full disk it stays in memory.
             if self._state is not None:
-                write_private(self._state_file, self._state.raw, durable=False)
+                if self._context.store.blobs.is_encrypted:  # Then no copy on the disk may be plain.
+                    self._packed_state = zlib.compress(self._state.raw, 1)
+                else:
+                    write_private(self._state_file, self._state.raw, durable=False)
             self._state = None
         self._attributes = None
         self.plans.clear()

@@ -15,8 +15,10 @@ from pathlib import Path
 
 from tfstages.hcl import declarations, module
 from tfstages.hcl.syntax import Unreadable
+from tfstages.local import git
 from tfstages.local.files import write_private
 from tfstages.model.errors import BadInput, Refused
+from tfstages.model.lazy import cached_property
 from tfstages.model.stages import Root
 from tfstages.records.snapshots import digest_of
 from tfstages.runner.capture.config_files import module_folders
@@ -106,11 +108,26 @@ class Workdir:
 
     @property
     def key(self) -> str:
-        """The name of the deployment: this root module, on this backend and workspace."""
-        backend = self.backend
-        return short_digest(
-            self.shown_as, backend.type, backend.location(self.variables), self.engine.settings.workspace
-        )
+        """The name of the deployment, which is that of its state: the same from any clone and any stages file."""
+        return self.key_on(self.backend.service(self.variables, self.directory))
+
+    def key_on(self, service: list[str]) -> str:
+        """Returns the key that the state would have on another service. With none, that is shared format 1's."""
+        backend, workspace = self.backend, self.engine.settings.workspace
+        state = backend.state_identity(self.variables, workspace)
+        root = self._place_in_repository if self.has_relative_state else ""
+        return short_digest("shared", root, backend.type, state, workspace, *service)
+
+    @property
+    def has_relative_state(self) -> bool:
+        """Whether it takes the root's folder to tell which state is meant."""
+        state = self.backend.state_identity(self.variables, self.engine.settings.workspace)
+        return not state or (self.backend.type == "local" and not os.path.isabs(state[0]))
+
+    @cached_property
+    def _place_in_repository(self) -> str:
+        top = git.top_level(self.directory)
+        return os.path.relpath(self.directory, top) if top else self.shown_as
 
     @property
     def operators_var_files(self) -> list[str]:

@@ -19,6 +19,7 @@ from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
 from tfstages.records.snapshots import File, Snapshot
+from tfstages.runner.capture import ephemeral
 from tfstages.runner.capture.config_files import LOCK_FILE, OPERATORS_FILES, module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.planning import planner
@@ -57,13 +58,16 @@ class Checkout:
         self._values = self.home / "kept.tfvars.json"
         self._added: dict[str, object] = {}  # all that has been written over the snapshot, by its purpose
         self.set_variables(snapshot.variables)
+        todays = {self.home / f"today-{name}": text for name, text in ephemeral.todays_values(self._real).items()}
+        for file, content in todays.items():
+            write_private(file, content, durable=False)
         self.engine = task.root.engine.using(
             dataclasses.replace(
                 task.root.engine.settings,
                 directory=str(self.root),
                 started_in=str(self._real),
                 data_dir=private_dir(self.home / "data"),
-                var_files=(*task.root.engine.settings.var_files, str(self._values)),
+                var_files=(*map(str, todays), *task.root.engine.settings.var_files, str(self._values)),
             )
         )
         if backend:

@@ -123,7 +123,7 @@ class _Commit:
             for (name, entry), content in zip(
                 entries.items(), git.contents(self._top, [e.blob for e in entries.values()]), strict=True
             ):
-                files[name] = config.snapshots.add_content(content, entry.mode & 0o777)
+                files[name] = config.snapshots.add_content(config.fit_to_store(name, content), entry.mode & 0o777)
                 if name.endswith(SUFFIXES):
                     reached = outside_references(content, name)
                     places += set(reached) - set(places)
@@ -138,7 +138,7 @@ class _Commit:
         names, values = then or (root.definition.var_files, root.definition.vars)
         given = root.workdir.cli_variables.files
         later = len(root.definition.var_files) + bool(root.definition.vars) + len(root.inputs.files) + len(given)
-        files = list(root.engine.settings.var_files[: len(root.engine.settings.var_files) - later])
+        files = list(checkout.engine.settings.var_files[: -later - 1])  # The last has the snapshot's values.
         for number, name in enumerate(names):
             path = self._root / os.path.expanduser(name)
             if (content := self._read(path)) is not None:

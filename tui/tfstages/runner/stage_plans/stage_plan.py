@@ -96,7 +96,7 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
                 "removed, without asking (on_failure: rollback)."
             )
     return Proposal(
-        task, saved, "metadata" if review.metadata else "apply", review, {}, run_plan.checkout, owes, widened.skipped
+        task, saved, "metadata" if review.metadata else "apply", review, run_plan.checkout, owes, widened.skipped
     )
 
 

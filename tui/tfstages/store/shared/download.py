@@ -1,24 +1,21 @@
 """Copies the team's journals here. Checkpoints and snapshots follow only when something asks for them."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 
 from tfstages.local.files import write_private
+from tfstages.store.shared import journals as shared_journals
+from tfstages.store.shared.journals import SharedJournal
 from tfstages.store.shared.lease import Holder
-from tfstages.store.shared.mirror import Mirror, Place, each
+from tfstages.store.shared.mirror import Mirror, each
 
 _BATCH = 32
-_END = b'\n{"type":"job_ended"'
 
 
-def journal_name(job: str) -> str:
-    """Returns the shared blob that has the names of a job's checkpoints on its first line, and then its journal."""
-    return f"jobs/{job}/journal"
-
-
-def job_ids(mirror: Mirror, places: Iterable[Place]) -> set[str]:
+def job_ids(mirror: Mirror, keys: Iterable[str]) -> set[str]:
     """Returns the shared jobs on these deployments."""
-    listed = each(lambda place: mirror.remote.list(f"{place.home}/jobs"), places)
+    listed = each(lambda key: mirror.remote.list(f"deployments/{key}/jobs"), keys)
     return {job for jobs in listed for job in jobs if job.partition("-")[0].isdigit()}
 
 
@@ -30,19 +27,13 @@ def journals(mirror: Mirror, shared: set[str], holders: Iterable[Holder], newest
     store, ours = mirror.store, mirror.jobs("unsent")
     live = {holder.job: holder for holder in holders if not holder.is_released}
     have = mirror.jobs("same") & set(store.job_ids())
-    for job in (one for one in map(store.job, shared & ours) if one.control.is_elsewhere and one.journal.exists()):
-        store.add_job(job)  # Another stages file in this folder started it, and has the newest journal.
-        if job.id in live and not job.has_ended():
-            job.control.note_beat(live[job.id].beat, live[job.id].timeout)
-        else:
-            job.control.note_stopped()
     wanted = sorted((job for job in shared - have if job not in ours or _was_killed(mirror, job)), reverse=True)
     while batch := wanted[:_BATCH]:
         wanted = wanted[_BATCH:]
-        for name, blob in reversed(list(zip(batch, each(mirror.remote.get, map(journal_name, batch)), strict=True))):
+        for name, found in reversed(list(zip(batch, each(partial(_get, mirror), batch), strict=True))):
             # Of our own interrupted job, only the version that a colleague's `recover` has ended is news.
-            if blob is not None and (_END in blob or name not in mirror.jobs("unsent")):
-                _keep(mirror, name, blob, live.get(name))
+            if found and (found.has_ended or name not in mirror.jobs("unsent")):
+                _keep(mirror, name, found, live.get(name))
         runs = list(islice(store.runs(), newest_runs)) if newest_runs and wanted else []
         if len(runs) == newest_runs and runs[-1][0].id > wanted[0]:
             break
@@ -54,14 +45,22 @@ def _was_killed(mirror: Mirror, job_id: str) -> bool:
     return not (job.control.is_alive() or job.has_ended())
 
 
-def _keep(mirror: Mirror, job_id: str, blob: bytes, holder: Holder | None) -> None:
+def _get(mirror: Mirror, job_id: str) -> SharedJournal | None:
+    file = mirror.store.job(job_id).journal
+    return shared_journals.get(mirror.remote, job_id, file.read_bytes() if file.exists() else b"")
+
+
+def _keep(mirror: Mirror, job_id: str, found: SharedJournal, holder: Holder | None) -> None:
     job = mirror.store.job(job_id)
-    checkpoints, _, journal = blob.partition(b"\n")
-    is_running = holder is not None and _END not in journal
+    is_running = holder is not None and not found.has_ended
     if holder and is_running:
         job.control.note_beat(holder.beat, holder.timeout)
-    write_private(job.journal, mirror.as_local(journal), durable=False)
-    mirror.mark(job_id, "same" if _END in journal else "unfinished", checkpoints.decode().split())
+    write_private(job.journal, found.content, durable=False)
+    # A job's list only grows while it runs, and its start has none of it.
+    earlier = [] if found.has_ended else mirror.shared_checkpoints(job_id)
+    mirror.mark(job_id, "same" if found.has_ended else "unfinished", {*found.checkpoints, *earlier})
+    for key in job.deployments:
+        mirror.store.add_job_to(key, job_id)
     mirror.store.add_job(job)
     if not is_running:
         job.control.note_stopped()

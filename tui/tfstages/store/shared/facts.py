@@ -5,12 +5,14 @@ from msgspec import Struct
 
 from tfstages.records.blobs.store import Blob, Document
 from tfstages.records.deployments import KnownState
+from tfstages.records.facts import FACTS
 from tfstages.records.snapshots import digest_of
-from tfstages.store.shared.mirror import Mirror, Place
+from tfstages.store.migration.contents import as_one_document
+from tfstages.store.shared.mirror import Mirror
 
 
 class Facts(Struct):
-    """A deployment's documents and unsaved states, by name, and the job that uploaded them."""
+    """A deployment's document and unsaved states, by name, and the job that uploaded them."""
 
     job: str
     documents: dict[str, bytes]
@@ -25,21 +27,25 @@ class Facts(Struct):
     @property
     def known_state(self) -> KnownState | None:
         """The state as it was last seen."""
-        stored = self.documents.get("known-state.json")
-        return msgspec.json.decode(stored, type=KnownState) if stored else None
+        stored = as_one_document(self.documents).get(FACTS)
+        return msgspec.json.decode(stored, type=_Seen).known_state if stored else None
 
 
-def _document(mirror: Mirror, place: Place) -> Document[Facts]:
-    return Document(mirror.remote, f"{place.home}/facts", Facts)
+class _Seen(Struct, rename="kebab"):
+    known_state: KnownState | None = None
 
 
-def _last_exchanged(mirror: Mirror, place: Place) -> Document[str]:
-    return Document(mirror.notes, f"facts-{place.shared_key}", str)
+def _document(mirror: Mirror, key: str) -> Document[Facts]:
+    return Document(mirror.remote, f"deployments/{key}/facts", Facts)
 
 
-def ours(mirror: Mirror, place: Place, job: str = "") -> Facts:
+def _last_exchanged(mirror: Mirror, key: str) -> Document[str]:
+    return Document(mirror.notes, f"facts-{key}", str)
+
+
+def ours(mirror: Mirror, key: str, job: str = "") -> Facts:
     """Returns the facts on this machine."""
-    here, home = mirror.store.blobs.here, f"deployments/{place.key}"
+    here, home = mirror.store.blobs.here, f"deployments/{key}"
 
     def read(folder: str, ending: str) -> dict[str, bytes]:
         found = {name: here.get(f"{folder}/{name}") for name in here.list(folder) if name.endswith(ending)}
@@ -48,44 +54,41 @@ def ours(mirror: Mirror, place: Place, job: str = "") -> Facts:
     return Facts(job, read(home, ".json"), read(f"{home}/unsaved", ".tfstate"), here.list(f"{home}/pushed"))
 
 
-def theirs(mirror: Mirror, place: Place) -> Facts | None:
+def theirs(mirror: Mirror, key: str) -> Facts | None:
     """Returns the shared facts, if there are any."""
-    return _document(mirror, place).load()
+    return _document(mirror, key).load()
 
 
-def are_ours_newer(mirror: Mirror, place: Place, shared: Facts | None) -> bool:
+def are_ours_newer(mirror: Mirror, key: str, shared: Facts | None) -> bool:
     """Whether nobody else has written the facts since this machine last had them."""
     if shared is None or shared.job in mirror.jobs("unsent"):
         return True
-    return shared.digest == _last_exchanged(mirror, place).load()
+    return shared.digest == _last_exchanged(mirror, key).load()
 
 
-def take(mirror: Mirror, place: Place, shared: Facts) -> None:
+def take(mirror: Mirror, key: str, shared: Facts) -> None:
     """Replaces the facts on this machine. An unsaved state that only this machine has is kept."""
-    here, home, own = mirror.store.blobs.here, f"deployments/{place.key}", ours(mirror, place)
-    for name in own.documents.keys() - shared.documents.keys():
-        here.delete(f"{home}/{name}")
-    for name, content in shared.documents.items() - own.documents.items():
-        here.put(f"{home}/{_plain(name)}", content)
+    here, home, own = mirror.store.blobs.here, f"deployments/{key}", ours(mirror, key)
+    here.put(f"{home}/{FACTS}", as_one_document(shared.documents).get(FACTS, b"{}"))
     for name in shared.unsaved.keys() - own.unsaved.keys() - set(own.pushed):
         here.put(f"{home}/unsaved/{_plain(name)}", shared.unsaved[name])
     for name in own.unsaved.keys() & set(shared.pushed):
-        mirror.store.deployment(place.key).mark_pushed(Blob(here, f"{home}/unsaved/{name}"))
+        mirror.store.deployment(key).mark_pushed(Blob(here, f"{home}/unsaved/{name}"))
     for name in set(shared.pushed) - own.unsaved.keys() - set(own.pushed):
         here.put(f"{home}/pushed/{_plain(name)}", b"")  # so that the next upload still lists it
-    _last_exchanged(mirror, place).save(shared.digest)
+    _last_exchanged(mirror, key).save(shared.digest)
 
 
 def _plain(name: str) -> str:
     return name.replace("/", "_")
 
 
-def are_sent(mirror: Mirror, place: Place, facts: Facts) -> bool:
+def are_sent(mirror: Mirror, key: str, facts: Facts) -> bool:
     """Whether these are the facts that were last exchanged."""
-    return facts.digest == _last_exchanged(mirror, place).load()
+    return facts.digest == _last_exchanged(mirror, key).load()
 
 
-def send(mirror: Mirror, place: Place, facts: Facts) -> None:
+def send(mirror: Mirror, key: str, facts: Facts) -> None:
     """Uploads facts. Only the holder of the lease may."""
-    _document(mirror, place).save(facts)
-    _last_exchanged(mirror, place).save(facts.digest)
+    _document(mirror, key).save(facts)
+    _last_exchanged(mirror, key).save(facts.digest)

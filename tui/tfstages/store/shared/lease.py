@@ -13,7 +13,6 @@ from msgspec import Struct, structs
 from tfstages.model.errors import Refused
 from tfstages.model.text import clean
 from tfstages.records.blobs.store import BlobStore, Document, Unreachable
-from tfstages.store.shared.mirror import Place
 
 
 class Holder(Struct, frozen=True):
@@ -41,9 +40,10 @@ class LeaseLost(Refused):
 class Lease:
     """One deployment's lease."""
 
-    def __init__(self, remote: BlobStore, place: Place) -> None:
-        self._document = Document(remote, f"{place.home}/lease", Holder)
+    def __init__(self, remote: BlobStore, key: str) -> None:
+        self._document = Document(remote, f"deployments/{key}/lease", Holder)
         self._renewing = threading.Lock()
+        self._written_at = 0.0  # by the wall clock, which runs on while a laptop sleeps
 
     def holder(self) -> Holder | None:
         """Returns who has it or had it last, or None if nobody ever has."""
@@ -52,6 +52,7 @@ class Lease:
     def take(self, seen: Holder | None, new: Holder) -> bool:
         """Takes it, unless it has changed since it was `seen`. Returns whether it did."""
         store, name, content = self._document.store, self._document.name, msgspec.json.encode(new)
+        started = time.time()
         if seen is None:
             is_written = store.put_if_absent(name, content)
         else:  # By value, since a later release may have written more fields.
@@ -59,10 +60,21 @@ class Lease:
             is_written = _holder_in(stored) == seen and store.compare_and_swap(name, stored, content)
         # A write whose answer was lost is sent again, and then finds itself in the way.
         if is_written or (now := self.holder()) == new:
+            self._written_at = started
             return True
         if now == seen:
             raise Unreachable("it turned down a conditional write that nothing was in the way of")
         return False
+
+    def check(self, job: str) -> None:
+        """Raises LeaseLost unless this job holds the lease, and nobody can be about to take it over.
+
+        Some stores take only one write a second to a blob. So it only reads, unless the last heartbeat is overdue.
+        """
+        holder = self.holder()
+        is_held = holder is not None and holder.job == job and not holder.is_released
+        if not (holder and is_held and 0 <= time.time() - self._written_at < holder.timeout / 3):
+            self.renew(job)
 
     def renew(self, job: str, *, release: bool = False) -> None:
         """Counts the heartbeat up. Raises LeaseLost unless this job still holds the lease."""

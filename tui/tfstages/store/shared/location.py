@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tfstages.local.files import write_private
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.secrets import RECORDS_KEY
 from tfstages.records.blobs import keyring as keyrings
+from tfstages.records.blobs.encrypted import EncryptedBlobs
 from tfstages.records.blobs.keyring import Keyring
 from tfstages.records.blobs.store import BlobStore, Unreachable
 from tfstages.records.blobs.team_folder import TeamFolderBlobs
+from tfstages.store.shared import plain_folder
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Format(Struct):
@@ -31,9 +33,11 @@ class SharedStore:
 
     def __init__(self, location: str, access: Callable[[], dict[str, Any]], seen: Path) -> None:
         self.location = location
-        passphrase = keyrings.passphrase()
-        if "://" in location and passphrase is None:
-            raise BadInput(f"Records in a bucket are encrypted. Set {RECORDS_KEY} to the team's passphrase.")
+        if (passphrase := keyrings.passphrase()) is None:
+            raise Refused(
+                f"Shared records hold copies of the state, so they are encrypted. Set {RECORDS_KEY} to the team's "
+                f"passphrase. {keyrings.HOW_TO_MAKE_ONE} Nothing was changed."
+            )
         if "://" not in location and not (seen.exists() or os.path.lexists(location)):
             with contextlib.suppress(OSError):  # Reading it says why it is not there.
                 os.mkdir(location, 0o700)
@@ -43,19 +47,19 @@ class SharedStore:
         self._stored = stored
         self._format = self._read_format()
         self.identity = "".join(filter(str.isalnum, self._format.id))
+        if self._format.keyring is None:
+            self._encrypt(data, passphrase)
         self._keyring = self._unlock(passphrase)
-        self.blobs: BlobStore = data
+        self.blobs: BlobStore = EncryptedBlobs(data, self._keyring)
+        if "://" not in location:
+            plain_folder.delete(data)
         if not seen.exists():
             write_private(seen, b"", durable=False)
-        if self._keyring:
-            from tfstages.records.blobs.encrypted import EncryptedBlobs  # slow to import
-
-            self.blobs = EncryptedBlobs(data, self._keyring)
 
     @property
-    def secret(self) -> bytes | None:
+    def secret(self) -> bytes:
         """Something that only those who can open the store know, and that a change of key leaves as it is."""
-        return self._keyring.names if self._keyring else None
+        return self._keyring.names
 
     def _stored_format(self, seen: Path) -> bytes | None:
         """Raises Unreachable if a store was here and is gone, since a new one would not have a live run's lease."""
@@ -64,11 +68,10 @@ class SharedStore:
             raise Unreachable(f"{self.location} had records, and now has none. To start it afresh, delete {seen}")
         return stored
 
-    def _create(self, data: BlobStore, passphrase: bytes | None) -> bytes:
+    def _create(self, data: BlobStore, passphrase: bytes) -> bytes:
         if not data.list(""):
-            keyring = Keyring.new().locked_with(passphrase) if passphrase else None
-            content = msgspec.json.encode(_Format(FORMAT, os.urandom(8).hex(), keyring))
-            if self._top.put_if_absent("format", content) and self._top.put_if_absent("format", content):
+            content = msgspec.json.encode(_Format(FORMAT, os.urandom(8).hex(), Keyring.new().locked_with(passphrase)))
+            if self._top.put_if_absent("format", content) and self._top.put_if_absent("format", content + b"\n"):
                 self._top.delete("format")
                 raise Refused(f"{self.location} ignores conditional writes, so it cannot keep two runs apart.")
         if (stored := self._top.get("format")) is None:
@@ -80,29 +83,43 @@ class SharedStore:
             found = msgspec.json.decode(self._stored, type=_Format)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise Refused(f"{self._top.locate('format')} was altered, or is not tfstages' own.") from None
-        if found.format != FORMAT:
+        if found.format not in range(1, FORMAT + 1):
             raise Refused(f"{self.location} has format {found.format}, and this tfstages reads {FORMAT}. Upgrade it.")
         return found
 
-    def _unlock(self, passphrase: bytes | None) -> Keyring | None:
-        locked, records = self._format.keyring, f"the records in {self.location}"
-        if locked is None and passphrase is None:
-            return None
-        if locked is None:
-            raise Refused(f"{RECORDS_KEY} is set, but {records} are not encrypted. To encrypt them, use a new folder.")
-        if passphrase is None:
-            raise Refused(f"Set {RECORDS_KEY}: {records} are encrypted. Nothing was changed.")
-        if (keyring := keyrings.unlock(locked, passphrase)) is None:
-            raise Refused(f"{RECORDS_KEY} is the wrong key for {records}. Nothing was changed.")
+    def _swap(self, new: _Format) -> bool:
+        """Replaces the `format` blob, unless someone else just has. Either way, it then knows the new one."""
+        is_done = self._top.compare_and_swap("format", self._stored, content := msgspec.json.encode(new))
+        self._stored = content if is_done else self._top.get("format") or b""
+        self._format = self._read_format()
+        return is_done
+
+    def require_current_format(self) -> None:
+        """Marks the store as one that earlier releases must refuse, before it gets anything that they cannot read."""
+        while self._format.format != FORMAT:
+            self._swap(structs.replace(self._format, format=FORMAT))
+
+    def _encrypt(self, data: BlobStore, passphrase: bytes) -> None:
+        """Encrypts a folder that an earlier release left plain. One write of `format` switches over."""
+        if "://" in self.location:
+            raise Refused(f"{self._top.locate('format')} was altered: it has no keys.")
+        plain_folder.require_idle(data, self.location)
+        self.require_current_format()
+        if self._format.keyring is None:
+            encrypted = EncryptedBlobs(data, keyring := Keyring.new())
+            plain_folder.copy(data, encrypted)
+            if not self._swap(structs.replace(self._format, keyring=keyring.locked_with(passphrase))):
+                plain_folder.delete(encrypted)
+
+    def _unlock(self, passphrase: bytes) -> Keyring:
+        if (keyring := keyrings.unlock(self._format.keyring or b"", passphrase)) is None:
+            raise Refused(f"{RECORDS_KEY} is the wrong key for the records in {self.location}. Nothing was changed.")
         return keyring
 
     def change_key(self, passphrase: bytes) -> None:
         """Makes this the passphrase, in one write."""
-        if self._keyring is None:
-            raise Refused(f"The records in {self.location} are not encrypted, so they have no key to change.")
-        renewed = _Format(FORMAT, self._format.id, self._keyring.renewed().locked_with(passphrase))
-        if not self._top.compare_and_swap("format", self._stored, msgspec.json.encode(renewed)):
-            raise Refused("Someone else has just changed the key. Nothing was changed.")
+        if not self._swap(structs.replace(self._format, keyring=self._keyring.renewed().locked_with(passphrase))):
+            raise Refused("Someone else has just changed the key or the format. Nothing was changed.")
 
 
 def _connect(location: str, access: Callable[[], dict[str, Any]]) -> tuple[BlobStore, BlobStore]:

@@ -1,11 +1,6 @@
-"""Migrates `.tfstages/` from format 1 to format 2.
-
-Format 2 is built beside format 1, which is only read. One atomic write of the `format` file switches over, and only
-then is format 1 deleted. After a kill at any point, the next command starts again or finishes the deleting.
-"""
+"""Builds format 2 out of format 1."""
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -13,51 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfstages.local.files import private_dir, try_lock, write_private
-from tfstages.local.processes import engines_working_in
-from tfstages.model.errors import Refused
+from tfstages.local.files import private_dir, write_private
 from tfstages.model.run import ROLLBACK_STEPS
 from tfstages.records.jobs import new_id
 from tfstages.records.snapshots import digest_of
 
 Record = dict[str, Any]
-_FORMAT_1_ENTRIES = ("deployments", "init.lock", "files")  # `files` goes last: while it exists, there is work left
+ENTRIES = ("deployments", "init.lock", "files")  # `files` goes last: while it exists, there is work left
 _NEED_NO_RECOVERY = ("plan", "init", "recover")
 
 
-def migrate(base: Path) -> None:
-    """Brings a `.tfstages/` folder to format 2. Raises Refused while a run of the earlier release is live."""
-    with contextlib.ExitStack() as held:
-        held.callback(os.close, folder := os.open(base, os.O_RDONLY))
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        try:
-            if (base / "format").read_text().strip() == "1":
-                _lock_out_format_1(base, held)
-                _Migration(base).build()
-                os.sync()  # Format 1 is about to go, so the copy must survive a power cut.
-                write_private(base / "format", b"2\n")
-            for name in _FORMAT_1_ENTRIES:
-                _remove(base / name)
-        except OSError as error:
-            raise Refused(
-                f"{base} cannot be brought to the current format: {error.strerror}. Nothing is lost."
-            ) from None
-
-
-def _lock_out_format_1(base: Path, held: contextlib.ExitStack) -> None:
-    live = Refused(
-        f"A run that an earlier tfstages started is still live in {base}, so its records cannot be migrated yet. "
-        "Wait for it to end, or watch and cancel it with that release."
-    )
-    for lock in (*base.glob("files/*/lock"), *base.glob("deployments/*/lock"), *base.glob("init.lock")):
-        if (descriptor := try_lock(lock)) is None:
-            raise live
-        held.callback(os.close, descriptor)
-    if engines_working_in(base / "files"):  # Its runner was killed, and it still writes to the old folder.
-        raise live
-
-
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
+    """Deletes a file or a folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -80,7 +42,9 @@ def _load(content: bytes) -> Record | None:
     return None
 
 
-class _Migration:
+class Format1:
+    """A folder in format 1, which is only read."""
+
     def __init__(self, base: Path) -> None:
         self._base = base
         self._records = base / "records"
@@ -88,8 +52,9 @@ class _Migration:
         self._baselines: dict[str, Record] = {}  # by deployment
 
     def build(self) -> None:
-        _remove(self._records)
-        _remove(self._local)
+        """Builds format 2 beside it."""
+        remove(self._records)
+        remove(self._local)
         for old in self._base.glob("deployments/*"):
             new = self._records / "deployments" / old.name
             for name in ("known-state.json", "may-exist.json", "unsaved", "pushed"):
