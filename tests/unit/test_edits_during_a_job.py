@@ -4,6 +4,7 @@ import pytest
 
 from support.stack import data
 from tfstages.model import commands, events
+from tfstages.runner.job.edits import Edits
 
 
 def during_first_apply(stack, edit):
@@ -100,3 +101,11 @@ def test_an_edit_to_a_later_root_is_noticed(fake):
     during_first_apply(fake, lambda: fake.write("app/main.tf", data("other")))
     assert "app/main.tf" in fake.apply(code=3)
     assert not (fake.root / "app/terraform.tfstate").exists()
+
+
+def test_an_untracked_file_that_a_resource_once_wrote_is_not_watched(tmp_path):
+    edits, built = Edits(), tmp_path / "package.json"
+    edits.watch("", [str(tmp_path)], [])
+    edits.accept_written([str(built)])
+    built.write_text("written again by a data source")
+    assert edits.found_in("") == {}

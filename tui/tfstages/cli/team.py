@@ -68,8 +68,9 @@ def rekey(settings: Settings) -> None:
     """
     from tfstages import client
     from tfstages.cli.output import output
-    from tfstages.model.errors import Refused
+    from tfstages.model.errors import Failed, Refused
     from tfstages.model.secrets import RECORDS_KEY
+    from tfstages.records.blobs.store import Unreachable
 
     stages = settings.stages_with_values()
     records = client.team_records(stages) if stages.records else None
@@ -81,7 +82,10 @@ def rekey(settings: Settings) -> None:
     store.blobs.here  # noqa: B018 - checks the old passphrase before anything changes
     passphrase = _new_passphrase()
     if records:
-        records.team.shared.change_key(passphrase)
+        try:
+            records.team.shared.change_key(passphrase)
+        except Unreachable as error:
+            raise Failed(f"{error} The key may have changed: try `tfstages history` with each passphrase.") from None
     if store.blobs.is_encrypted:
         store.blobs.change_key(passphrase)
     message = f"The key is changed. Set {RECORDS_KEY} to the new passphrase wherever tfstages runs."

@@ -55,7 +55,7 @@ class TeamRecords:
                 continue  # An earlier stage may have to make its backend.
             context.secrets.learn_credentials(workdir.backend.settings)
             workdir.check_against_manual_init()
-            context.sharing.connect(workdir.backend, workdir.variables)
+            context.sharing.connect(workdir.backend, workdir.variables, workdir.directory)
             try:
                 deployment.settle(context, label, workdir)
             except EngineError as error:

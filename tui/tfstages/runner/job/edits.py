@@ -15,7 +15,7 @@ from tfstages.local import git
 from tfstages.local.digests import Digests
 from tfstages.model.stages import Root
 
-_AUTOMATIC_VARIABLES = (".auto.tfvars", ".auto.tfvars.json", "terraform.tfvars", "terraform.tfvars.json")
+_LOADED = (*SUFFIXES, ".auto.tfvars", ".auto.tfvars.json", "terraform.tfvars", "terraform.tfvars.json")
 _WRITES_WITH_GIT = re.compile(r"(?:^|[\s;&|(])git\s[^;&|]*\b(?:add|checkout|commit|merge|pull|reset|restore|switch)\b")
 _ENGINES_OWN = (".tfstate", ".tfstate.backup", ".tfstate.lock.info", ".tfplan", ".terraform.lock.hcl")
 
@@ -59,7 +59,7 @@ class Edits:
     def _read(self, watched: _Watched) -> dict[str, str]:
         paths = {*watched.var_files, *git.tracked(watched.folders)}
         for folder in filter(os.path.isdir, watched.folders):
-            names = (name for name in os.listdir(folder) if name.endswith((*SUFFIXES, *_AUTOMATIC_VARIABLES)))
+            names = (name for name in os.listdir(folder) if name.endswith(_LOADED))
             paths.update(f"{folder}/{name}" for name in names if not name.startswith("."))
         digests = {path: self._digests.of(path) for path in paths if not path.endswith(_ENGINES_OWN)}
         return {path: digest for path, digest in digests.items() if digest}
@@ -86,7 +86,8 @@ class Edits:
         """Takes what these files hold now as known in every root, since one of the job's resources wrote them."""
         for path in paths:
             for watched in self._roots.values():
-                if path in watched.var_files or path.startswith(tuple(f"{folder}/" for folder in watched.folders)):
+                is_loaded = os.path.dirname(path) in watched.folders and path.endswith(_LOADED)
+                if is_loaded or path in watched.var_files or path in watched.digests:
                     watched.digests[path] = self._digests.of(path)
 
     @contextmanager

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfstages.model.errors import Refused
@@ -37,7 +38,7 @@ class Sharing:
         self._exchanging = threading.Lock()  # One root at a time deals with the store.
         self.team: Team | None = None
 
-    def connect(self, backend: Backend, environment: Mapping[str, str]) -> "Team":
+    def connect(self, backend: Backend, environment: Mapping[str, str], root: Path) -> "Team":
         """Opens the shared store, with the credentials of the first backend that it is given."""
         from tfstages.store.shared.location import SharedStore
         from tfstages.store.shared.team import Team
@@ -45,12 +46,12 @@ class Sharing:
 
         if self.team is None:
             location = self._location or ""
-            access = partial(options_for, location, backend, environment)
+            access = partial(options_for, location, backend, environment, root)
             shared = SharedStore(location, access, self._store.local.seen_store(location))
             self.team = Team(self._store, shared, self._recent_runs)
         return self.team
 
-    def join(self, key: str, backend: Backend, environment: Mapping[str, str], settle: Callable[[], None]) -> None:
+    def join(self, key: str, connect: Callable[[], "Team"], settle: Callable[[], None]) -> None:
         """Brings a deployment's records up to date, before anything reads them or its state.
 
         `settle` is called once the store is open, which may be what unlocks this machine's records.
@@ -58,7 +59,7 @@ class Sharing:
         with runner_lock.holding(self._exchanging):
             if key not in self._joined:
                 self._joined.add(key)
-                self._exchange(key, partial(self.connect, backend, environment), settle)
+                self._exchange(key, connect, settle)
 
     def _exchange(self, key: str, connect: Callable[[], "Team"], settle: Callable[[], None]) -> None:
         with contextlib.suppress(Unreachable):  # A query only reads the state. The screen warns of the store.

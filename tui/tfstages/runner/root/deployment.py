@@ -38,7 +38,8 @@ def _has_encryption(workdir: Workdir) -> bool:
 def join(context: Context, label: str, workdir: Workdir) -> None:
     """Brings a root's records up to date. With shared ones, a job that changes things takes its lease first."""
     if context.stages.records:
-        context.sharing.join(workdir.key, workdir.backend, workdir.variables, partial(settle, context, label, workdir))
+        connect = partial(context.sharing.connect, workdir.backend, workdir.variables, workdir.directory)
+        context.sharing.join(workdir.key, connect, partial(settle, context, label, workdir))
     else:
         settle(context, label, workdir)
 

@@ -15,7 +15,6 @@ from support.stack import data, held_until, run_on_create, wait_until
 from support.terminal import Terminal
 from tfstages.records.blobs.bucket import BucketBlobs
 from tfstages.store.shared.lease import Holder, Lease
-from tfstages.store.shared.mirror import Place
 from tfstages.terraform.backend import Backend
 from tfstages.terraform.bucket_access import options_for
 
@@ -140,7 +139,7 @@ def test_of_two_runs_started_at_the_same_instant_one_applies(clone, seed, record
 
 def test_of_two_who_take_a_lease_at_once_one_gets_it_50_times(bucket):
     options = options_for(bucket.url, Backend("local", {}), KEYS | {"AWS_ENDPOINT_URL": bucket.endpoint})
-    leases = [Lease(BucketBlobs(bucket.url, options), Place("", "", "shop")) for _ in range(2)]
+    leases = [Lease(BucketBlobs(bucket.url, options), "shop") for _ in range(2)]
     barrier = threading.Barrier(2)
 
     def take(lease, job):
