@@ -67,7 +67,7 @@ def test_ci_deploys_and_a_fresh_clone_with_a_profile_and_a_role_rolls_back(clone
     (aws / "credentials").write_text("[work]\naws_access_key_id = mine\naws_secret_access_key = mine\n")
     bucket.signers.clear()
     assert "wrong key" in laptop.run("history", code=3, env={"TFSTAGES_RECORDS_KEY": "guess"}).stderr
-    assert "TFSTAGES_RECORDS_KEY" in laptop.run("rollback", "--yes", code=2, env={"TFSTAGES_RECORDS_KEY": ""}).stderr
+    assert "TFSTAGES_RECORDS_KEY" in laptop.run("rollback", "--yes", code=3, env={"TFSTAGES_RECORDS_KEY": ""}).stderr
     assert [run["run"] for run in laptop.json("history")] == [2, 1]
     assert "terraform_data.a" in laptop.run("report").stdout
     assert "Creation complete" in laptop.run("logs", "1").stdout

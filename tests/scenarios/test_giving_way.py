@@ -62,7 +62,7 @@ def test_a_root_goes_on_while_another_waits_for_git(fake, overlap, monkeypatch):
     assert overlap.a_went_on
 
 
-@pytest.mark.parametrize(("method", "keys"), [("send", {}), ("renew", {"before": "true"})])
+@pytest.mark.parametrize(("method", "keys"), [("send", {}), ("check", {"before": "true"})])
 def test_a_root_goes_on_while_another_waits_for_the_teams_store(fake, team, overlap, monkeypatch, method, keys):
     fake.stages(team.settings, a=stage("a"), b=stage("b", **keys))
     monkeypatch.setattr(Team, method, overlap.slowed(getattr(Team, method)))
@@ -80,11 +80,11 @@ def test_a_step_is_not_applied_if_another_root_lost_its_state_during_the_upload(
     assert len(fake.events(events.StepEnded)) == 2
 
 
-def test_a_command_is_not_run_if_another_root_lost_its_state_while_the_lease_was_renewed(
+def test_a_command_is_not_run_if_another_root_lost_its_state_while_the_lease_was_checked(
     fake, team, overlap, monkeypatch
 ):
     fake.stages(team.settings, a=stage("a"), b=stage("b", before='touch "$SIGNALS/ran"'))
-    monkeypatch.setattr(Team, "renew", overlap.slowed(Team.renew))
+    monkeypatch.setattr(Team, "check", overlap.slowed(Team.check))
     fake.engines.refuses_writes = True
     assert "has to be recovered first" in fake.apply(code=1)
     assert not (fake.signals / "ran").exists()

@@ -215,7 +215,7 @@ def test_a_run_of_the_earlier_release_is_returned_to_by_the_state_after_its_last
     assert len(job_of(fake, 1).snapshots_kept(key)) == 1
     for job in fake.store.jobs():
         job.ending(key).delete()
-        job.state_at_end(key).delete()
+        job.state_at_end(key).parts.delete()
     fake.roll_back(to_run=2, code=3)
     assert "The state after run 2 is not on record" in fake.message
     assert fake.roll_back(to_run=1) == {"a": "restored"}

@@ -89,7 +89,7 @@ def _renumbered(store: Store, ours: Runs, theirs: Runs, places: list[int]) -> Ru
                 numbers[run[0].id] = last_number = last_number + 1
     moved = []
     for run in ours:
-        if run[0].id not in ids:
+        if ids.get(run[0].id, run[0].id) == run[0].id:  # It cannot move, or it has before a kill.
             moved.append(run)
             continue
         moved.append([_copy(store, job, ids, numbers.get(run[0].id)) for job in run])
