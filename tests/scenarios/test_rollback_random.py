@@ -2,7 +2,7 @@
 
 from support import random_histories, random_rollbacks
 
-CASES = "46:58"  # Some lower seeds meet the faults that docs/reliability.md lists.
+CASES = 12
 
 
 def test_a_rollback_of_one_root_keeps_the_promise(seed, fake, record_property):

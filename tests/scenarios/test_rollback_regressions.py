@@ -1,5 +1,6 @@
 """Small cases of the faults that the random tests of rollback have found."""
 
+import json
 import shutil
 
 from support.engine_contract import moved
@@ -142,3 +143,85 @@ def test_undone_files_are_no_baseline_where_the_first_came_from_git(fake):
     fake.apply()
     assert fake.roll_back(whole_run=True, allow_wider=True) == {"a": "restored"}
     assert "new" not in fake.state()
+
+
+def test_giving_a_resource_a_count_is_undone(fake):
+    fake.stages(all="rest")
+    for arguments in ({}, {"count": 2}):
+        fake.configure(data("a", **arguments), data("b", input="[for one in terraform_data.a[*] : one.id]"))
+        fake.apply()
+    assert fake.roll_back(whole_run=True) == {"a": "restored", "a[1]": "removed", "b": "restored"}
+
+
+def test_a_removal_follows_the_undoing_of_a_lost_count(fake):
+    fake.stages(all="rest")
+    fake.configure(data("a", count=1), data("b"))
+    fake.apply()
+    fake.configure(data("a"), data("b", input="terraform_data.new.id"), data("new"))
+    fake.apply()
+    assert fake.roll_back(whole_run=True) == {"a[0]": "restored", "b": "restored", "new": "removed"}
+
+
+def test_a_root_that_git_shows_unchanged_is_its_own_baseline_despite_a_uuid(fake):
+    estate = Estate(fake)
+    estate.configure("net", data("a", input="uuid()"))
+    estate.configure("app", data("b", input=1))
+    estate.stages(net={}, app={})
+    estate.run("apply", code=0)
+    as_if_deployed_by_the_engine(fake)
+    estate.configure("app", data("b", input=2))
+    estate.run("apply", code=0)
+    estate.run("rollback", whole_run=True)
+    assert estate.outcomes() == {"net.a": "restored", "app.b": "restored"}
+
+
+def test_a_reader_of_a_state_that_git_shows_unchanged_goes_back_with_its_source(fake):
+    estate = Estate(fake)
+    estate.configure("net", data("a", input=1), output("size", "terraform_data.a.input"))
+    estate.configure("app", estate.reader_of("net"), data("b", input="data.terraform_remote_state.net.outputs.size"))
+    estate.stages(net={}, app={"needs": ["net"]})
+    estate.run("apply", code=0)
+    as_if_deployed_by_the_engine(fake)
+    estate.configure("net", data("a", input=2), output("size", "terraform_data.a.input"))
+    estate.run("apply", code=0)
+    estate.run("rollback", whole_run=True)
+    assert estate.outcomes() == {"net.a": "restored", "app.b": "restored"}
+
+
+def test_a_root_that_tfstages_has_never_applied_follows_what_is_made_again(fake):
+    estate = Estate(fake)
+    estate.configure("net", data("a"), output("id", "terraform_data.a.id"))
+    estate.configure("app", variable("net"), data("b", input="var.net"))
+    estate.stages(net={}, app={"inputs": {"net": "net.id"}})
+    estate.run("apply", code=0)
+    as_if_deployed_by_the_engine(fake)
+    fake.signal("broken")
+    replaced = data("a", triggers_replace=1), data("bad", fails_while("broken"))
+    estate.configure("net", *replaced, output("id", "terraform_data.a.id"))
+    estate.run("apply", code=1)
+    estate.run("rollback", code=0, whole_run=True)
+    assert estate.state()["app.b"]["input"] == estate.state()["net.a"]["id"]
+
+
+def test_an_instance_that_the_old_files_ask_for_is_kept(fake):
+    fake.stages(all="rest")
+    fake.configure(data("a", for_each='toset(["x", "y"])', input=1))
+    fake.apply()
+    state = fake.raw_state()
+    del state["resources"][0]["instances"][0]
+    fake.state_file.write_text(json.dumps(state | {"serial": state["serial"] + 1}))
+    fake.configure(data("a", for_each='toset(["x", "y"])', input=2))
+    fake.apply()
+    fake.roll_back(whole_run=True)
+    assert fake.inputs() == {'a["x"]': 1, 'a["y"]': 1}
+
+
+def test_a_move_that_a_part_of_the_rollback_has_undone_counts_as_back(fake):
+    fake.stages(all="rest")
+    fake.configure(data("z"), data("a"), data("gone", input="terraform_data.a.id"))
+    fake.apply()
+    as_if_deployed_by_the_engine(fake)
+    fake.configure(data("z", input=2), data("b"), moved("a", "b"))
+    fake.apply()
+    fake.roll_back("gone")
+    assert "not restored" not in fake.roll_back(whole_run=True).values()

@@ -54,6 +54,12 @@ def top_level(folder: Path) -> Path | None:
     return Path(found) if found else None
 
 
+def has_later_change(top: Path, commit: str) -> bool:
+    """Whether the history is whole, and a later commit or an edit to a tracked file has come since this commit."""
+    is_shallow = _text(top, "rev-parse", "--is-shallow-repository").strip() != "false"
+    return not is_shallow and bool(_text(top, "diff", "--name-only", commit, "--"))
+
+
 def commits_touching(top: Path, paths: list[str], most: int, newest: str = "HEAD") -> list[str]:
     """Returns the latest commits up to `newest` that changed any of these paths."""
     return _text(

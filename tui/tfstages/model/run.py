@@ -103,8 +103,9 @@ def _add_effects(
             change = NetChange(*key, started.stage, effect.owner, step, address, effect.previous or address)
         if set(change.kinds) <= {"moved"}:
             # A move changes no value, so the values to go back to are in a later checkpoint.
-            change.first, change.first_address, change.baseline = step, address, effect.baseline
-            change.stage = started.stage or change.stage
+            change.baseline = change.baseline or effect.baseline  # Only the first knows it by its old address.
+            if not undoing:
+                change.first, change.first_address, change.stage = step, address, started.stage or change.stage
         change.address = address
         change.is_unseen = effect.unseen or (change.is_unseen and effect.kind == "moved")
         change.kinds.append(effect.kind)

@@ -17,6 +17,8 @@ from tfstages.runner.root.task import Task
 def before_step_ends(root: RootSession, step: StepStarted, outcome: StepOutcome) -> None:
     """Records what later commands must not miss. This comes first, since `recover` ignores a step that has ended."""
     owed_replacements.record(root, outcome.checkpoint.owes, outcome.effects, undoing=step.kind in ROLLBACK_STEPS)
+    if step.kind == "destroy":  # No files describe the whole root now.
+        root.records.outputs_baseline.delete()
     if outcome.untracked:
         root.records.untracked.save(outcome.untracked)
 

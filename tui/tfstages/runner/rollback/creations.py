@@ -1,13 +1,16 @@
 """Works out, for each creation, what uses it, and so whether it can go before the restores, with one, or after."""
 
+import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfstages.model import address as addresses
 from tfstages.model import values
+from tfstages.model.errors import Refused
 from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.text import labelled
 from tfstages.runner.approval import data_loss
-from tfstages.runner.rollback import followers, removal_plans
+from tfstages.runner.rollback import followers, removal_plans, restore_plans
 from tfstages.runner.rollback.goal import Change
 from tfstages.runner.rollback.limits import Limits
 from tfstages.runner.rollback.scope import NEEDS_PERSON, Scope, Undo
@@ -148,6 +151,38 @@ def _preview(scope: Scope, limits: Limits) -> None:
                 scope.give_up([undo], cause)
 
 
+def tie_to_implied_moves(scope: Scope) -> None:
+    """Ties the instances that a block gained with `count` to the one that goes back to having no key."""
+    moved = [undo for undo in scope.restores if undo.change.address != undo.change.old_address]
+    for undo in (undo for undo in scope.removals if undo.change.kind == "created"):
+        siblings = (one for one in moved if addresses.block_of(one.change.address) == undo.change.block)
+        _tie(undo, [one for one in siblings if one.change.block == undo.change.block])
+
+
+def _tie(creation: Undo, restores: list[Undo]) -> None:
+    """A tie stays, since the plan that it leads to may no longer show its cause."""
+    creation.goes_with = list(dict.fromkeys((*creation.goes_with, *restores)))
+
+
+def keep_what_old_files_ask_for(scope: Scope) -> None:
+    """Takes a creation for a restore if the old files ask for it, as after it had been dropped from the state."""
+    goal, files = scope.goal, scope.goal.outputs_baseline
+    made = [one for one in goal.changes.values() if one.kind == "created" and not (one.is_undone or one.is_foreign)]
+    declared = scope.files.graph(files).resources if made else set()
+    fed = scope.fed_by(files, lambda other: other.task.root.state.outputs)[0] if declared else {}
+    # A key that comes from another root may be asked for only until that root is back.
+    if made := [
+        one
+        for one in made
+        if one.block in declared and not (one.block in fed and addresses.parse(one.address).is_keyed)
+    ]:
+        with contextlib.suppress(EngineError, Refused):  # Then it is removed, and verifying names it.
+            planned = restore_plans.plan_whole(scope, files).by_address
+            for change in (one for one in made if any(side.after for side in planned.get(one.address, ()))):
+                reason = f"{goal.culprit} made it, and the old files ask for it too"
+                goal.changes[change.address] = replace(change, kind="updated", baseline=files, reason=reason)
+
+
 def _tie_to_restores(scope: Scope) -> None:
     """Has a restore's own plan remove a creation, as one plain apply would, where no other order works.
 
@@ -166,8 +201,8 @@ def _tie_to_restores(scope: Scope) -> None:
         if users and not undo.provisioners:  # Files that do not declare it could not run those.
             ties += [one for one in replaced if addresses.depends_on(change.address, recorded, one.change.address)]
         is_one_plan = len({one.change.baseline for one in (*ties, *users)}) == 1
-        if ties and is_one_plan:  # A tie stays, since the plan that it leads to may no longer show its cause.
-            undo.goes_with = list(dict.fromkeys((*ties, *users)))
+        if (ties or undo.goes_with) and is_one_plan:
+            _tie(undo, [*ties, *users])
     for undo in (tied := [undo for undo in scope.removals if undo.goes_with]):
         for user in undo.users:
             if (

@@ -1,11 +1,14 @@
 """Finds the resources that have to follow what goes back, so that none is left pointing at a destroyed object."""
 
+import contextlib
 from dataclasses import replace
 
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
+from tfstages.model.events import Result
 from tfstages.model.ownership import Ownership
 from tfstages.model.respelling import differing_attributes
+from tfstages.model.text import listing
 from tfstages.runner.rollback import restore_plans, verdicts
 from tfstages.runner.rollback.goal import Change
 from tfstages.runner.rollback.limits import Limits
@@ -52,6 +55,7 @@ def follow(scope: Scope, limits: Limits) -> None:
     """Brings in what depends on the restores, or on an output upstream that changes."""
     if limits.unattended:  # It makes nothing again.
         return
+    _find_files_of_unreached(scope)
     causes: dict[str, str] = {}  # by block: the object that is made again
     touched: set[str] = set()  # blocks that depend on any change
     fed: dict[str, str] = {}
@@ -71,6 +75,32 @@ def follow(scope: Scope, limits: Limits) -> None:
             admit(scope, address, "" if limits.is_whole_run else reason).is_optional = False
         elif limits.is_whole_run and address not in scope.undos and (block in touched or block in fed):
             admit(scope, address, "").is_optional = True
+
+
+def _find_files_of_unreached(scope: Scope) -> None:
+    """Finds the files of a root that tfstages has never applied, once it may hold the ID of something that goes."""
+    goal, root = scope.goal, scope.task.root
+    sources = [other.label or "the root" for other in scope.upstream if other.ahead.orphaning]
+    if goal.old_files or scope.has_looked_for_files or not (sources and goal.state.managed):
+        return
+    scope.has_looked_for_files, distances = True, {}
+    for name in (*dict.fromkeys(goal.baselines.values()), *scope.files.recent_commits):
+        with contextlib.suppress(EngineError, Refused):
+            fed = scope.fed_by(name, lambda other: other.ahead.orphaning)[0]
+            changes = [
+                one for one in restore_plans.plan_whole(scope, name).plan.changes if one.address not in goal.changes
+            ]
+            known = [(one, len(differing_attributes(one.before, one.after, one.unknown))) for one in changes]
+            others = (pair for pair in known if addresses.block_of(pair[0].address) not in fed)
+            if not any(count or not (one.before and one.after) for one, count in others):
+                distances[name] = sum(count for _, count in known)
+    if distances:
+        goal.outputs_baseline = min(distances, key=distances.__getitem__)
+        del goal.old_files  # so that it is worked out again
+        return
+    cause = f"it may point at what is made again in {listing(sources)}, and its configuration is not known"
+    named = (name for name in goal.state.managed if name not in goal.changes)
+    goal.unrestorable += [Result(name, "not restored", f"{cause}. Apply its old files", root.label) for name in named]
 
 
 def _candidates(scope: Scope) -> dict[str, str]:

@@ -9,10 +9,12 @@ import msgspec
 from tfstages.model import values
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.graph import Graph
+from tfstages.model.lazy import cached_property
 from tfstages.records.snapshots import Snapshot
+from tfstages.runner.planning import planner
 from tfstages.runner.rollback.goal import Change
 from tfstages.runner.root.task import Task
-from tfstages.runner.snapshots import left_out
+from tfstages.runner.snapshots import from_git, left_out
 from tfstages.runner.snapshots.checkout import Checkout
 from tfstages.terraform.engine import EngineError
 
@@ -63,6 +65,16 @@ class OldFiles:
             if any(_holds(change.before, value) and not _holds(change.after, value) for change in self._firsts)
         }
         return msgspec.structs.replace(snapshot, variables=snapshot.variables | overwritten)
+
+    @cached_property
+    def recent_commits(self) -> list[str]:
+        """Snapshots of recent commits, for a root that plain Terraform deployed and in which no baseline was needed."""
+        task, found = self._task, []
+        with contextlib.suppress(Refused, EngineError):
+            for commit in from_git.recent_commits(task, files) if (files := planner.capture(task)) else ():
+                with contextlib.suppress(Refused, EngineError):
+                    found.append(from_git.snapshot_of(task, commit))
+        return found
 
     def is_usable(self, name: str | None) -> bool:
         """Whether a snapshot is known, and loads."""

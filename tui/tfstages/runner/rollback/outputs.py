@@ -1,7 +1,6 @@
 """Puts a root's outputs back. No value is written by hand: the old files give each from the resources as they are."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tfstages.model import address as addresses
@@ -15,7 +14,6 @@ from tfstages.runner.planning import planner
 from tfstages.runner.rollback import restore_plans
 from tfstages.runner.rollback.scope import OutputsAhead, Scope
 from tfstages.runner.root.saved_plan import SavedPlan
-from tfstages.runner.snapshots import from_git
 from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
@@ -131,20 +129,8 @@ def _find(scope: Scope) -> _Found | None:
         tried.append(found)
     if close := next((found for found in tried if _gives_old_outputs(scope, found, strictly=False)), None):
         return _plan(scope, close.snapshot)
-    commits = filter(None, (_plan(scope, name) for name in _recent_commits(scope)))
+    commits = filter(None, (_plan(scope, name) for name in scope.files.recent_commits))
     return next((found for found in commits if _gives_old_outputs(scope, found, strictly=True)), None)
-
-
-def _recent_commits(scope: Scope) -> Iterator[str]:
-    """Returns snapshots of recent commits, for a root that plain Terraform deployed and that a run only added to."""
-    task = scope.task
-    if scope.commits is None:
-        scope.commits = []
-        with contextlib.suppress(Refused, EngineError):
-            for commit in from_git.recent_commits(task, files) if (files := planner.capture(task)) else ():
-                with contextlib.suppress(Refused, EngineError):
-                    scope.commits.append(from_git.snapshot_of(task, commit))
-    yield from scope.commits
 
 
 def _plan(scope: Scope, snapshot: str) -> _Found | None:

@@ -1,7 +1,7 @@
 """Plans the removal of creations, under files that declare them, and with nothing else in the plan."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -113,6 +113,11 @@ def exact_plan(scope: Scope, undos: list[Undo]) -> Removal:
     try:
         first = destroy_plan(scope, undos)
     except EngineError as error:
+        # Newer files can imply a move that has been undone. The review's plan has passed `prevent_destroy`.
+        if not (diagnostics.prevents_destroy(error.errors) or any(undo.provisioners for undo in undos)):
+            without = [partial(_plan_without, scope, going, name) for name in scope.goal.old_files]
+            if removal := _first_exact(without, going):
+                return removal
         raise Refused(f"its removal cannot be planned: {error.errors[0].summary}") from None
     others = sorted({change.address for change in first.saved.plan.changes} - going)
     if not others:
@@ -126,12 +131,18 @@ def exact_plan(scope: Scope, undos: list[Undo]) -> Removal:
     # `prevent_destroy` has let the first plan pass, but only files that declare them can run their provisioners.
     if not any(first.saved.plan.blocks.get(addresses.block_of(name), {}).get("provisioners") for name in going):
         routes += [partial(_plan_without, scope, going, name) for name in scope.goal.old_files]
+    if removal := _first_exact(routes, going):
+        return removal
+    raise Refused(f"the engine cannot destroy it without also destroying {listing(others)}")
+
+
+def _first_exact(routes: Iterable[Callable[[], Removal]], going: set[str]) -> Removal | None:
     for route in routes:
         with contextlib.suppress(EngineError, Refused):
             removal = route()
             if {(c.address, c.action) for c in removal.saved.plan.changes} == {(name, "delete") for name in going}:
                 return removal
-    raise Refused(f"the engine cannot destroy it without also destroying {listing(others)}")
+    return None
 
 
 def _plan_without(scope: Scope, going: set[str], baseline: str) -> Removal:

@@ -103,7 +103,7 @@ class Scope:
         self.writes_outputs = False
         self.changing_outputs: list[str] = []
         self.orphaned_outputs: set[str] = set()  # as `ahead` had them
-        self.commits: list[str] | None = None  # snapshots of recent commits, once they have been looked at
+        self.has_looked_for_files = False
         self.stale_outputs: set[str] = set()  # those that should have gone back by now, and could not
         self.broken_outputs: set[str] = set()  # those, and any that stand for something gone or tainted
         self.attributes_at_start = task.root.attributes

@@ -45,6 +45,7 @@ def work_out(job: Job, scopes: dict[str, Scope], order: Needs[str], limits: Limi
 
     for scope in own:
         scope.verdicts = {}
+        creations.keep_what_old_files_ask_for(scope)
         _start_over(scope)
     resources = sum(len(scope.goal.changes) + len(scope.goal.state.managed) for scope in own)
     for _ in range(_PASSES_PER_RESOURCE * (resources + 1)):
@@ -79,6 +80,7 @@ def _summary(scope: Scope) -> object:
 
 def _plan_restores(scope: Scope, limits: Limits) -> None:
     scope.extra, scope.unasked, scope.plans, scope.concerns = [], set(), [], []
+    creations.tie_to_implied_moves(scope)
     for baseline, undos in by_baseline(scope.restores).items():
         _note_waits(scope, baseline, undos)
         if found := _plan(scope, undos):

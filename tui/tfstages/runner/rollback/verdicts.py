@@ -136,6 +136,8 @@ def _on_present(scope: Scope, undo: Undo, planned: ResourceChange, block: dict[s
             remarks.insert(0, recreation_warning(undo) if _has_made(undo) else _MADE_EARLIER)
         if undo.applied and undo.applied.forgets_old:
             remarks.append("the object that it replaces was forgotten, not destroyed")
+        if change.old is None:
+            scope.decide(undo, "kept", change.reason)
         scope.decide(undo, "recreated" if is_new else "restored", "; ".join((*remarks, *explained.remarks)))
 
 

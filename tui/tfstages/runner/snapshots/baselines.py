@@ -37,6 +37,7 @@ class _Candidate(NamedTuple):
     files: Files
     snapshot_of: Callable[[SavedPlan], str | None]
     is_todays: bool = False
+    is_commit: bool = False
 
 
 class _Trial(NamedTuple):
@@ -47,6 +48,7 @@ class _Trial(NamedTuple):
     differences: dict[str, dict[ValuePath, Any]]  # for each resource that it keeps, the values that it sets
     waiting: frozenset[str]  # the blocks that it could not plan
     is_todays: bool
+    is_commit: bool
 
     def distance(self, resources: set[str]) -> tuple[int, int]:
         """Returns how many of these resources it lacks, and how many known values it sets in the others."""
@@ -110,6 +112,7 @@ def search(task: Task) -> None:
     root.baselines.looked_for -= unplanned if trials else set()  # A later round can plan them.
     missing -= _record_closest(root, trials, missing)
     missing -= _record_last_applied(root, trials, missing)
+    missing -= _record_unedited(task, trials, missing)
     if is_conclusive:
         root.baselines.record(missing - unplanned if trials else missing, None, state, searched=head)
 
@@ -128,7 +131,7 @@ def _try(task: Task, candidate: _Candidate, missing: set[str]) -> _Trial:
     request = PlanRequest(tuple(sorted(set(map(addresses.resource_of, missing)))))
     saved, found = planner.plannable(task, candidate.files, request, make)
     if saved is None or (snapshot := candidate.snapshot_of(saved)) is None:
-        return _Trial(None, set(), {}, found.waiting, candidate.is_todays)
+        return _Trial(None, set(), {}, found.waiting, candidate.is_todays, candidate.is_commit)
     own = [change for change in saved.plan.considered if change.address in missing and not change.deposed]
     kept = [change for change in own if change.after is not None and not change.importing]
     differences = {change.address: _known_differences(task.root, change) for change in kept}
@@ -139,7 +142,7 @@ def _try(task: Task, candidate: _Candidate, missing: set[str]) -> _Trial:
         if candidate.is_todays or addresses.block_of(change.address) in following:
             differences[change.address] |= {one.path: _UNKNOWN for one in change.differences() if one.unknown}
     exact = {change.address for change in own if _matches(change)}
-    return _Trial(snapshot, exact, differences, found.waiting, candidate.is_todays)
+    return _Trial(snapshot, exact, differences, found.waiting, candidate.is_todays, candidate.is_commit)
 
 
 def _known_differences(root: RootSession, change: ResourceChange) -> dict[ValuePath, Any]:
@@ -183,6 +186,25 @@ def _record_last_applied(root: RootSession, trials: list[_Trial], missing: set[s
     return found
 
 
+def _record_unedited(task: Task, trials: list[_Trial], missing: set[str]) -> set[str]:
+    """Takes today's files for the old ones, if git shows that the change being deployed lies outside this root.
+
+    Where they set a value that is known, git must also show that the root never had other files.
+    """
+    root, today = task.root, next((trial for trial in trials if trial.snapshot), None)
+    newest = next((trial for trial in trials if trial.is_commit), None)
+    files = planner.capture(task) if today and missing else None
+    commits = from_git.recent_commits(task, files) if files else []
+    top = git.top_level(root.config.root) if commits else None
+    if not (today and top and newest and newest.is_todays and git.has_later_change(top, commits[0])):
+        return set()
+    has_no_other = all(trial.is_todays for trial in trials) and len(commits) < from_git.COMMITS_TRIED
+    own = {name: found for name, found in today.differences.items() if name in missing}
+    same = {name for name, found in own.items() if has_no_other or all(new is _UNKNOWN for new in found.values())}
+    root.baselines.record(same, today.snapshot, root.state)
+    return same
+
+
 def _digests(snapshot: Snapshot) -> dict[str, str]:
     return {name: file.digest for name, file in snapshot.files.items()}
 
@@ -204,7 +226,7 @@ def _candidates(task: Task, missing: set[str]) -> Iterator[Callable[[], _Candida
     def committed(commit: str, today: Snapshot) -> _Candidate:
         checkout = from_git.check_out(task, commit)
         is_same = _digests(checkout.snapshot) == _digests(today)
-        return _Candidate(checkout, lambda saved: from_git.save_snapshot(task, checkout, saved.plan), is_same)
+        return _Candidate(checkout, lambda saved: from_git.save_snapshot(task, checkout, saved.plan), is_same, True)
 
     records = root.baselines.records
     earlier = Counter(snapshot for name in missing if name in records and (snapshot := records[name].snapshot))
