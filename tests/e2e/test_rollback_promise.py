@@ -350,3 +350,17 @@ def test_create_before_destroy_is_inherited_from_a_block_that_has_no_instance(st
     stack.apply()
     assert stack.roll_back("--run") == {"archive": "recreated", "fn": "restored", "hash": "removed"}
     assert stack.reviewed()["archive"].create_first
+
+
+@pytest.mark.both_engines
+def test_adding_and_removing_count_is_undone(stack):
+    stack.stages(one="gains other", two="rest")
+    stack.configure(data("gains"), data("loses", count=1), data("other", input=1))
+    stack.apply()
+    before, files = stack.state(), (stack.root / "main.tf").read_text()
+    stack.configure(data("gains", count=2), data("loses", input="terraform_data.new.id"), data("new"), data("other"))
+    stack.apply()
+    assert "not restored" not in stack.roll_back("--run").values()
+    assert {name: one["id"] for name, one in stack.state().items()} == {name: one["id"] for name, one in before.items()}
+    stack.write("main.tf", files)
+    stack.assert_converged()

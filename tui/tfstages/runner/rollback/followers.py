@@ -86,13 +86,13 @@ def _find_files_of_unreached(scope: Scope) -> None:
     scope.has_looked_for_files, distances = True, {}
     for name in (*dict.fromkeys(goal.baselines.values()), *scope.files.recent_commits):
         with contextlib.suppress(EngineError, Refused):
-            fed = scope.fed_by(name, lambda other: other.ahead.orphaning)[0]
+            fed = scope.fed_by(name, lambda other: other.ahead.values)[0]
             changes = [
                 one for one in restore_plans.plan_whole(scope, name).plan.changes if one.address not in goal.changes
             ]
             known = [(one, len(differing_attributes(one.before, one.after, one.unknown))) for one in changes]
             others = (pair for pair in known if addresses.block_of(pair[0].address) not in fed)
-            if not any(count or not (one.before and one.after) for one, count in others):
+            if not any(count or one.after is None or one.address not in goal.state.managed for one, count in others):
                 distances[name] = sum(count for _, count in known)
     if distances:
         goal.outputs_baseline = min(distances, key=distances.__getitem__)

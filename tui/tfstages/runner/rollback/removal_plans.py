@@ -16,7 +16,7 @@ from tfstages.runner.planning.pins import pin
 from tfstages.runner.rollback.scope import Scope, Undo
 from tfstages.runner.root.files import Files
 from tfstages.runner.root.saved_plan import SavedPlan
-from tfstages.runner.snapshots.checkout import Checkout, todays_files
+from tfstages.runner.snapshots.checkout import Checkout, plan_in, todays_files
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, PlanRequest
 
@@ -91,7 +91,11 @@ def _destroy(scope: Scope, files: Files, going: set[str], *, refresh: bool) -> S
     refresh = refresh and not _may_lose_its_provider(scope, files, going)
     held = _pins(scope, files, going) if refresh else []
     request = PlanRequest((*scope.task.root.state.targets_for(going), *held), destroy=True, refresh=refresh)
-    return planner.plan(scope.task, request, files=files, trial=True)
+    return (
+        plan_in(scope.task, files, request)
+        if isinstance(files, Checkout)
+        else planner.plan(scope.task, request, trial=True)
+    )
 
 
 def _pins(scope: Scope, files: Files, going: set[str]) -> list[str]:
@@ -113,11 +117,6 @@ def exact_plan(scope: Scope, undos: list[Undo]) -> Removal:
     try:
         first = destroy_plan(scope, undos)
     except EngineError as error:
-        # Newer files can imply a move that has been undone. The review's plan has passed `prevent_destroy`.
-        if not (diagnostics.prevents_destroy(error.errors) or any(undo.provisioners for undo in undos)):
-            without = [partial(_plan_without, scope, going, name) for name in scope.goal.old_files]
-            if removal := _first_exact(without, going):
-                return removal
         raise Refused(f"its removal cannot be planned: {error.errors[0].summary}") from None
     others = sorted({change.address for change in first.saved.plan.changes} - going)
     if not others:
@@ -154,7 +153,7 @@ def _plan_without(scope: Scope, going: set[str], baseline: str) -> Removal:
     checkout.set_moves({})
     checkout.set_overrides({})
     request = PlanRequest((*sorted(going), *_pins(scope, checkout, going)))
-    return Removal(planner.plan(scope.task, request, files=checkout, trial=True), checkout)
+    return Removal(plan_in(scope.task, checkout, request), checkout)
 
 
 def _orphaning_plan(scope: Scope, like: Checkout | None, going: set[str]) -> Removal:
@@ -176,7 +175,7 @@ def _orphaning_plan(scope: Scope, like: Checkout | None, going: set[str]) -> Rem
         {block: _repetition(block, instances, staying, checkout) for block, instances in dropped.items()}
     )
     request = PlanRequest((*sorted(going), *_pins(scope, checkout, going)))
-    return Removal(planner.plan(scope.task, request, files=checkout, trial=True), checkout)
+    return Removal(plan_in(scope.task, checkout, request), checkout)
 
 
 def _repetition(block: str, dropped: set[str], staying: set[str], checkout: Checkout) -> str:

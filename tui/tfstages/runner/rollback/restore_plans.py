@@ -16,7 +16,7 @@ from tfstages.runner.planning.pins import pin
 from tfstages.runner.rollback.scope import Scope, Undo
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.snapshots import left_out
-from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout
+from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout, plan_in
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 from tfstages.terraform.plan import Plan
@@ -176,7 +176,7 @@ class _Targeted:
                 self._checkout.set_overrides(dict.fromkeys(ignored, IGNORE_CHANGES))
             pinned = map(pin, sorted(others - ignored))
             narrowed = request._replace(targets=(*sorted(chosen), *pinned) or named)
-            return planner.plan(self._task, narrowed, files=self._checkout, trial=True)
+            return plan_in(self._task, self._checkout, narrowed)
 
         # A dependency that was moved, or that replace_triggered_by names, has to be in the plan and cannot be pinned.
         try:

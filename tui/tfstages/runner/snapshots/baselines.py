@@ -169,7 +169,9 @@ def _record_closest(root: RootSession, trials: list[_Trial], missing: set[str]) 
         stored = root.attributes.get(name)
         unset = {path for path in closest.differences[name] if is_closer and values.at(stored, path) in (None, "")}
         others = ((path, new) for path, new in closest.differences[name].items() if path not in unset)
-        if all(path in shared and shared[path] in (new, _UNKNOWN) for path, new in others):
+        # Files that other resources match exactly are the deployed ones, whatever was done to this one by hand.
+        is_deployed = is_closer and bool(closest.exact)
+        if is_deployed or all(path in shared and shared[path] in (new, _UNKNOWN) for path, new in others):
             close.add(name)
     root.baselines.record(close, closest.snapshot, root.state)
     return close

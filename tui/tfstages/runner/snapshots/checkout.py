@@ -24,11 +24,12 @@ from tfstages.runner.capture.config_files import LOCK_FILE, OPERATORS_FILES, mod
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.planning import planner
 from tfstages.runner.root.config_queries import requirements
+from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
 from tfstages.terraform import diagnostics
 from tfstages.terraform.backend import Backend, bind
 from tfstages.terraform.diagnostics import Diagnostic
-from tfstages.terraform.engine import EngineError, quiet
+from tfstages.terraform.engine import EngineError, PlanRequest, quiet
 from tfstages.terraform.state import quoted
 from tfstages.terraform.stream import Transcript
 
@@ -76,6 +77,7 @@ class Checkout:
             )
         self._overrides: list[Path] = []
         self._has_skipped_init = False
+        self._unmoved: set[str] = set()
         self._write_files()
         self._own_backend = backend is not None
         bound_to = backend or task.root.workdir.backend.seen_from_elsewhere(str(self._real))
@@ -253,6 +255,19 @@ class Checkout:
         self._added["moves"] = blocks
         (self.root / f"{_OURS}_moves.tf").write_text(blocks)
 
+    def forestall_moves(self, errors: list[Diagnostic]) -> bool:
+        """Keeps the engine from the moves that a change of `count` implies, if a plan has failed for leaving them out.
+
+        Returns whether there were any. The engine implies none for a resource that a `moved` block names.
+        """
+        found = set(map(addresses.resource_of, diagnostics.excluded_moves(errors))) - self._unmoved
+        self._unmoved |= found
+        blocks = (f'moved {{\n  from = {name}["{_OURS}"]\n  to = {name}["{_OURS}_"]\n}}\n' for name in self._unmoved)
+        if found:
+            self._added["unmoved"] = frozenset(self._unmoved)
+            (self.root / f"{_OURS}_unmoved.tf").write_text("".join(sorted(blocks)))
+        return bool(found)
+
     def drop_own_moves(self) -> None:
         """Takes the configuration's `moved` blocks out, since they would undo a move that a rollback makes.
 
@@ -328,3 +343,13 @@ class Checkout:
             shutil.copy(self._path(name), real)
         else:
             real.unlink(missing_ok=True)
+
+
+def plan_in(task: Task, checkout: Checkout, request: PlanRequest) -> SavedPlan:
+    """Returns a trial plan in a checkout, which leaves an object that it does not target at its address."""
+    try:
+        return planner.plan(task, request, files=checkout, trial=True)
+    except EngineError as error:
+        if not checkout.forestall_moves(error.errors):
+            raise
+    return planner.plan(task, request, files=checkout, trial=True)
