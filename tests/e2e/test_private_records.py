@@ -45,7 +45,17 @@ def test_an_ephemeral_value_in_a_file_is_not_stored_and_a_rollback_takes_todays(
     for size in (1, 2):
         deploy(size, f"{SECRET}-{size}")
         stack.apply()
-    assert stack.roll_back("--run") == {"a": "recreated"}
+    outcomes = stack.roll_back("--run")
+    assert outcomes == {"a": "recreated"} and "your edits" not in outcomes.message
     assert stack.state()["a"]["triggers_replace"] == 1
     assert (stack.signals / "token").read_text() == f"{SECRET}-2\n"
     assert SECRET.encode() not in stored(stack)
+
+
+def test_an_ephemeral_value_for_one_root_is_not_stored_with_another(stack):
+    stack.configure(data("a"))
+    stack.write("db/main.tf", 'variable "token" {\n  ephemeral = true\n}', data("b"))
+    stack.stages(first="rest", db={"targets": "rest", "dir": "db", "vars": {"token": "swordfish-123"}})
+    stack.apply()
+    contents = list(stack.store.base.glob("records/deployments/*/contents/*"))
+    assert contents and not any(b"swordfish" in path.read_bytes() for path in contents)

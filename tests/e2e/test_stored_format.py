@@ -48,9 +48,10 @@ def test_a_run_that_was_killed_under_an_earlier_release_is_recovered(one_stack):
 def test_the_histories_of_two_stages_files_in_format_2_become_one(one_stack, key):
     unpack("format-2", (stack := one_stack).root)
     stack.env["TFSTAGES_RECORDS_KEY"] = key
-    assert stack.roll_back("--run", "-f", "other.yaml") == {"app": "restored"}
+    assert stack.roll_back("--run") == {"app": "restored"}
     assert stack.inputs() == {"app": "v3"}
-    assert [run["outcome"] for run in stack.json("history")] == ["rolled back", *["completed"] * 3]
+    for file in ("stages.yaml", "other.yaml"):
+        assert [run["run"] for run in stack.json("history", "-f", file)] == [3, 4, 2, 1]
     assert stack.roll_back("--to-run", "2") == {"app": "restored"}
     assert stack.inputs() == {"app": "v2"}
 

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from support.colleagues import version
+from support.fake_stack import kill
 from support.stack import data
 from tfstages.model import commands, events
 from tfstages.records.blobs.encrypted import EncryptedBlobs
@@ -65,7 +66,7 @@ def test_runs_with_and_without_records_are_in_the_order_of_the_state(team):
     loner.stages(team.settings, one="a", two="rest")
     loner.history()
     carol = team.clone("carol", *version(5))
-    carol.history()
+    assert [number for number, _ in carol.history()] == [3, 5, 2, 4, 1]
     reviews = (
         event.review for job in carol.store.jobs() for event in job.events() if isinstance(event, events.ReviewOpened)
     )
@@ -192,3 +193,26 @@ def test_a_live_journal_is_uploaded_line_by_line_and_a_lease_is_not_rewritten_fo
     assert [whole.startswith(copy) and copy.count(b'"step_started"') for _, copy in seen] == [1, 2]
     assert sum(name.endswith("/journal") for name in written) == 2
     assert sum(name.endswith("/lease") for name in written) <= 2, "the release, and at most one heartbeat"
+
+
+def test_one_files_keep_runs_does_not_prune_what_another_file_keeps(fake):
+    fake.stages(all="rest")
+    fake.stages({"keep_runs": 1}, file="hotfix.yaml", all="rest")
+    deploy(fake, 1, 2)
+    fake.file = "hotfix.yaml"
+    deploy(fake, 3, 4)
+    fake.file = "stages.yaml"
+    assert fake.roll_back(to_run=1) == {"a": "restored", "b": "restored"}
+
+
+def test_a_run_that_was_killed_under_the_old_key_is_recovered_under_the_new(team, monkeypatch):
+    alice = deploy(team.clone("alice"), 1)
+    alice.configure(*version(2))
+    alice.engines.before_apply = kill
+    alice.apply(None)
+    alice.engines.before_apply = None
+    monkeypatch.setattr(Backend, "service", lambda backend, environment, root: ["minio:9000"])
+    bob = team.clone("bob", *version(2))
+    assert "interrupted run is closed" in bob.do(commands.Recover(approval="yes"))
+    bob.apply()
+    assert team.clone("carol").history() == [(2, "completed"), (1, "completed")]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.fake_stack import ANY, kill
 from support.stack import data, fails_while, run_on_destroy
 from tfstages.model import commands, events
 
@@ -208,3 +209,15 @@ def test_a_resume_that_attempted_nothing_shields_the_earlier_attempt(fake):
     fake.roll_back(code=3)
     assert "resumed run 1 and attempted no change" in fake.message and set(fake.state()) == {"db"}
     assert fake.history() == [(1, "failed")]
+
+
+def test_an_apply_that_an_interrupted_run_turned_away_does_not_shield_that_run_once_it_is_recovered(fake):
+    fake.stages(one="rest")
+    fake.configure(data("a"))
+    fake.engines.before_apply = kill
+    fake.apply(None)
+    fake.engines.before_apply = None
+    fake.store.local.note_turned_away()
+    fake.do(commands.Recover(approval="yes"))
+    fake.roll_back(code=ANY)
+    assert "refused before it could start" not in fake.message

@@ -1,7 +1,9 @@
 """Deletes, at the end of a job, the records that no kept run needs: here, and in the shared store under its lease."""
 
+import math
 from functools import partial
 
+from tfstages.model.errors import BadInput
 from tfstages.records.blobs.store import BlobStore
 from tfstages.records.snapshots import Snapshots
 from tfstages.records.states import parts_folder
@@ -22,6 +24,7 @@ def prune(job: Job, locked: list[str]) -> None:
     retention.remove_scratch_files(store)
     has_say = job.command.needs_recovery and (team is None or bool(team.leased))
     runs = retention.old_runs(store, retention.runs_kept(job.stages), set(locked)) if has_say else []
+    runs = _unwanted_by_other_files(job, runs)
     loose = retention.old_loose_jobs(store)
     if keeps_journals:
         runs = [one for one in runs if one.has_checkpoints()]
@@ -31,6 +34,22 @@ def prune(job: Job, locked: list[str]) -> None:
         _delete(job, runs, has_say=has_say, journals_too=False)
     for key in locked if runs or team is None else ():
         _prune_contents(job, key, states_too=bool(runs))
+
+
+def _unwanted_by_other_files(job: Job, going: list[StoredJob]) -> list[StoredJob]:
+    """Leaves the pruning to another stages file that shows some of these jobs too, if that one keeps more."""
+    store, own = job.store, job.stages.keep_runs or math.inf
+
+    def keeps_more(name: str) -> bool:
+        from tfstages.config.load import load  # YAML is slow to import, and few jobs get here
+
+        try:
+            return (store.folder / name).exists() and (load(str(store.folder / name)).keep_runs or math.inf) > own
+        except BadInput:
+            return True
+
+    others = {name for one in going if own < math.inf for name in store.owners_of(one)} - {store.local.home.name}
+    return [] if any(map(keeps_more, others)) else going
 
 
 def _delete(job: Job, going: list[StoredJob], *, has_say: bool, journals_too: bool) -> None:

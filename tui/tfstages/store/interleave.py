@@ -85,8 +85,7 @@ def _renumbered(store: Store, ours: Runs, theirs: Runs, places: list[int]) -> Ru
         if all(job.has_ended() for job in run) and (joined := run[0].joined()) and joined.first:
             after = max((job.id for earlier in theirs[:place] for job in earlier), default=new_id(0, "0"))
             ids |= {job.id: f"{after}-{len(ids) + at:04}{job.id[-8:]}" for at, job in enumerate(run)}
-            if place == len(theirs):  # The next run counts on from the newest.
-                numbers[run[0].id] = last_number = last_number + 1
+            numbers[run[0].id] = last_number = last_number + 1  # so that no number stands for two runs
     moved = []
     for run in ours:
         if ids.get(run[0].id, run[0].id) == run[0].id:  # It cannot move, or it has before a kill.

@@ -103,7 +103,9 @@ def _merge_histories(store: Store, key: str) -> None:
         is_shared = any(store.local.is_exchanged(job.id) for job in run)
         by_file.setdefault("" if is_shared else "/".join(store.owners_of(run[0])), []).insert(0, run)
     if len(by_file) > 1:
-        merged, *others = (runs for _, runs in sorted(by_file.items(), key=lambda one: (bool(one[0]), -len(one[1]))))
+        # The runs of the stages file that is in use keep the numbers that its `history` has shown.
+        in_order = sorted(by_file, key=lambda names: (bool(names), store.local.home.name not in names.split("/")))
+        merged, *others = map(by_file.__getitem__, in_order)
         for runs in others:
             merged = sorted([*merged, *interleave(store, runs, merged, [key])], key=lambda run: run[0].id)
 

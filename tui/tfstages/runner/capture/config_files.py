@@ -102,7 +102,7 @@ class ConfigFiles:
         self._settings = [one for one in stages.roots.values() if one.dir == str(root)]  # each workspace's
         self._excluded = _matcher(stages.checkpoint_exclude)
         self._record = record
-        self._ephemeral: dict[str, set[str]] = {}  # each folder's variables
+        self._ephemeral: dict[Path, set[str]] = {}  # each folder's variables
         self._watches_ignored: bool | None = None  # decided once, so that any two listings can be compared
         # For each file that an apply wrote, the digest that it left. Empty if it removed the file.
         self.generated: dict[str, str] = json.loads(record.read_bytes()) if record.exists() else {}
@@ -248,9 +248,11 @@ class ConfigFiles:
         """Returns a file's content, less any value that it gives an ephemeral variable."""
         if not self._may_set_variables(name):
             return content
-        for folder in {".", os.path.dirname(name) or "."} - self._ephemeral.keys():
-            self._ephemeral[folder] = ephemeral.declared_in(self.root / folder)
-        if not (names := self._ephemeral["."] | self._ephemeral[os.path.dirname(name) or "."]):
+        folders = {self.root, (self.root / name).parent}
+        if name in self._variable_files or (name.endswith(_YAML) and b"stages" in content):  # It may serve any root.
+            folders |= {Path(root.dir) for root in self._stages.roots.values()}
+        self._ephemeral |= {folder: ephemeral.declared_in(folder) for folder in folders - self._ephemeral.keys()}
+        if not (names := set[str]().union(*(self._ephemeral[folder] for folder in folders))):
             return content
         if name.endswith(_YAML):
             return b"" if ephemeral.is_set_in_stages_file(names, content) else content

@@ -39,7 +39,7 @@ def choose(job: Job, keys: Mapping[str, str]) -> Choice:
         if not started.needs_recovery:
             outside_runs.append(f"The last plan, {ago}, failed, so the apply that it was for may not have run.")
             continue
-        if turned_away_at and turned_away_at > started.at:
+        if turned_away_at and turned_away_at > started.at and not _was_recovered(job, own, turned_away_at):
             newer.append(f"The last apply, {age(time.time() - turned_away_at)} ago, was refused before it could start.")
         turned_away_at = None
         jobs = job.store.run_of(attempt)
@@ -59,6 +59,13 @@ def choose(job: Job, keys: Mapping[str, str]) -> Choice:
         else:
             outside_runs.append(f"The last {started.command}, {ago}, attempted no change.")
     return Choice(None, next(iter(newer or outside_runs), ""))
+
+
+def _was_recovered(job: Job, attempt: Ledger, since: float) -> bool:
+    """Whether an attempt was interrupted, and `recover` has been run since an apply was turned away for it."""
+    later = (other.started for other in job.store.jobs())
+    is_interrupted = attempt.end is not None and attempt.end.interrupted
+    return is_interrupted and any(one and one.command == "recover" and one.at > since for one in later)
 
 
 def _unrecorded_commit(job: Job, run: Run) -> str:

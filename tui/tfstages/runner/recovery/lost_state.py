@@ -96,5 +96,10 @@ def _describe_backups(task: Task) -> list[str]:
         *(f"  {facts}: {_as_file(backup)}" for facts, backup in map(found.__getitem__, newest)),
         "tfstages never pushes an old state. To restore one yourself, in the root module's folder:",
         f"  {variables} {Path(settings.binary.path).name} state push FILE",
-        *(["`tfstages decrypt FILE` prints one that is encrypted."] if task.job.store.blobs.is_encrypted else []),
+        *(
+            ["Ours are encrypted: first run `tfstages decrypt BACKUP > FILE`."]
+            if task.job.store.blobs.is_encrypted
+            else []
+        ),
+        *(["Over a state of another lineage, the push needs -force."] if task.root.state.managed else []),
     ]

@@ -53,9 +53,14 @@ def _values_taken_back(undo: Undo) -> list[tuple[str, str]]:
     return sorted({holds.fingerprint(path, old, new) for path, old, new in undone if old != new})
 
 
+def _old_files(scope: Scope) -> str:
+    restored = (undo.change.baseline for undo in scope.undos.values() if undo.applied and not undo.is_follower)
+    return next(filter(None, restored), scope.goal.old_files[0])
+
+
 def advice(scopes: Collection[Scope], commit: str | None) -> str:
     """Returns the sentences on the files, which a rollback does not change. `commit` is the undone run's."""
-    pairs = ((one, one.goal.old_files[0], one.goal.newest_files) for one in scopes if one.asked and one.goal.old_files)
+    pairs = ((one, _old_files(one), one.goal.newest_files) for one in scopes if one.asked and one.goal.old_files)
     found = [reverting.between(scope.task.root, old, new, commit) for scope, old, new in pairs if new]
     if any(found) and all(one.is_reverted for one in found if one):
         return "Your files have been reverted too."

@@ -53,7 +53,7 @@ def _how_to_check(attempt: ResourceChange | None) -> str:
     ]
     which = f" ({names[0]})" if names else ""
     return (
-        f"its creation failed and left nothing in the state. Look for it{which} at the provider. "
+        f"its creation did not finish, and left nothing in the state. Look for it{which} at the provider. "
         "If this run made it, import or delete it; if it was there before, it may be someone else's"
     )
 

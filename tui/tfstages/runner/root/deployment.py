@@ -17,8 +17,9 @@ def require_key_if_encrypted(workdir: Workdir) -> None:
     """Raises Refused if the records would hold in plain text what OpenTofu encrypts."""
     if keyring.passphrase() is None and _has_encryption(workdir):
         raise Refused(
-            f"OpenTofu encrypts the state of {workdir.shown_as}, and tfstages keeps copies of the state and of the "
-            f"configuration. Set {RECORDS_KEY} to encrypt those too. {keyring.HOW_TO_MAKE_ONE} Nothing was changed."
+            f"OpenTofu encrypts the state in `{workdir.shown_as}`, and tfstages keeps copies of the state and of the "
+            f"configuration. Set {RECORDS_KEY} to encrypt those too, earlier ones included. "
+            f"{keyring.HOW_TO_MAKE_ONE} Nothing was changed."
         )
 
 
@@ -66,5 +67,5 @@ def settle(context: Context, label: str, workdir: Workdir) -> None:
     if has_service and (team := context.sharing.team) and not team.has_records(key):
         from tfstages.store.shared.new_key import move
 
-        move(team.mirror, workdir.key_on([]), key, is_same_state)
+        move(team, workdir.key_on([]), key, is_same_state)
     store.learn(key, label)

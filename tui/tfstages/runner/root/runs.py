@@ -39,6 +39,6 @@ def join(job: Job, roots: Mapping[str, RootSession], asked: list[str], *, resume
         job.join(found.jobs, events.RunJoined(found.run.number, False, asked, commit, found.run.id))
         job.ask_for(asked)
         return
-    newest = next(job.store.runs(), None)
-    joined = newest[0].joined() if newest else None
-    job.join([], events.RunJoined(joined.run + 1 if joined else 1, True, asked, commit, job.stored.id))
+    # A run that was fitted in from another history can have a higher number than the newest.
+    highest = max((joined.run for other in job.store.jobs() if (joined := other.joined())), default=0)
+    job.join([], events.RunJoined(highest + 1, True, asked, commit, job.stored.id))

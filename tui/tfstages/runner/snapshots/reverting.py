@@ -25,9 +25,15 @@ def between(root: RootSession, old: str, new: str, commit: str | None) -> ToReve
     with contextlib.suppress(Refused):  # A snapshot is gone, and then nothing is named.
         was, now = (_digests(root, root.records.snapshots.load(name)) for name in (old, new))
         if names := sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name)):
-            if all(root.config.digest(name) == was.get(name, "") for name in names):
+            if all(_digest_today(root, name) == was.get(name) for name in names):
                 return ToRevert(True, [], [])
             return _in_history(root, {name: was.get(name) for name in names}, now, commit)
+    return None
+
+
+def _digest_today(root: RootSession, name: str) -> str | None:
+    with contextlib.suppress(OSError):
+        return digest_of(root.config.fit_to_store(name, (root.config.root / name).read_bytes()))
     return None
 
 
@@ -46,7 +52,9 @@ def _in_history(root: RootSession, was: dict[str, str | None], now: dict[str, st
         tree = git.tree(top, revision)
         blobs = {name: tree[path].blob for name, path in paths.items() if path in tree}
         contents = git.contents(top, list(blobs.values()))
-        return dict.fromkeys(paths) | {name: digest_of(one) for name, one in zip(blobs, contents, strict=True)}
+        pairs = zip(blobs, contents, strict=True)
+        stored = {name: digest_of(root.config.fit_to_store(name, content)) for name, content in pairs}
+        return dict.fromkeys(paths) | stored
 
     committed = digests_at(commit)
     uncommitted = [name for name in was if committed[name] != now.get(name)]

@@ -14,6 +14,8 @@ from tfstages.model.errors import Refused
 from tfstages.model.text import clean
 from tfstages.records.blobs.store import BlobStore, Document, Unreachable
 
+LONGEST_BEAT_SECONDS = 5.0
+
 
 class Holder(Struct, frozen=True):
     """Who has a lease, or had it last."""
@@ -84,6 +86,14 @@ class Lease:
                     return
         by = f" to {holder.user}@{holder.host}" if holder and holder.job != job else ""
         raise LeaseLost(clean(f"This run has lost its lease{by}, so it starts no further step."))
+
+
+def live_holder(leases: list[Lease]) -> Holder | None:
+    """Returns a holder whose heartbeat goes on within the longest time that one takes, if any does."""
+    held = {lease: holder for lease in leases if (holder := lease.holder()) and not holder.is_released}
+    if held:
+        time.sleep(min(2 * LONGEST_BEAT_SECONDS, max(holder.timeout for holder in held.values())))
+    return next((holder for lease, holder in held.items() if lease.holder() != holder), None)
 
 
 def _holder_in(stored: bytes) -> Holder | None:

@@ -35,8 +35,8 @@ class SharedStore:
         self.location = location
         if (passphrase := keyrings.passphrase()) is None:
             raise Refused(
-                f"Shared records hold copies of the state, so they are encrypted. Set {RECORDS_KEY} to the team's "
-                f"passphrase. {keyrings.HOW_TO_MAKE_ONE} Nothing was changed."
+                f"Shared records hold copies of the state, so they must be encrypted. Set {RECORDS_KEY} to the team's "
+                f"passphrase. The first that is used becomes it. {keyrings.HOW_TO_MAKE_ONE} Nothing was changed."
             )
         if "://" not in location and not (seen.exists() or os.path.lexists(location)):
             with contextlib.suppress(OSError):  # Reading it says why it is not there.

@@ -1,25 +1,18 @@
 """Encrypts a shared folder of format 1 that had no passphrase. The encrypted names stand beside the plain ones."""
 
 import os
-import time
 
 from tfstages.model.errors import Refused
 from tfstages.records.blobs.store import BlobStore
-from tfstages.store.shared.lease import Lease
+from tfstages.store.shared.lease import Lease, live_holder
 
 _FOLDERS = ("jobs", "deployments")
-_LONGEST_BEAT_SECONDS = 6.0
 
 
 def require_idle(plain: BlobStore, location: str) -> None:
     """Raises Refused if a lease's heartbeat is going, since that run would go on writing plain records."""
-    leases = [Lease(plain, key) for key in plain.list("deployments")]
-    held = {lease: holder for lease in leases if (holder := lease.holder()) and not holder.is_released}
-    if held:
-        time.sleep(min(_LONGEST_BEAT_SECONDS, max(holder.timeout for holder in held.values())))
-    for lease, holder in held.items():
-        if lease.holder() != holder:
-            raise Refused(f"{holder}, so {location} cannot be encrypted yet. Nothing was changed.")
+    if holder := live_holder([Lease(plain, key) for key in plain.list("deployments")]):
+        raise Refused(f"{holder}, so {location} cannot be encrypted yet. Nothing was changed.")
 
 
 def copy(plain: BlobStore, encrypted: BlobStore) -> None:

@@ -9,14 +9,13 @@ from tfstages.model.errors import Refused
 from tfstages.records.snapshots import digest_of
 from tfstages.store.layout import Store, StoredJob
 from tfstages.store.shared import carry_over, download, facts, journals
-from tfstages.store.shared.lease import Holder, Lease, LeaseLost
+from tfstages.store.shared.lease import LONGEST_BEAT_SECONDS, Holder, Lease, LeaseLost
 from tfstages.store.shared.location import SharedStore
 from tfstages.store.shared.mirror import Mirror, each
 from tfstages.store.shared.upload import Uploader
 
 SENDING = "an upload of records"  # the command of a holder that is no job
 _BEATS_PER_TIMEOUT = 6
-_LONGEST_BEAT_SECONDS = 5.0
 _JOURNAL_SECONDS = 1.5
 
 
@@ -103,7 +102,7 @@ class Team:
         self._leases = self._leases | {key: lease}
         if self._holder is None:
             self._holder = own
-            self._repeat(self._beat, min(own.timeout / _BEATS_PER_TIMEOUT, _LONGEST_BEAT_SECONDS))
+            self._repeat(self._beat, min(own.timeout / _BEATS_PER_TIMEOUT, LONGEST_BEAT_SECONDS))
 
     def _repeat(self, work: Callable[[], object], seconds: float) -> None:
         def run() -> None:
