@@ -158,6 +158,6 @@ def test_forcing_is_explained_and_copies_the_state_first(stubborn):
     assert "kills the engine" in stubborn.run("cancel", "--force", code=3).stderr
     assert not stubborn.events(events.Cancelling)
     stubborn.run("cancel", "--force", "--yes")
-    copy = Path(str(stubborn.store.latest_job().state_copy("before-force")))
-    assert stubborn.state()["a"]["id"] in copy.read_text()
+    copy = stubborn.store.latest_job().state_copy("before-force")
+    assert stubborn.state()["a"]["id"] in Path(str(copy.whole)).read_text()
     assert (stubborn.board().end.code, stubborn.processes()) == (130, [])

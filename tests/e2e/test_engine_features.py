@@ -48,7 +48,7 @@ def test_an_unattended_rollback_invokes_no_action(with_action):
     )
     stack.stages(one={"targets": "rest", "on_failure": "rollback"})
     stack.signal("broken")
-    assert f"that would invoke {NOTIFY}" in stack.apply(code=1).stdout
+    assert f"would also invoke {NOTIFY}" in stack.apply(code=1).stdout
     assert stack.inputs() == {"a": 2}
     assert len(stack.trace()) <= 1
 

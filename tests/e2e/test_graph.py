@@ -132,8 +132,9 @@ def test_an_output_of_a_destroyed_resource_is_out_of_scope_and_an_ephemeral_inpu
     estate.configure("db", variable("id"), 'variable "token" {\n  ephemeral = true\n}\n', data("db", input="var.id"))
     estate.stages(vpc={"dir": "net", "targets": "vpc"}, net={}, db={"inputs": {"id": "net.id", "token": "net.token"}})
     estate.run("apply", code=0)
-    (recorded,) = (stack.root / ".tfstages").rglob("inputs.json")
-    assert estate.outputs("net")["id"] in recorded.read_text() and "a-token" not in recorded.read_text()
+    recorded = [file.read_text() for file in (stack.root / ".tfstages").rglob("facts.json")]
+    (inputs,) = (text for text in recorded if estate.outputs("net")["id"] in text)
+    assert "a-token" not in inputs
     estate.run("destroy", code=0, stage="net", allow_wider=True)
     assert "comes from net: terraform_data.subnet" in estate.run("apply", code=3, stage="db").message
     assert list(estate.state()) == ["net.vpc"]

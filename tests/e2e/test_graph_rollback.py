@@ -27,10 +27,10 @@ def test_upstream_is_made_again_before_an_input_and_a_remote_state_point_at_it(s
 def test_sets_of_ids_and_instances_keyed_by_them_follow_what_is_made_again(stack):
     estate = Estate(stack)
 
-    def apply(zones):
+    def apply(zones, **flags):
         subnets = data("subnet", for_each=f'toset(split("", "{zones}"))')
         estate.configure("net", subnets, output("ids", "[for one in terraform_data.subnet : one.id]"))
-        estate.run("apply", code=0)
+        estate.run("apply", code=0, **flags)
 
     def assert_back():
         ids = estate.outputs("net")["ids"]
@@ -46,7 +46,7 @@ def test_sets_of_ids_and_instances_keyed_by_them_follow_what_is_made_again(stack
     assert_back()
     assert estate.run("rollback", code=0, whole_run=True).message.startswith("Nothing more to undo")
     assert estate.run("rollback", code=0, to_run=1).message.startswith("Already at run 1")
-    apply("ay")
+    apply("ay", reapply=True)
     estate.run("rollback", code=0, to_run=1)
     assert_back()
 

@@ -81,6 +81,7 @@ def test_ephemeral_values_are_not_stored(stack):
 
 def test_a_states_key_can_be_a_variable(one_stack):
     stack, phrase = one_stack, "correct horse battery staple"
+    stack.env["TFSTAGES_RECORDS_KEY"] = "a passphrase for the records"
     encryption = ENCRYPTION.replace(f'"{phrase}"', "var.key")
     stack.configure(encryption, variable("key", "sensitive = true"), data("a", fails_while("broken")))
     stack.stages(one="a")
@@ -138,7 +139,7 @@ def test_a_value_that_cannot_be_read_is_not_called_missing(one_stack):
 
 
 @pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
-def test_import_applies_nothing_else_and_a_rollback_keeps_it(make_stack, engine):
+def test_import_applies_nothing_else_and_a_rollback_lets_go_of_it(make_stack, engine):
     stack, identity = make_stack(engine), 'id "${1}" \\ %{x}'
 
     def configure(base):
@@ -166,9 +167,10 @@ def test_import_applies_nothing_else_and_a_rollback_keeps_it(make_stack, engine)
         stack.clear("broken")
         stack.apply()
         assert stack.inputs()["found[1]"][0] == 2
+        assert stack.state()["found[1]"]["id"] == identity
     else:
         assert stack.roll_back("--run", code=None)["found[1]"] == "kept"
-    assert stack.state()["found[1]"]["id"] == identity
+        assert "found[1]" not in stack.state()
 
 
 def test_an_import_that_would_do_more_is_refused(stack):

@@ -110,6 +110,8 @@ def test_a_state_that_could_not_be_written_is_kept_and_pushed_later(make_stack, 
     encrypted = variant == "encrypted"
     stack = make_stack("tofu" if encrypted else engine_name)
     use_backend(stack, http_backend.block() + ENCRYPTION * encrypted)
+    if encrypted:
+        stack.env["TFSTAGES_RECORDS_KEY"] = "a passphrase for the records"
     if variant == "emergency dump":
         (stack.root / "errored.tfstate").mkdir()
     start_and_hold(stack)

@@ -136,7 +136,7 @@ def test_to_names_a_commit_and_it_must_match_the_checkpoint(stack):
     assert stack.inputs() == {"a": 0}
 
 
-def test_a_baseline_is_in_doubt_once_the_state_has_moved_outside_the_journal(stack):
+def test_after_an_outside_apply_of_unknown_files_a_rollback_goes_to_the_last_known_ones_and_says_so(stack):
     stack.configure(data("a", input=1), data("b", input=1))
     stack.stages(one="rest")
     stack.apply()
@@ -144,9 +144,9 @@ def test_a_baseline_is_in_doubt_once_the_state_has_moved_outside_the_journal(sta
     stack.engine("apply", "-auto-approve")
     stack.configure(data("a", input=3), data("b", input=3))
     stack.apply()
-    assert {name: change.way_back for name, change in stack.reviewed().items()} == {"a": "none", "b": "restorable"}
-    assert stack.roll_back(code=1) == {"a": "not restored", "b": "restored"}
-    assert stack.inputs() == {"a": 3, "b": 1}
+    shown = stack.run("rollback", "--yes").stdout
+    assert "a: restored: input had been changed outside tfstages" in shown and "b: restored\n" in shown
+    assert stack.inputs() == {"a": 1, "b": 1}
 
 
 def test_a_provider_version_that_is_gone_is_refused_with_that_cause(stack, providers):
@@ -185,10 +185,10 @@ def test_files_that_a_provisioner_writes_reach_the_real_folder_and_an_edit_is_no
     assert (stack.root / "made.log").read_text().split() == ["1", "2", "1"]
     assert (stack.root.parent / "note.txt").read_text() == "1\n"
 
-    stack.apply()
+    stack.apply("--reapply")
     stack.write("made.log", "edited by hand\n")
     stack.roll_back()
-    assert [file.read_text() for file in stack.store.local.home.glob("displaced/*/made.log")] == ["edited by hand\n"]
+    assert (stack.root / "made.log").read_text() == "edited by hand\n1\n"
 
 
 def test_a_folder_past_the_limit_is_reported_before_the_apply(one_stack):

@@ -193,6 +193,7 @@ def test_a_new_provider_alias_reaches_the_state(stack, providers):
 def test_metadata_reaches_an_encrypted_state(one_stack):
     stack = one_stack
     use_backend(stack, ENCRYPTION)
+    stack.env["TFSTAGES_RECORDS_KEY"] = "a passphrase for the records"
     stack.stages(one="a", two="b")
     for needs in ("", "terraform_data.a"):
         stack.configure(data("a"), data("b", depends_on=f"[{needs}]"))

@@ -30,6 +30,7 @@ def test_an_encrypted_state_without_its_key(one_stack, make_stack):
     stack = one_stack
     stack.configure(data("a"))
     stack.stages(one="a")
+    stack.env["TFSTAGES_RECORDS_KEY"] = "a passphrase for the records"
     stack.apply(env=RIGHT)
     whole = (file := stack.root / "terraform.tfstate").read_bytes()
     assert_left_alone(stack.apply(code=1), "key is missing or wrong")

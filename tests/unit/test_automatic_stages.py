@@ -183,6 +183,16 @@ def test_the_saved_rounds_deploy_the_root_from_nothing(fake):
     assert fake.steps() == [NET, HOST, APP]
 
 
+def test_the_rounds_are_saved_of_a_run_that_began_with_other_stages(fake):
+    chain(fake)
+    fake.stages(everything="rest")
+    fake.apply(code=1)
+    fake.stages(all="auto")
+    fake.apply()
+    assert fake.history() == [(1, "completed")]
+    assert len(saved_rounds.of_run(fake.board()).stages) == 3
+
+
 def test_the_saved_rounds_do_not_name_what_the_run_deleted(fake):
     fake.configure(data("old"))
     fake.apply()

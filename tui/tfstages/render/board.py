@@ -63,6 +63,7 @@ class Board(Ledger):
         self.stages: dict[str, StageRow] = {}
         self.rounds: dict[str, list[events.Round]] = {}  # of each automatic stage that has several
         self.automatic: dict[str, str] = {}  # the root of each automatic stage
+        self.stages_with_automatic: list[str] = []  # the stages of the last job that had an automatic one
         self._listed: list[events.StageInfo] = []
         self._graph: StageGraph | None = None
         self.is_graph = False  # rather than one line of stages
@@ -140,6 +141,7 @@ class Board(Ledger):
                 self._forget_run()
             case events.RoundsFound():
                 self.automatic[event.stage] = event.root or ""
+                self.stages_with_automatic = [stage.name for stage in self._listed]
                 self._set_rounds(event.stage, event.rounds, event.root)
             case events.StageChanged():
                 self._set_stage(event.stage, event.status, event.note, event.at)

@@ -22,7 +22,7 @@ def of_run(board: Board) -> Suggestion:
     run = board.run
     if run is None or not board.automatic:
         raise BadInput(f"{f'Run {run.number}' if run else 'The last command'} had no automatic stage.")
-    listed = [stage.name for stage in run.first_job.stages]
+    listed = board.stages_with_automatic
     lines = [f"# The rounds of run {run.number}.", "version: 1"]
     lines += [
         *(["binary: tofu"] if any(one.engine == "OpenTofu" for one in board.connections.values()) else []),

@@ -40,6 +40,12 @@ def put(remote: BlobStore, job: str, checkpoints: Iterable[str], content: bytes)
         remote.delete(f"jobs/{job}/additions")
 
 
+def rewrite(remote: BlobStore, job: str, checkpoints: Iterable[str], content: bytes) -> None:
+    """Replaces a journal that nobody writes to any more. Its additions go, or they would be read over it."""
+    remote.put(f"jobs/{job}/journal", _packed(checkpoints, content))
+    remote.delete(f"jobs/{job}/additions")
+
+
 def append(remote: BlobStore, job: str, checkpoints: Iterable[str], content: bytes, offset: int) -> None:
     """Uploads what follows the first `offset` bytes."""
     remote.put(f"jobs/{job}/additions/{offset:012}", _packed(checkpoints, content))

@@ -23,7 +23,7 @@ def move(team: Team, old: str, new: str, is_same_state: IsSameState) -> None:
     copy_blobs(remote, old, new, jobs)
     for job, (checkpoints, content) in found.items():
         names = {name.replace(old, new) for name in checkpoints}
-        journals.put(remote, job, names, content.replace(mention(old), mention(new)))
+        journals.rewrite(remote, job, names, content.replace(mention(old), mention(new)))
         if job in mirror.jobs("same"):
             mirror.mark(job, "unfinished")  # so that it is read again
     for name in ("facts", "lease"):  # `recover` takes the lease of an interrupted run over.
