@@ -121,7 +121,7 @@ def test_a_network_goes_up_in_stages_and_an_inserted_rule_is_rolled_back(lab):
     assert not lab.is_locked()
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_the_whole_stack_is_applied_changed_and_rolled_back(lab):
     lab.engine("init")
     assert "Invalid for_each argument" in lab.engine("plan", "-no-color", code=1).text
@@ -164,7 +164,7 @@ def test_the_whole_stack_is_applied_changed_and_rolled_back(lab):
     assert password(lab) == "correct-horse-battery"
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 @pytest.mark.both_engines
 def test_the_whole_stack_goes_up_with_no_stages_file(lab):
     (lab.root / "stages.yaml").unlink()
@@ -175,7 +175,7 @@ def test_the_whole_stack_goes_up_with_no_stages_file(lab):
     lab.assert_converged()
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_a_destroy_leaves_nothing_but_what_aws_deletes_later(lab):
     lab.apply()
     first = lab.state()
@@ -189,7 +189,7 @@ def test_a_destroy_leaves_nothing_but_what_aws_deletes_later(lab):
     assert not lab.is_locked()
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_a_failure_midway_is_rolled_back_without_touching_what_was_in_the_way(lab):
     lab.keep("keys", "secrets", "settings")
     lab.aws("logs", "create_log_group", logGroupName="/shop/audit")
@@ -211,7 +211,7 @@ def test_a_failure_midway_is_rolled_back_without_touching_what_was_in_the_way(la
     assert retention(lab) == {"/shop/audit": 90} and "aws_cloudwatch_log_group.audit" in lab.state()
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_a_replacement_is_rolled_back_and_a_taint_replaces_only_its_resource(lab):
     lab.keep("network")
     lab.apply()
@@ -232,7 +232,7 @@ def test_a_replacement_is_rolled_back_and_a_taint_replaces_only_its_resource(lab
     assert (last["shop-worker"], open_ports(lab)) == (again, [443, 8443])
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_a_run_outlives_a_hangup(lab):
     lab.keep("keys", "settings")
     with lab.terminal("apply", "--yes") as terminal:
@@ -245,7 +245,7 @@ def test_a_run_outlives_a_hangup(lab):
     assert retention(lab) == {"/shop/audit": 90} and not lab.is_locked()
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_a_held_lock_is_named_and_left_alone(lab):
     lab.keep("settings", lock_timeout="0s")
     held = {"ID": "7d3f", "Operation": "OperationTypeApply", "Who": "ops@bastion", "Created": "2026-01-02T03:04:05Z"}
@@ -259,7 +259,7 @@ def test_a_held_lock_is_named_and_left_alone(lab):
     assert retention(lab) == {"/shop/audit": 90}
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_a_write_only_value_is_not_claimed_to_be_restored(lab):
     lab.write("token.tf", WRITE_ONLY)
     lab.keep("token")
@@ -273,7 +273,7 @@ def test_a_write_only_value_is_not_claimed_to_be_restored(lab):
     assert "write-only" in outcomes.details["aws_ssm_parameter.token"]
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 def test_drift_is_shown_and_verdicts_say_what_aws_keeps_refuses_or_deletes_later(lab):
     lab.write("extra.tf", PARAMETER % "")
     lab.keep("extra")

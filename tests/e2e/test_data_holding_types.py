@@ -17,7 +17,7 @@ ARRAYS = [*TABLE["types"].values(), TABLE["manifests"]["types"]]
 NAMES = [name for array in ARRAYS for name in array]
 
 # Large downloads that no other test needs.
-HEAVY = [pytest.param(provider, marks=pytest.mark.aws_full) for provider in ("azurerm", "google", "oci")]
+HEAVY = [pytest.param(provider, marks=pytest.mark.long) for provider in ("azurerm", "google", "oci")]
 OFFLINE = ["unshare", "--map-root-user", "--net"]
 
 

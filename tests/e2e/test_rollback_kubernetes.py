@@ -136,7 +136,7 @@ def test_a_replaced_cluster_comes_back_with_its_workloads_and_no_other_cluster_i
     }
 
 
-@pytest.mark.aws_full
+@pytest.mark.long
 @pytest.mark.parametrize("stages", ["written", "automatic"])
 def test_the_whole_example_comes_back_after_its_cluster_was_replaced(lab, stages):
     flags = ["--auto-stages"] if stages == "automatic" else []
