@@ -15,15 +15,30 @@ if TYPE_CHECKING:
     from tfstages.model.commands import Command
     from tfstages.model.inputs import Sources
 
+_QUOTE_IT = """ Quote it for the shell: 'name["key"]'."""
+
 
 def _addresses(typed: tuple[str, ...]) -> tuple[str, ...]:
     from tfstages.model import address
 
     for text in typed:
         if not address.is_address(text):
-            hint = """ Quote it for the shell: 'name["key"]'.""" if "[" in text else ""
+            hint = _QUOTE_IT if "[" in text else ""
             raise click.UsageError(f"{text!r} is not a resource or module address.{hint}")
     return tuple(dict.fromkeys(str(address.parse(text)) for text in typed))
+
+
+def _exclusions(typed: tuple[str, ...]) -> tuple[str, ...]:
+    from tfstages.model import exclusions
+
+    found = []
+    for text in typed:
+        try:
+            found.append(exclusions.normalised(text))
+        except ValueError:
+            hint = _QUOTE_IT if "[" in text else ""
+            raise click.UsageError(f"--exclude: {text!r} is not an address or a pattern.{hint}") from None
+    return tuple(dict.fromkeys(found))
 
 
 def _only_one_of(**given: object) -> None:
@@ -64,6 +79,8 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
     detailed, markdown = asked.pop("detailed_exitcode", False), asked.pop("markdown", False)
     if "addresses" in asked:
         asked["addresses"] = _addresses(asked["addresses"])
+    if "exclude" in asked:
+        asked["exclude"] = _exclusions(asked["exclude"])
     if asked.get("root") == ".":
         asked["root"] = ""
     stages = settings.stages_with_values()

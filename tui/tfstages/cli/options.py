@@ -172,6 +172,13 @@ allow_data_loss = click.option(
     "--allow-data-loss", is_flag=True, help="Also approve deleting or replacing what holds data."
 )
 reapply = click.option("--reapply", is_flag=True, help="With --yes, also approve changes that were rolled back.")
+exclude = click.option(
+    "--exclude",
+    multiple=True,
+    metavar="ADDRESS",
+    shell_complete=complete_address,
+    help="Hold back this change, and what depends on it. Repeatable; takes * patterns.",
+)
 selection = combined(
     stage_option("--stage", help="Only this stage."),
     click.option("--with-needs", is_flag=True, help="With --stage, also all that it needs."),

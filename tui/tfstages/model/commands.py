@@ -47,6 +47,7 @@ class OnStages(Command, frozen=True):
     start: str | None = None
     until: str | None = None
     with_needs: bool = False  # `stage` comes with all that it needs
+    exclude: tuple[str, ...] = ()  # what to hold back, as `model/exclusions.py` reads it
 
 
 class OnResources(Command, frozen=True):
@@ -105,6 +106,7 @@ class Rollback(OnResources, frozen=True):
     whole_run: bool = False
     to_run: int | None = None  # the run to return to, by undoing everything since
     to: str | None = None  # a git revision to take the last good configuration from
+    exclude: tuple[str, ...] = ()  # what to leave as it is, as `model/exclusions.py` reads it
 
 
 class Destroy(Command, frozen=True):

@@ -74,11 +74,22 @@ class Change(Struct):
     loses_data: str = ""  # if it destroys something that holds data: what that is, such as `database`
     needs_consent: bool = False  # that loss takes a typed confirmation or --allow-data-loss
     rolled_back: RolledBack | None = None  # if a rollback has undone this very change
+    runs_backup: bool = False  # the stages file's `backup` runs for it before its data is lost
 
     @property
     def destroys(self) -> bool:
         """Whether a real object is destroyed."""
         return self.action in DESTRUCTIVE and not self.forgets_old
+
+
+class HeldChange(Struct, frozen=True):
+    """A change that stays pending, because it is excluded or has to wait for one that is."""
+
+    address: Identifier  # of a resource, or `output.NAME`
+    action: Action | None = None  # None if it cannot be planned yet
+    root: Identifier = ""
+    stage: Identifier | None = None  # the stage it belongs to
+    reason: str = ""  # why it waits. Empty if it is excluded itself
 
 
 class PolicyResult(Struct, frozen=True):
@@ -113,6 +124,8 @@ class Review(Struct):
     unapproved: list[str] = []  # under --approved: how the plan differs from the file
     preface: list[str] = []  # what is to be read before all else, such as which run a rollback undoes
     edited: list[str] = []  # the files that have changed during the job
+    held_back: list[HeldChange] = []  # the root's changes that are left out of this plan
+    can_hold_back: bool = False  # the answer may be to hold a change back, and plan again
 
     @property
     def data_losses(self) -> list[Change]:
@@ -123,6 +136,11 @@ class Review(Struct):
     def held(self) -> list[Change]:
         """The changes that a rollback holds back."""
         return [change for change in self.changes if change.rolled_back and change.rolled_back.holds]
+
+    @property
+    def holdable(self) -> list[Change]:
+        """The changes that the answer may hold back. An action goes with what triggers it."""
+        return [change for change in self.changes if self.can_hold_back and change.action != "invoke"]
 
     @property
     def must_be_typed(self) -> bool:
