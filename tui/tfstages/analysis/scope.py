@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from tfstages.analysis.expressions import Evaluator
 from tfstages.analysis.graph import Graph, Kind, Node
@@ -33,12 +34,20 @@ ANY_KEY = "[?]"  # replaces an instance key that we cannot determine
 _MOST_INSTANCES = 100  # above this, a single instance with ANY_KEY represents them all
 
 
+class Deployed(NamedTuple):
+    """What a state or a plan knows, and the files alone do not."""
+
+    workspace: str
+    attributes: Callable[[str], dict[str, Value] | None]  # of the instance at an address
+
+
 class World:
     """An evaluated configuration: its graph, its root variables, and the instances that count and for_each produce."""
 
-    def __init__(self, graph: Graph, variables: dict[str, Value]) -> None:
+    def __init__(self, graph: Graph, variables: dict[str, Value], deployed: Deployed | None = None) -> None:
         self.graph = graph
         self.variables = variables
+        self.deployed = deployed
         self.files_read: dict[str, set[str]] = defaultdict(set)
         self._scopes = {graph.root: [Scope(self, graph.root, "", None)]}
 
@@ -140,6 +149,8 @@ class Instance(Lazy):
 
     def attribute(self, name: str) -> Value:
         """Return an attribute's configured value, or an `Opaque` if the configuration does not set it."""
+        if self.world.deployed and name in (known := self.world.deployed.attributes(self.address) or {}):
+            return known[name]
         configured = None if self.node.kind is Kind.UNREAD_MODULE else self.arguments.get(name)
         if configured is None:
             return Opaque(self.all_waits(), text=f"${{{self.address}.{name}}}")
@@ -201,7 +212,8 @@ class Scope(Lazy):
             folder = os.path.relpath(self.module.source.folder, self.directory)
             return {"module": folder, "root": ".", "cwd": str(self.directory)}
         if name in ("terraform", "tofu"):
-            return Opaque(text="${terraform}")
+            deployed = self.world.deployed
+            return {"workspace": deployed.workspace} if deployed else Opaque(text="${terraform}")
         return _Namespace(self.find, name)
 
     def attribute(self, name: str) -> Value:

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from tfstages.model.destinations import Destination
 from tfstages.model.resources import Action
-from tfstages.model.review import Review, RolledBack
+from tfstages.model.review import HeldChange, Review, RolledBack
 from tfstages.model.text import Identifier
 
 StageStatus = Literal[
@@ -24,7 +25,7 @@ Outcome = Literal[
 ]  # fmt: skip
 FaultKind = Literal["unsaved state", "interrupted", "unrecorded", "state lost", "locked"]
 ProgressStatus = Literal["running", "done", "failed"]
-Verdict = Literal["approved", "declined", "refused", "timed out", "cancelled"]
+Verdict = Literal["approved", "declined", "held back", "refused", "timed out", "cancelled"]
 Level = Literal["info", "warning", "error"]
 
 
@@ -137,6 +138,13 @@ class Connected(_RootEvent):
     engine: Identifier
     version: Identifier
     deployment: Identifier  # a digest of the root, its resolved backend and the workspace
+
+
+class DestinationsFound(_RootEvent):
+    """What a root's providers are connected to, as far as its files and its latest plan tell."""
+
+    root: Identifier
+    destinations: list[Destination]
 
 
 class Inventory(_RootEvent):
@@ -257,6 +265,19 @@ class Held(_RootEvent):
     changes: dict[Identifier, RolledBack]  # by address
 
 
+class Excluded(_JobEvent):
+    """The run holds back what these exclusions name, from now until it is complete."""
+
+    exclude: list[Identifier]
+
+
+class HeldBack(_RootEvent):
+    """All the changes that the exclusions now leave pending in a root."""
+
+    root: Identifier
+    changes: list[HeldChange]
+
+
 class Waiting(_JobEvent):
     """The job is waiting for a lock, a gate or its next attempt."""
 
@@ -327,4 +348,5 @@ Event = (
     JobStarted | Connected | Inventory | RunJoined | RoundsFound | StageChanged | Previewed | ReviewOpened
     | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Held
     | Waiting | Cancelling | StateFault | Recovered | Log | JobEnded | Damaged | Unknown
+    | DestinationsFound | Excluded | HeldBack
 )  # fmt: skip

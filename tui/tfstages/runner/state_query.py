@@ -24,7 +24,7 @@ from tfstages.runner.approval.review import attributes
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.work_queue import work_through
-from tfstages.runner.root import cli_variables
+from tfstages.runner.root import cli_variables, destinations
 from tfstages.runner.root.inputs import opening_order
 from tfstages.runner.root.session import RootSession, open_root
 from tfstages.store.layout import Store
@@ -48,6 +48,8 @@ def answer(stages: StagesFile, query: Query, engines: Engines) -> Findings:
                 read[label] = session = _open_readable(context, label)
                 if query.about == "resource":
                     _inspect(context, session, query.address, found)
+                elif query.about == "inventory":
+                    destinations.of_state(session, secrets)
                 session.set_aside()
             except EngineError as error:
                 # A later root's backend may be something that an earlier stage has yet to make.
@@ -60,7 +62,8 @@ def answer(stages: StagesFile, query: Query, engines: Engines) -> Findings:
         if query.about == "outputs":  # Only now: one root's secret can be another's plain output.
             for label in filter(read.__contains__, labels):
                 _list_outputs(context, read[label], found)
-    kept = (events.Connected, events.Inventory, events.Problem) if query.about == "inventory" else events.Problem
+    about_roots = (events.Connected, events.Inventory, events.DestinationsFound)
+    kept = (*about_roots, events.Problem) if query.about == "inventory" else events.Problem
     found.events = [event for event in found.events if isinstance(event, kept)]
     return masked(found, secrets)
 

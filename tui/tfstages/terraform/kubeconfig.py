@@ -10,6 +10,15 @@ _TUNNELS = ("localhost", "127.0.0.1", "::1")
 
 def cluster(files: list[Path], context: str) -> str:
     """Returns the cluster's address, or the context's name if that says more. No `context` means the current one."""
+    context, server = look_up(files, context)
+    with contextlib.suppress(ValueError):
+        if server and urlsplit(server).hostname not in _TUNNELS:
+            return server
+    return context
+
+
+def look_up(files: list[Path], context: str) -> tuple[str, str]:
+    """Returns a context's name and its server's address, each empty if the files do not give it."""
     import yaml  # slow to import, and few backends get here
 
     with contextlib.suppress(OSError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
@@ -20,7 +29,5 @@ def cluster(files: list[Path], context: str) -> str:
             entries = (entry for one in reversed(documents) for entry in one.get(f"{kind}s") or ())
             return {entry["name"]: entry[kind] for entry in entries}[name]
 
-        server = str(named("cluster", named("context", context)["cluster"])["server"]).rstrip("/")
-        if urlsplit(server).hostname not in _TUNNELS:
-            return server
-    return context
+        return context, str(named("cluster", named("context", context)["cluster"])["server"]).rstrip("/")
+    return context, ""

@@ -58,7 +58,7 @@ def parse_state(raw: bytes) -> State:
     )
 
 
-def attributes_in(state: State) -> dict[str, tuple[dict[str, Any], dict[str, bool]]]:
+def attributes_in(state: State, *, data_too: bool = False) -> dict[str, tuple[dict[str, Any], dict[str, bool]]]:
     """Returns each current object's attributes as `show -json` gives them, and which hold something sensitive.
 
     The engine cannot show a stored state once a provider has been upgraded, or under state encryption.
@@ -70,7 +70,7 @@ def attributes_in(state: State) -> dict[str, tuple[dict[str, Any], dict[str, boo
         )
         for resource in json.loads(state.raw or b"{}").get("resources") or ()
         for instance in resource["instances"]
-        if resource["mode"] == "managed" and not instance.get("deposed")
+        if (data_too or resource["mode"] == "managed") and not instance.get("deposed")
     }
 
 

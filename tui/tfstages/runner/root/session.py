@@ -13,6 +13,7 @@ from msgspec import structs
 from tfstages.local.files import write_private
 from tfstages.model import address as addresses
 from tfstages.model import events
+from tfstages.model.destinations import Destination
 from tfstages.model.errors import BadInput
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
@@ -147,6 +148,7 @@ class RootSession:
         self.unreadable = unreadable
         self.warnings: list[str] = []  # shown in each review of this root
         self.concerns: list[str] = []  # out of scope in each review of a stage that changes resources
+        self.destinations: list[Destination] | None = None  # as last journalled
         self.plans = PlanMemo()
         self.progress = Progress()
         self.early_plan: EarlyPlan | None = None
