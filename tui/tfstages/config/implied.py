@@ -22,7 +22,7 @@ def is_bare_root(shown_as: str) -> bool:
 def implied(shown_as: str) -> StagesFile:
     """Returns the stages of a bare root. They keep their records under the file's name, so saving one loses none."""
     folder, name = Path(os.path.abspath(shown_as)).parent.resolve(), os.path.basename(shown_as)
-    stage = Stage(WHOLE, (), description="In as many rounds as it needs", auto=WHOLE)
+    stage = Stage(WHOLE, (), description="Everything in this folder", auto=WHOLE)
     binary = "tofu" if _is_opentofus(folder) else None
     return StagesFile(str(folder / name), shown_as, {"": Root("", str(folder))}, (stage,), binary, is_implied=True)
 
@@ -40,9 +40,9 @@ def refuse_beside_other_files() -> None:
     for file in sorted((*Path().glob("*.yaml"), *Path().glob("*.yml"))):
         # A GitLab pipeline has `stages` too, but no `targets`.
         if file.is_file() and b"stages:" in (content := file.read_bytes()) and b"targets:" in content:
+            without = ", or go without one with --auto-stages" if is_bare_root(DEFAULT_FILE) else ""
             raise BadInput(
-                f"There is no {DEFAULT_FILE}, but {file} looks like a stages file. "
-                f"Use it with -f {file}, or go without one with --auto-stages."
+                f"There is no {DEFAULT_FILE}, but {file} looks like a stages file. Use it with -f {file}{without}."
             )
 
 

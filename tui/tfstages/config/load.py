@@ -9,7 +9,7 @@ import msgspec
 from yaml import Node
 
 from tfstages.config import nodes
-from tfstages.config.implied import CONFIGURATION
+from tfstages.config.implied import CONFIGURATION, DEFAULT_FILE, is_bare_root, refuse_beside_other_files
 from tfstages.config.keys import FILE_KEYS, ROOT_KEYS, Section, read_section
 from tfstages.config.nodes import Mistake
 from tfstages.config.order import ordered
@@ -29,6 +29,12 @@ def load(shown_as: str) -> StagesFile:
     except Mistake as mistake:
         raise BadInput(f"{shown_as}:{mistake.line}: {mistake}") from None
     except FileNotFoundError:
+        if shown_as == DEFAULT_FILE and not is_bare_root(shown_as):
+            refuse_beside_other_files()
+            raise BadInput(
+                f"This folder has no .tf files and no {DEFAULT_FILE}. Run tfstages in the folder of a root module, "
+                "or run `tfstages suggest` here if roots lie below it. `tfstages demo` shows an example."
+            ) from None
         raise BadInput(f"{shown_as}: no such stages file. Name one with -f.") from None
     except OSError as error:
         other = "" if error.filename in (None, str(path)) else f" {error.filename}:"
