@@ -241,7 +241,7 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
         "command": Key(TEXT, "A shell command, run in the root module's folder.", required=True),
         "timeout": Key(
             Kind(_timeout, {**DURATION.schema, "exclusiveMinimum": 0}),
-            f"How long to allow before the stage fails. Default: {default_timeout / 60:g}m.",
+            f"How long to allow before it counts as failed. Default: {default_timeout / 60:g}m.",
         ),
         **more,
     }
@@ -340,6 +340,11 @@ FILE_KEYS = {
     "protect": Key(_one_or_more(ADDRESS), "Addresses or * patterns that nothing may delete or replace."),
     "holds_data": Key(
         _one_or_more(ADDRESS), "Addresses or * patterns that hold data, besides the types that are known to."
+    ),
+    "backup": Key(
+        _commands(3600),
+        "Commands run for each object that holds data, just before it is deleted or replaced. "
+        "If one fails, the step is not applied.",
     ),
     "review_timeout": Key(DURATION, "How long a review waits for an answer. Default: 1h."),
     "lock_timeout": Key(DURATION, "How long to wait for someone else's state lock. Default: 30s."),

@@ -40,9 +40,10 @@ class ApprovedStage(_Part, frozen=True):
     wait: list[str] = []
     rollback_on_failure: bool = False
     needs: list[str] | None = None  # in a graph
-    commands_hmac: str = ""  # of `before`, `after` and `wait`, if they are masked and there is a key
+    commands_hmac: str = ""  # of its commands, if they are masked and there is a key
     not_approved: str = ""  # why, if it is not
     waiting: list[str] = []  # in an automatic stage: what could not be planned, and so is not approved
+    backup: list[str] = []  # the stages file's, which can run in any stage
 
 
 class ApprovedChange(_Part, frozen=True):

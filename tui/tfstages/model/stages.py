@@ -21,7 +21,7 @@ class Target(Struct, frozen=True):
 
 
 class ShellCommand(Struct, frozen=True):
-    """A stage's `before` or `after` command, or its gate."""
+    """A command from the stages file: `before`, `after`, a gate, `policy` or `backup`."""
 
     command: str
     timeout: float
@@ -112,6 +112,7 @@ class StagesFile(Struct, frozen=True, dict=True):
     max_parallel: int = 4
     protect: tuple[Target, ...] = ()
     holds_data: tuple[Target, ...] = ()
+    backup: tuple[ShellCommand, ...] = ()
     review_timeout: float = 3600.0
     lock_timeout: float = 30.0
     plan_max_age: float = 300.0

@@ -10,7 +10,7 @@ from tfstages.config import data_holding
 from tfstages.model.commands import Retry, Rollback
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change
-from tfstages.model.run import Run
+from tfstages.model.run import Run, StepRef
 from tfstages.model.stages import Target
 from tfstages.runner.job import history
 from tfstages.runner.job.job import Job
@@ -26,7 +26,7 @@ def heed_entries_of(job: Job, run: Run) -> None:
 
 
 def mark(task: Task, raw: ResourceChange, change: Change) -> None:
-    """Fills in whether a reviewed change loses data, and whether that takes consent."""
+    """Fills in whether a reviewed change loses data, whether that takes consent, and whether `backup` runs first."""
     change.loses_data, change.needs_consent = _noun(task, raw), needs_consent(task, raw)
 
 
@@ -46,15 +46,27 @@ def needs_consent(task: Task, raw: ResourceChange) -> bool:
     is_guarded = isinstance(command, Rollback) or (isinstance(command, Retry) and command.taint)
     if not is_guarded or command.allow_data_loss or not _noun(task, raw):
         return False
-    return bool(raw.deposed) or not _failed_to_be_created(task, raw.previous or raw.address)
+    return failed_creation(task, raw) is None
 
 
-def _failed_to_be_created(task: Task, address: str) -> bool:
-    """Whether the records show that an object's creation failed. A taint alone does not: anyone can set one."""
-    root = task.root
-    if (current := root.state.managed.get(address)) is None or not current.tainted:
+def needs_backup(task: Task, raw: ResourceChange) -> bool:
+    """Whether `backup` runs before a change.
+
+    It does not for what this very job failed to create: nothing has used that, and a backup that cannot reach it would
+    block every further attempt. By a later job, someone may have put it to use.
+    """
+    if not (task.job.stages.backup and _noun(task, raw)):
         return False
+    step = failed_creation(task, raw)
+    return step is None or step.job != task.job.stored.id
+
+
+def failed_creation(task: Task, raw: ResourceChange) -> StepRef | None:
+    """Returns the step that failed to create a change's object, by the records. Anyone can set a taint alone."""
+    root, address = task.root, raw.previous or raw.address
+    if raw.deposed or (current := root.state.managed.get(address)) is None or not current.tainted:
+        return None
     earlier = (found.run for found in history.earlier(task.job, {root.label: root.key}))
     nets = (run.changes.get((root.label, address)) for run in earlier)
     net = next(filter(None, nets), None)
-    return net is not None and net.is_half_made
+    return net.last_changed if net and net.is_half_made else None

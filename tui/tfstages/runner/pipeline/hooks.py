@@ -1,6 +1,8 @@
 """Runs a stage's own commands: `before`, `after` and the `wait` gates."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from tfstages.model.errors import Failed
 from tfstages.model.stages import ShellCommand
@@ -14,7 +16,7 @@ _AT_ONCE_SECONDS = 2.0
 
 
 class CommandFailed(Failed):
-    """A stage's command or gate failed. Its error has already been reported."""
+    """A stage's command, a gate or a backup failed. Its error has already been reported."""
 
     def __init__(self, error: Diagnostic) -> None:
         super().__init__(f"{error.summary}.")
@@ -30,9 +32,9 @@ def run_all(task: Task, commands: tuple[ShellCommand, ...], what: str) -> None:
         task.report.say(f"{what}: {command.command}")
         with task.job.edits.running_command(command.command, task.root.definition.dir):
             task.job.check_not_halted()  # Other roots have gone on while the lease and git were asked.
-            failure = _run(task, command, time.monotonic() + command.timeout)
+            failure = run_logged(task, command, time.monotonic() + command.timeout)
         if failure:
-            raise _fail(task, f"The `{what}` command {failure.summary}", command, failure.detail)
+            raise fail(task, f"The `{what}` command {failure.summary}", command, failure.detail)
         task.note_outside_change()
 
 
@@ -42,10 +44,10 @@ def pass_gates(task: Task) -> None:
         task.report.waiting(f"Waiting for the gate of stage {task.stage_name}: {gate.command}", gate.timeout)
         files, started = task.root.config.scan_if_small(), time.monotonic()
         deadline = started + gate.timeout
-        while failure := _run(task, gate, deadline):
+        while failure := run_logged(task, gate, deadline):
             task.pause(min(gate.interval, deadline - time.monotonic()))
             if time.monotonic() >= deadline:
-                raise _fail(task, f"The gate did not pass within {duration(gate.timeout)}", gate, failure.detail)
+                raise fail(task, f"The gate did not pass within {duration(gate.timeout)}", gate, failure.detail)
         task.report.waiting("")
         task.report.say(f"The gate passed: {gate.command}", verbose=True)
         # A gate that passes at once and writes nothing has only confirmed what an earlier plan saw.
@@ -54,19 +56,27 @@ def pass_gates(task: Task) -> None:
             task.note_outside_change()
 
 
-def _fail(task: Task, summary: str, command: ShellCommand, output: str) -> CommandFailed:
-    error = Diagnostic(summary, f"$ {command.command}\n{output}")
+def fail(task: Task, summary: str, command: ShellCommand, output: str) -> CommandFailed:
+    """Reports a command's failure, and returns the exception to raise."""
+    error = Diagnostic(summary, f"$ {command.command.rstrip()}\n{output}")
     task.report.waiting("")
     task.report.errors([error])
     return CommandFailed(error)
 
 
-def _run(task: Task, command: ShellCommand, deadline: float) -> Diagnostic | None:
+def run_logged(
+    task: Task,
+    command: ShellCommand,
+    deadline: float,
+    variables: Mapping[str, str] | None = None,
+    outputs: Mapping[str, Any] | None = None,
+) -> Diagnostic | None:
+    """Runs a command with its output in the log. If it fails, returns how, with its last lines."""
     last_lines: list[str] = []
 
     def on_line(line: str) -> None:
         last_lines[:] = [*last_lines[-9:], line]
         task.report.say(line)
 
-    failure = shell.run(task, command, deadline, on_line)
+    failure = shell.run(task, command, deadline, on_line, variables, outputs)
     return Diagnostic(failure, "\n".join(last_lines)) if failure else None

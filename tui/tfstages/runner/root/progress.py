@@ -1,6 +1,7 @@
 """How far a job has got with the work that it does once in each root."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -14,3 +15,5 @@ class Progress:
     has_warned_of_size: bool = False  # of files that are over the checkpoint limit
     announced_drift: set[str] = field(default_factory=set)  # addresses
     converged_at: int | None = None  # the job's epoch just after the last stage applied an untargeted plan
+    backup_outputs: dict[str, Any] = field(default_factory=dict)  # what `backup` is given as the root's outputs
+    is_rolling_back: bool = False  # its latest step was a rollback's

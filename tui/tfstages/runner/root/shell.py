@@ -5,6 +5,7 @@ import re
 import signal
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from tfstages.model.stages import ShellCommand
 from tfstages.model.text import duration
@@ -38,8 +39,12 @@ def run(
     deadline: float,
     on_line: Callable[[str], None],
     variables: Mapping[str, str] | None = None,
+    outputs: Mapping[str, Any] | None = None,
 ) -> str:
-    """Runs a command with these extra environment variables. Returns how it failed, or nothing if it passed."""
+    """Runs a command with these extra environment variables. Returns how it failed, or nothing if it passed.
+
+    It is given the outputs in the state, unless `outputs` has others.
+    """
     job, limit = task.job, _Limit(task, deadline)
     job.check_cancel()
     groups: list[int] = []
@@ -51,7 +56,7 @@ def run(
     code = process.run(
         ["/bin/sh", "-c", command.command],
         task.root.definition.dir,
-        {**_environment(task), **(variables or {})},
+        {**_environment(task, task.root.state.outputs if outputs is None else outputs), **(variables or {})},
         # A command may leave a helper running, such as a tunnel, that goes on writing to its file.
         job.scratch_path("command", ".out"),
         on_line,
@@ -66,7 +71,7 @@ def run(
     return f"exited with code {code}" if code else ""
 
 
-def _environment(task: Task) -> dict[str, str]:
+def _environment(task: Task, outputs: Mapping[str, Any]) -> dict[str, str]:
     settings = task.root.engine.settings
     variables = {
         "TFSTAGES_STAGE": task.stage_name or "",
@@ -74,7 +79,7 @@ def _environment(task: Task) -> dict[str, str]:
         "TF_WORKSPACE": settings.workspace,
         "PWD": settings.directory,
     }
-    for name, value in task.root.state.outputs.items():
+    for name, value in outputs.items():
         text = value if isinstance(value, str) else json.dumps(value)
         if "\0" in text or len(text.encode()) > _LARGEST_VARIABLE:
             task.report.say(f"The output {name} does not fit in an environment variable, and is left out.", "warning")
