@@ -8,6 +8,7 @@ from support.fake_engine import FakeEngines
 from support.stack import Stack, full, short
 from tfstages.config.implied import implied
 from tfstages.config.load import load
+from tfstages.local.job_control import Answer
 from tfstages.model import commands, events
 from tfstages.model.commands import Order
 from tfstages.model.errors import Stop
@@ -40,8 +41,8 @@ class FakeStack(Stack):
     def do(self, command, code=0, answers=()):
         """Runs a command, and returns its closing message. `code` is None for a runner that is killed.
 
-        Each of `answers` is for one review: a bool, or a function that is called first and returns one. With None,
-        nobody answers.
+        Each of `answers` is for one review: a bool, an address to hold back, or a function that is called first and
+        returns either. With None, nobody answers.
         """
         file = self.root / self.file
         stages, script = (load if file.exists() else implied)(str(file)), list(answers or ())
@@ -50,7 +51,8 @@ class FakeStack(Stack):
             if answers is None:
                 return None
             answer = script.pop(0)
-            return answer() if callable(answer) else answer, "operator"
+            answer = answer() if callable(answer) else answer
+            return Answer(False, "operator", answer) if isinstance(answer, str) else Answer(answer, "operator")
 
         stages = msgspec.structs.replace(stages, cli_variables=self.inputs_given or stages.cli_variables)
         if stages.records:

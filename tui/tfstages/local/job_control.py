@@ -4,6 +4,7 @@ import os
 import pwd
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from tfstages.local.files import is_locked, private_dir, write_private
 from tfstages.model.errors import Refused
@@ -16,6 +17,14 @@ def user_name(uid: int | None = None) -> str:
         return pwd.getpwuid(uid).pw_name
     except KeyError:  # containers often run under an id with no name
         return str(uid)
+
+
+class Answer(NamedTuple):
+    """A person's answer to a review."""
+
+    approved: bool
+    who: str
+    exclusion: str = ""  # what to hold back, before planning again
 
 
 class JobControl:
@@ -66,12 +75,17 @@ class JobControl:
         """Approves or declines a review. Returns False if someone else has answered it first."""
         return self._request(f"answer-{review}", f"{'yes' if approve else 'no'} {user_name()}")
 
-    def answer_to(self, review: int) -> tuple[bool, str] | None:
-        """Returns whether a review was approved and by whom, or None if it has no answer yet."""
+    def hold_back(self, review: int, exclusion: str) -> bool:
+        """Asks for a new plan without some of a review's changes. Returns False if it has been answered already."""
+        return self._request(f"answer-{review}", f"no {user_name()}\n{exclusion}")
+
+    def answer_to(self, review: int) -> Answer | None:
+        """Returns a review's answer, or None if it has none yet."""
         if (answer := self._requested(f"answer-{review}")) is None:
             return None
-        verdict, _, who = answer.partition(" ")
-        return verdict == "yes", who
+        first_line, _, exclusion = answer.partition("\n")
+        verdict, _, who = first_line.partition(" ")
+        return Answer(verdict == "yes", who, exclusion)
 
     def cancel(self, *, force: bool = False) -> None:
         """Asks the runner to stop gracefully or, with `force`, to kill the engine."""

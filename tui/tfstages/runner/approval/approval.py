@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from tfstages.model import events
+from msgspec import structs
+
+from tfstages.model import events, exclusions
 from tfstages.model.commands import Apply, Command
 from tfstages.model.departures import as_approved, departures
 from tfstages.model.errors import Refused
@@ -13,7 +15,7 @@ from tfstages.model.secrets import Secrets
 from tfstages.model.text import headed, listing
 from tfstages.runner.approval import checks, holds
 from tfstages.runner.job.job import Job
-from tfstages.runner.job.questions import await_approval
+from tfstages.runner.job.questions import HoldBack, await_approval
 from tfstages.runner.root.task import Task
 
 
@@ -67,12 +69,23 @@ def _ask(scope: Task | Job, job: Job, review: Review) -> None:
     if isinstance(scope, Task):
         scope.advance("review", only_from=("planning",))
     with job.alone("review"):
-        job.check_may_change()
-        review.id = job.next_number()
         if job.resuming:  # On the screen, a review hides the log.
             review.preface, job.resuming = [job.resuming, *review.preface], ""
-        scope.report.emit(events.ReviewOpened(review, waits=True))
-        scope.report.emit(events.ReviewClosed(review.id, "approved", await_approval(job, scope.report, review.id)))
+        shown = review
+        while True:
+            job.check_may_change()
+            shown.id = review.id = job.next_number()
+            scope.report.emit(events.ReviewOpened(shown, waits=True))
+            try:
+                who = await_approval(job, scope.report, review.id)
+            except HoldBack as answer:
+                if any(exclusions.names(answer.exclusion, one.root, one.address) for one in review.holdable):
+                    raise
+                mistake = f"{answer.exclusion} names no change that can be held back here."
+                shown = structs.replace(review, preface=[mistake, *review.preface])
+            else:
+                scope.report.emit(events.ReviewClosed(review.id, "approved", who))
+                return
 
 
 def _flag(command: Command) -> str:

@@ -14,7 +14,7 @@ from tfstages.records.snapshots import Snapshot
 from tfstages.runner.capture import written_files
 from tfstages.runner.capture.config_files import TooLarge, module_folders
 from tfstages.runner.discovery.search import Found, Search
-from tfstages.runner.root import state_health
+from tfstages.runner.root import destinations, state_health
 from tfstages.runner.root.config_queries import read_by_locals, require_readable
 from tfstages.runner.root.files import Files
 from tfstages.runner.root.plan_memo import Basis, PlanKey
@@ -76,6 +76,7 @@ def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial:
         if files.init_if_asked(transcript.failures()):
             return plan(task, request, files=files, trial=trial)
         failure = PlanFailed(transcript.failures(), engine, file)
+        destinations.of_plan(task, engine, None)
         if files is not root or root.stages[-1].auto:
             root.plans.add(PlanKey(_basis(task, files), request), failure)
         raise failure
@@ -86,6 +87,7 @@ def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial:
     if state_health.describe_loss(root):
         state_health.refuse_if_faulty(job, root)
     saved = SavedPlan(engine, request, file, shown, root.state, snapshot, made_at)
+    destinations.of_plan(task, engine, saved)
     # Reading the plan can bring a newer state to light, and waiting for the lock begins a new epoch.
     root.plans.add(PlanKey(_basis(task, files), request), saved)
     return saved
