@@ -112,6 +112,8 @@ def commands_hmac(job: Job, name: str, key: bytes | None) -> str:
     """Returns the digest of a stage's commands, as they are written in the stages file."""
     stage = next(one for one in job.stages.stages if one.written_name == name and not one.is_round)
     commands = [[one.command for one in group] for group in (stage.before, stage.after, stage.wait)]
+    if job.stages.backup:
+        commands.append([one.command for one in job.stages.backup])
     return approved.digest(key, "commands", name, commands)[:32]
 
 
@@ -148,6 +150,7 @@ def stages_of(job: Job) -> list[ApprovedStage]:
             texts(s.wait),
             s.rollback_on_failure,
             None if s.needs is None else sorted(s.needs),
+            backup=texts(job.stages.backup),
         )
         for s in job.stages.stages
         if not s.is_round

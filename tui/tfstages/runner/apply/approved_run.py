@@ -74,7 +74,7 @@ def _other_stages(job: Job, file: ApprovedFile) -> Iterator[str]:
         yield f"the stages were {', '.join(was)} at review, and are now {', '.join(now)}"
         return
     for old, new in zip(file.stages, stages, strict=True):
-        for what in ("before", "after", "wait"):
+        for what in ("before", "after", "wait", "backup"):
             if not _are_same_commands(getattr(old, what), getattr(new, what)):
                 then, today = (msgspec.json.encode(getattr(side, what)).decode() for side in (old, new))
                 yield f"the `{what}` of stage {old.name} was {then} at review, and is now {today}"

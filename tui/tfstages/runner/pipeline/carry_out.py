@@ -8,6 +8,7 @@ from tfstages.runner.approval import approved_match, edited_files, policy
 from tfstages.runner.approval.approval import Approval, require_approval
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.pipeline import bookkeeping
+from tfstages.runner.pipeline.backup import Backups
 from tfstages.runner.pipeline.step import StalePlan, take_step
 from tfstages.runner.planning import state_metadata
 from tfstages.runner.snapshots import baselines
@@ -22,7 +23,7 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
     """
     approval = Approval() if approval is None else approval
     approved_late: Proposal | None = None
-    stale = 0
+    backups, stale = Backups(), 0
     while True:
         proposal = propose()
         task, job = proposal.task, proposal.task.job
@@ -50,6 +51,10 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
             age = duration(job.stages.plan_max_age)
             task.report.say(f"The plan is over {age} old and its credentials may have expired.")
             approved_late = proposal
+            backups.forget()
+        elif backups.make(proposal) and proposal.saved.is_old(job):
+            task.report.say("The backup has outlasted plan_max_age, and the plan's credentials may have expired.")
+            approved_late = None
         else:
             try:
                 take_step(proposal)
