@@ -79,6 +79,7 @@ class ApprovedFile(_Part, frozen=True):
     reapplies: list[tuple[str, str, str]] = []  # root, address and ID of each rollback whose hold the review showed
     selection: dict[Literal["stage", "start", "until"], str] = {}
     with_needs: bool = False
+    exclude: list[str] = []  # what the plan held back, which the apply holds back too
     not_pinned: list[str] = []  # for a reader: what it does not approve, as `model/unpinned.py` finds that
     salt: str = ""  # of the key, if it was written with one
     seal: str = ""

@@ -122,6 +122,8 @@ def _title(board: Board) -> str:
         facts.append(f"{count(resting, 'stage')} with inputs about to change")
     if waiting := sum(bool(review.waits_for) for review in board.previews):
         facts.append(f"{count(waiting, 'stage')} not planned yet")
+    if held := {(one.root, one.address) for review in board.previews for one in review.held_back}:
+        facts.append(f"{len(held)} held back")
     if any(review.unapproved for review in board.previews):
         facts.append("not all approved by the file")
     outcome = {0: "", 3: " refused", 130: " cancelled"}.get(code, " failed")

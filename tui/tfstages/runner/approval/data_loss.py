@@ -28,12 +28,16 @@ def heed_entries_of(job: Job, run: Run) -> None:
 def mark(task: Task, raw: ResourceChange, change: Change) -> None:
     """Fills in whether a reviewed change loses data, whether that takes consent, and whether `backup` runs first."""
     change.loses_data, change.needs_consent = _noun(task, raw), needs_consent(task, raw)
+    change.runs_backup = needs_backup(task, raw)
 
 
 def mark_by_state(task: Task, change: Change) -> None:
     """Does the same for a change that no plan has shown yet."""
     attributes = task.root.attributes.get(change.address)
     mark(task, ResourceChange(change.address, change.action, attributes, deposed=change.deposed), change)
+    # What a rollback expects to replace may vanish with its cluster instead, and then no step destroys it.
+    if isinstance(task.job.command, Rollback) and change.action == "replace":
+        change.runs_backup = False
 
 
 def _noun(task: Task, raw: ResourceChange) -> str:
