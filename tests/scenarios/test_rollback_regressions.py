@@ -225,3 +225,21 @@ def test_a_move_that_a_part_of_the_rollback_has_undone_counts_as_back(fake):
     fake.apply()
     fake.roll_back("gone")
     assert "not restored" not in fake.roll_back(whole_run=True).values()
+
+
+def test_a_baseline_from_git_has_the_inputs_of_its_own_commit(fake):
+    estate = Estate(fake)
+
+    def write(taken):
+        estate.configure("net", data("vpc"), output("old", '"a"'), output("new", '"b"'))
+        estate.configure("app", variable("name"), data("app", input="var.name"))
+        estate.stages(net={}, app={"inputs": {"name": f"net.{taken}"}})
+
+    write("old")
+    estate.run("apply", code=0)
+    fake.commit()
+    shutil.rmtree(fake.root / ".tfstages")
+    write("new")
+    estate.run("apply", code=0)
+    estate.run("rollback", code=0, whole_run=True)
+    assert estate.state()["app.app"]["input"] == "a"

@@ -36,7 +36,6 @@ class Case:
 
     def deploy(self, *, by_tfstages):
         write(self.world, self.graph, **self.top)
-        self._is_from_git = not by_tfstages
         if by_tfstages:
             self.world.run("apply", code=0)
         else:
@@ -103,11 +102,8 @@ class Case:
         end = self.roll_back(goal, **scope, allow_wider=True)
         if end.code:
             assert "not restored" in self.world.outcomes().values(), "it fails, and no verdict says why"
-            if self._lacks_old_inputs():
-                self.counts["case: not back, since git does not give a baseline's old inputs"] += 1
-            else:
-                assert revert is None or revert.trouble, "a revert gets back, and the rollback does not"
-                self.counts[f"case: not back, {'nor is a revert' if revert else 'and no files to revert to'}"] += 1
+            assert revert is None or revert.trouble, "a revert gets back, and the rollback does not"
+            self.counts[f"case: not back, {'nor is a revert' if revert else 'and no files to revert to'}"] += 1
             return False
         check_all_is_back(self.world, goal)
         if goal.files:
@@ -117,17 +113,6 @@ class Case:
             assert not left, f"a plain plan of the old files has {left}"
         self.counts["case: all back" + ", with no files to revert to" * (not revert)] += 1
         return True
-
-    def _lacks_old_inputs(self):
-        """Whether the rollback met its documented limit, in each root for which it knew no configuration.
-
-        A baseline from git gets today's inputs, so there is none once a run has removed or rewired one.
-        """
-        unknown = {one.root for one in self.world.verdicts().values() if "is not known" in one.detail}
-        first, *later = self.versions
-        wired = {name: root.takes.items() for name, root in first.items() if not root.by_state}
-        rewired = {name for name in wired for graph in later if wired[name] - graph[name].takes.items()}
-        return self._is_from_git and bool(unknown) and unknown <= rewired
 
     def roll_back_part(self, goal):
         rng, run = self.rng, self.world.stack.board().run

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tfstages.model import values
 from tfstages.model.address import resource_of
+from tfstages.model.lazy import cached_property
 
 Action = Literal["create", "update", "replace", "delete", "forget", "import", "move", "untaint", "invoke", "none"]
 DESTRUCTIVE = ("delete", "replace")
@@ -74,7 +75,7 @@ class StateObject(Struct, frozen=True):
     metadata: dict[str, Any] = {}  # what the engine records beside the attributes, such as the provider's address
 
 
-class State(Struct, frozen=True):
+class State(Struct, frozen=True, dict=True):
     """A state as the engine wrote it (`raw`), and what tfstages reads from it."""
 
     lineage: str = ""
@@ -84,6 +85,11 @@ class State(Struct, frozen=True):
     outputs: dict[str, Any] = {}
     secrets: tuple[Any, ...] = ()
     raw: bytes = b""
+
+    @cached_property
+    def addresses(self) -> frozenset[str]:
+        """The address of every object, even of one that is only deposed."""
+        return frozenset(item.address for item in self.objects)
 
     def metadata_differences(self, new: "State", *, is_targeted: bool = False) -> dict[str, str]:
         """Returns, by address, how each object's metadata differs in the state that a plan would write."""
@@ -98,6 +104,14 @@ class State(Struct, frozen=True):
                 names.discard("create_before_destroy")
             if names:
                 found[key[0]] = ", ".join(sorted(names))
+        return found
+
+    def dependents_by_block(self) -> dict[str, list[StateObject]]:
+        """Returns the managed objects, by each block that the state records them as depending on."""
+        found: dict[str, list[StateObject]] = {}
+        for item in (item for item in self.objects if not item.is_data):
+            for block in item.depends_on:
+                found.setdefault(block, []).append(item)
         return found
 
     def targets_for(self, instances: set[str]) -> tuple[str, ...]:

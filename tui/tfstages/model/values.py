@@ -97,3 +97,18 @@ def at(tree: Any, path: ValuePath) -> Any:
 def holds(value: Any, identity: str) -> bool:
     """Whether a value is this ID, or a text that has it inside. A short ID turns up in texts by chance."""
     return str(value) == identity or (isinstance(value, str) and len(identity) >= _DISTINCTIVE and identity in value)
+
+
+def showable(path: ValuePath, marks: tuple[Any, ...]) -> str:
+    """Returns a path as far as it may be shown: the keys inside a sensitive value can be secret too."""
+    ends = (end for end in range(1, len(path)) if any(at(one, path[:end]) is True for one in marks))
+    return path_text(path[: next(ends, len(path))])
+
+
+def is_configured(block: dict[str, Any], path: ValuePath) -> bool:
+    """Whether a block's `expressions` set this attribute. A nested block can still hold some that the provider sets."""
+    if not path or (inner := block.get(str(path[0]))) is None:
+        return not path
+    if isinstance(inner, list):
+        return any(is_configured(nested, path[2:]) for nested in inner)
+    return inner.keys() <= {"constant_value", "references"} or is_configured(inner, path[1:])

@@ -1,6 +1,8 @@
 """`rollback`: chooses which run to undo, and which part of it."""
 
 import time
+from collections.abc import Callable
+from itertools import takewhile
 
 from msgspec import structs
 
@@ -9,18 +11,25 @@ from tfstages.model import address as addresses
 from tfstages.model import events
 from tfstages.model.commands import Rollback
 from tfstages.model.errors import BadInput, Cancelled, Failed, MissingVariables, Refused, Stop
+from tfstages.model.old_order import position
 from tfstages.model.review import Review
-from tfstages.model.run import NetChange, Run
+from tfstages.model.run import Key, NetChange, Run
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.approval import data_loss
-from tfstages.runner.job import newest_run
+from tfstages.runner.job import newest_run, timeline
 from tfstages.runner.job.history import StoredRun
 from tfstages.runner.job.job import Job
-from tfstages.runner.rollback.order import position
-from tfstages.runner.rollback.roll_back import Revision, roll_back
-from tfstages.runner.rollback.to_run import return_to
+from tfstages.runner.job.timeline import Since
+from tfstages.runner.rollback import roll_back
+from tfstages.runner.rollback.goal import before_the_run, goal_after
+from tfstages.runner.rollback.scope import Scope, Terms
 from tfstages.runner.root import known_rounds, runs
 from tfstages.runner.root.registry import Roots
+from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots import from_git
+from tfstages.terraform.engine import EngineError
+
+OldFilesOf = Callable[[Task], str]
 
 
 def run(job: Job, roots: Roots, command: Rollback) -> str:
@@ -29,8 +38,8 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         job.stages.position(command.stage)
     roots.open_all()
     if command.to_run is not None:
-        return return_to(job, roots, command.to_run)
-    revision = _revision(job, command.to) if command.to else None
+        return _return_to(job, roots, command.to_run)
+    old_files = _files_at(job, command.to) if command.to else None
     found, newer, damage = newest_run.choose(job, runs.keys_of(roots.opened))
     if newer and command.approval != "ask":
         raise Refused(f"{newer} Nothing was rolled back. {_how_to_reach(job, roots, found)}")
@@ -41,7 +50,7 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         preface.insert(0, f"{newer} What is undone below is from before that.")
     data_loss.heed_entries_of(job, found.run)
     try:
-        message = _undo(job, roots, command, found, revision, preface)
+        message = _undo(job, roots, command, found, old_files, preface)
     except Stop as stop:
         if damage and not isinstance(stop, Cancelled | MissingVariables):
             raise Failed(f"{stop} {damage[0]}") from None
@@ -67,7 +76,7 @@ def _how_to_reach(job: Job, roots: Roots, found: StoredRun | None) -> str:
 
 
 def _undo(
-    job: Job, roots: Roots, command: Rollback, found: StoredRun, revision: Revision | None, preface: list[str]
+    job: Job, roots: Roots, command: Rollback, found: StoredRun, old_files: OldFilesOf | None, preface: list[str]
 ) -> str:
     if found.run.first_job.command == "destroy":
         raise Refused(
@@ -88,10 +97,27 @@ def _undo(
     later = (
         [] if command.addresses or command.whole_run else _built_on(job, _stages_meant(job, command, job.run), named)
     )
-    whole = [label for label in reached if label in roots.opened]
-    heading = Review(title, preface=preface)
-    done = roll_back(job, roots, heading, named, later=later, whole_roots=whole, revision=revision)
-    return done or _nothing_left(job, roots, command, job.run)
+    asked = {net.key: reason for net, reason in (*((net, "") for net in named), *later)}
+    rollback = _of_the_run(job, roots, Review(title, preface=preface), asked, reached, old_files)
+    return rollback.run() or _nothing_left(job, roots, command, job.run)
+
+
+def _of_the_run(
+    job: Job, roots: Roots, heading: Review, asked: dict[Key, str], reached: list[str], old_files: OldFilesOf | None
+) -> roll_back.Rollback:
+    """Returns a rollback of some of the job's run. The `reached` roots go back even for their outputs alone."""
+    job.report.say("Planning the rollback.")
+    terms = Terms(is_whole_run=all(net.is_undone or asked.get(net.key) == "" for net in job.run.changes.values()))
+    if terms.is_whole_run:  # The last rollback may have left something that the run never changed.
+        results = next((rollback.results for rollback in reversed(job.run.rollbacks) if rollback.results), [])
+        asked |= {(result.root, result.address): "" for result in results if result.outcome == "not restored"}
+    own = {label for label, _ in asked} | (roots.opened.keys() & reached)
+    for label in own & job.stages.roots.keys():
+        roots.open(label)
+    for task in roots.tasks():
+        baseline = old_files(task) if old_files and task.root.label in own else None
+        Scope(task, before_the_run(task, baseline), terms).is_named = task.root.label in reached
+    return roll_back.Rollback(job, roots, terms, heading, terms.ask_for(asked))
 
 
 def _roots_reached(job: Job, command: Rollback, past: Run) -> list[str]:
@@ -124,10 +150,17 @@ def _built_on(job: Job, names: list[str | None], named: list[NetChange]) -> list
     ]
 
 
-def _revision(job: Job, typed: str) -> Revision:
+def _files_at(job: Job, typed: str) -> OldFilesOf:
     if (commit := git.resolve(job.store.folder, typed)) is None:
         raise BadInput(f"--to {typed}: git knows no such commit in {job.store.folder}.")
-    return Revision(typed, commit)
+
+    def snapshot(task: Task) -> str:
+        try:
+            return from_git.snapshot_of(task, commit)
+        except (Refused, EngineError) as error:
+            raise Refused(f"The configuration at {typed} cannot be used: {error}") from None
+
+    return snapshot
 
 
 def _stages_meant(job: Job, command: Rollback, past: Run) -> list[str | None]:
@@ -179,3 +212,51 @@ def _nothing_left(job: Job, roots: Roots, command: Rollback, past: Run) -> str:
     else:
         text = f"Nothing to undo: run {past.number} did not change {what}."
     return text if past.is_undone else f"{text} `tfstages rollback --run` undoes the rest of the run."
+
+
+def _return_to(job: Job, roots: Roots, number: int) -> str:
+    """Undoes all that has happened since a run. That is a new run, so it can be undone in turn."""
+    keys = runs.keys_of(roots.opened)
+    point = timeline.point_after(job, number, keys)
+    for label in point.deployments.keys() & job.stages.roots.keys():
+        roots.open(label)  # Nothing can be said of a root that cannot be read, so this raises its error.
+    since = timeline.steps_since(job, point, keys)
+    terms = Terms(is_whole_run=True)
+    for task in roots.tasks():
+        scope = Scope(task, goal_after(task, point, since.get(task.root.key)), terms)
+        scope.asked, scope.is_named = dict.fromkeys(scope.goal.changes, ""), True
+    later = list(takewhile(lambda run: run.id >= point.run.id, (one.run for one in runs.earlier(job, roots.opened))))
+    for run in later:
+        data_loss.heed_entries_of(job, run)
+    job.report.say(f"Comparing with how things stood after run {number}.")
+
+    def had_completed(root: str, address: str) -> bool:
+        return next((run.completed and not run.returns_to for run in later if (root, address) in run.changes), False)
+
+    def join() -> None:
+        if not job.ledger.joined:
+            runs.join(job, roots.opened, [], resume=False)
+
+    preface = [f"This returns to just after {point.run.describe(time.time())}."]
+    unreachable = _unreachable(job, {key: steps for key, steps in since.items() if key not in keys.values()})
+    heading = Review(f"Return to run {number}", preface=preface)
+    summary = roll_back.Rollback(job, roots, terms, heading, unreachable, had_completed, join).run()
+    caveat = " Drift was not looked for." if any(scope.warnings for scope in terms.scopes.values()) else ""
+    if not summary:
+        return f"Nothing to roll back: nothing that tfstages can put back has changed since run {number}.{caveat}"
+    if any(scope.held_back for scope in terms.scopes.values()):
+        return f"Not yet back at run {number}. {summary}{caveat}"
+    return f"{'Back' if job.steps_applied else 'Already'} at run {number}. {summary}{caveat}"
+
+
+def _unreachable(job: Job, since: dict[str, Since]) -> list[events.Result]:
+    """Returns a verdict on each resource that a later step changed in a root that is not open now."""
+    return [
+        events.Result(history.address, "not restored", f"its root {_why_not_open(job, steps.label)}", steps.label)
+        for steps in since.values()
+        for history in steps.resources.values()
+    ]
+
+
+def _why_not_open(job: Job, label: str) -> str:
+    return "cannot be read" if label in job.stages.roots else "is no longer in the stages file"

@@ -3,6 +3,7 @@
 import itertools
 import os
 from pathlib import Path
+from typing import Any
 
 from tfstages.hcl import declarations
 from tfstages.model.errors import Cancelled
@@ -30,6 +31,7 @@ class Context:
         self.report = report
         self.sharing = Sharing(stages, store)
         self.outputs: dict[str, dict[str, OutputValue]] = {}  # those that are inputs, of each root that has been read
+        self.outputs_at_start: dict[str, dict[str, Any]] = {}  # all of each root's, as the job first read them
         self._scratch_numbers = itertools.count(1)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Finds the end of a run, and every step that has been taken since."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from tfstages.model import events
@@ -25,6 +25,11 @@ class ResourceHistory:
         """The kind of each effect, in order."""
         return tuple(effect.kind for _, effect in self.effects)
 
+    @property
+    def began_as_new(self) -> bool:
+        """Whether a step made it at its first address, rather than found it there."""
+        return self.kinds[0] in ("created", "imported", "lost") if self.kinds else self.address == self.original
+
 
 @dataclass
 class Since:
@@ -33,9 +38,7 @@ class Since:
     label: str  # its root's, in the latest of them
     steps: list[StepRef] = field(default_factory=list)
     resources: dict[str, ResourceHistory] = field(default_factory=dict)
-    displaced: list[ResourceHistory] = field(
-        default_factory=list
-    )  # deleted, and then another resource moved to the address
+    displaced: list[ResourceHistory] = field(default_factory=list)  # deleted, and another has moved to the address
 
     def add(self, step: StepRef, effects: list[events.Effect], revert: Checkpoint | None) -> None:
         """Takes in the next step's effects. A revert with aliases has its moves only in its checkpoint."""
@@ -53,6 +56,20 @@ class Since:
             if effect.kind != "moved" and not effect.unseen:
                 address = in_state.get(effect.address, effect.address)
                 self.resources.setdefault(address, ResourceHistory(address, address)).effects.append((step, effect))
+
+    def histories(self, then: Collection[str], now: Collection[str]) -> list[ResourceHistory]:
+        """Returns one for each resource that there was then, that there is now, or that a step has touched."""
+        made = {history.address for history in self.resources.values() if history.original == history.address}
+        found = []
+        for history in (*self.resources.values(), *self.displaced):
+            is_gone = history.address not in now or history in self.displaced
+            if is_gone and history.original not in self.resources and history.original not in now:
+                history.address = history.original  # It can be made again where it was.
+            elif is_gone and history.address != history.original and history.original in made:
+                continue  # It has been, and that object stands for it.
+            found.append(history)
+        untouched = (set(then) - {one.original for one in found}) | (set(now) - {one.address for one in found})
+        return found + [ResourceHistory(name, name) for name in sorted(untouched)]
 
 
 @dataclass(frozen=True)

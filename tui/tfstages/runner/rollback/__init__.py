@@ -1,5 +1,5 @@
 """A rollback is an apply of older files: goal, restore, remove, verify.
 
-`goal` and `earlier_run` say what each root goes back to. `scoping` works out what that takes, in a `Scope` for each
-root, and `review` shows it. `restore`, `remove` and `verify` carry it out, and `roll_back` runs them in order.
+`goal` says what each root goes back to. `scoping` works out what that takes, in a `Scope` for each root, and `review`
+shows it. `passes` runs `restore` and `remove` in order, and `roll_back` takes all that from start to end.
 """

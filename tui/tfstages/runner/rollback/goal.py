@@ -1,20 +1,21 @@
-"""What one root goes back to: its state at some point, and the files that gave each resource its values then."""
+"""What one root goes back to: its state before a run or after one, and the files that gave each resource its values."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfstages.model import address as addresses
-from tfstages.model.errors import Refused
 from tfstages.model.events import EffectKind, Result
 from tfstages.model.lazy import cached_property
-from tfstages.model.resources import ResourceChange, State
+from tfstages.model.ownership import Ownership
+from tfstages.model.resources import ResourceChange, State, StateObject
 from tfstages.model.run import NetChange, NetKind, StepRef
-from tfstages.records.checkpoints import Checkpoint, Ending, Fingerprint
-from tfstages.runner.root import final_states
+from tfstages.records.checkpoints import Fingerprint
+from tfstages.runner.job.timeline import Point, ResourceHistory, Since
+from tfstages.runner.root.earlier_steps import EarlierSteps, changed_between_steps, is_altered_by
 from tfstages.runner.root.task import Task
-from tfstages.terraform.state import attributes_in, parse_state
+from tfstages.terraform.state import attributes_in
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Change:
     address: str  # where the state has it, or last had it
     old_address: str
     kind: NetKind
-    reason: str  # says so in the review
+    reason: str = ""  # says so in the review
     baseline: str | None = None  # the snapshot that gives it its old values
     old: dict[str, Any] | None = None  # its attributes at the goal
     stage: str | None = None  # during which it was changed
@@ -46,9 +47,8 @@ class Change:
     @property
     def has_vanished(self) -> bool:
         """Whether it was made again although no step destroyed it, as a workload is once its cluster is replaced."""
-        return (
-            self.kind == "replaced" and "created" in self.effects and {"replaced", "deleted"}.isdisjoint(self.effects)
-        )
+        is_destroyed = "replaced" in self.effects or "deleted" in self.effects
+        return self.kind == "replaced" and "created" in self.effects and not is_destroyed
 
     @property
     def is_removal(self) -> bool:
@@ -89,38 +89,10 @@ class Goal:
         likely = (self.outputs_baseline, *(name for name, _ in used.most_common()))
         return list(dict.fromkeys(filter(None, likely)))
 
-
-class Steps:
-    """Reads the checkpoints of a root's earlier steps, each once."""
-
-    def __init__(self, task: Task) -> None:
-        self._job = task.job
-        self._checkpoints: dict[StepRef, tuple[Checkpoint, dict[str, ResourceChange]]] = {}
-        self._states: dict[StepRef, State] = {}
-
-    def _load(self, step: StepRef) -> tuple[Checkpoint, dict[str, ResourceChange]]:
-        if step not in self._checkpoints:
-            document = self._job.store.job(step.job).checkpoint(step.step)
-            if (checkpoint := document.load()) is None:
-                raise Refused(f"The run's checkpoint {document} is gone, so it cannot be rolled back.")
-            current = (change for change in checkpoint.changes if not change.deposed)
-            self._checkpoints[step] = checkpoint, {checkpoint.aliases.get(c.address, c.address): c for c in current}
-        return self._checkpoints[step]
-
-    def change(self, step: StepRef, address: str) -> ResourceChange:
-        """Returns what a step planned for a resource. Raises Refused if its checkpoint is gone."""
-        return self._load(step)[1][address]
-
-    def files(self, steps: Iterable[StepRef]) -> str | None:
-        """Returns the snapshot of the first of these steps that applied today's files."""
-        return next(filter(None, (self._load(step)[0].snapshot for step in steps)), None)
-
-    def state_before(self, step: StepRef) -> State:
-        """Returns the state that a step started from, as it was saved before any refresh."""
-        if step not in self._states:
-            self._states[step] = parse_state(self._job.store.job(step.job).state_before(step.step).read())
-            self._job.secrets.learn(list(self._states[step].secrets))
-        return self._states[step]
+    @property
+    def files(self) -> str | None:
+        """The likeliest of them."""
+        return next(iter(self.old_files), None)
 
 
 def before_the_run(task: Task, baseline: str | None = None) -> Goal:
@@ -132,10 +104,13 @@ def before_the_run(task: Task, baseline: str | None = None) -> Goal:
         goal.baselines = {name: snapshot for name, snapshot in found.items() if snapshot}
         goal.outputs_baseline = goal.newest_files = root.outputs_baseline
         return goal
-    steps = Steps(task)
+    steps = EarlierSteps(task)
     goal.state = steps.state_before(first.step)
     goal.outputs_baseline, goal.is_unproven = baseline or first.baseline, baseline is not None
-    goal.baselines = dict.fromkeys(goal.state.managed, baseline) if baseline else _recorded_baselines(task, goal.state)
+    if baseline:
+        goal.baselines = dict.fromkeys(goal.state.managed, baseline)
+    else:  # The run's own plans have since made its files the baseline of whatever they would not change.
+        goal.baselines = steps.baselines_before(run.first_job.id, goal.state)
     goal.newest_files = steps.files(reversed(run.steps[root.label]))
     left = task.job.store.job(run.first_job.id).fingerprints(root.key).load() or {}
     attributes: dict[StepRef, dict[str, Any]] = {}
@@ -150,32 +125,16 @@ def before_the_run(task: Task, baseline: str | None = None) -> Goal:
         own = baseline or recorded or net.baseline
         if net.kind in ("created", "lost", "nothing") and old:  # A refresh dropped it, and its baseline with it.
             own = own or first.baseline
-        goal.changes[net.address] = _change(task, steps, net, old, own, left.get(net.address))
+        goal.changes[net.address] = _change_by_run(task.root.state, steps, net, old, own, left.get(net.address))
     return goal
 
 
-def _recorded_baselines(task: Task, state: State) -> dict[str, str]:
-    """Returns the baselines that the job before the run left, for the resources that it left as they are in `state`.
-
-    The run's own plans have since made its files the baseline of whatever they would not change.
-    """
-    job, root = task.job, task.root
-    earlier = (name for name in reversed(job.store.jobs_of(root.key)) if name < job.run.first_job.id)
-    for before in map(job.store.job, earlier):
-        ending: Ending | None = before.ending(root.key).load()
-        if ending and (left := final_states.state_left_by(before, root.label, root.key)):
-            same = (name for name, item in left.managed.items() if state.managed.get(name) == item)
-            return {name: ending.baselines[name] for name in same if name in ending.baselines}
-    return {}
-
-
-def _change(
-    task: Task, steps: Steps, net: NetChange, old: dict[str, Any] | None, baseline: str | None, left: Fingerprint | None
+def _change_by_run(
+    now: State, steps: EarlierSteps, net: NetChange, old: Any, baseline: str | None, left: Fingerprint | None
 ) -> Change:
-    kind, current = net.kind, task.root.state.managed.get(net.address)
-    reason = (
-        "the run's change to it failed, so its old values are sent again" if net.is_unseen else f"the run {kind} it"
-    )
+    kind, current, reason = net.kind, now.managed.get(net.address), f"the run {net.kind} it"
+    if net.is_unseen:
+        reason = "the run's change to it failed, so its old values are sent again"
     if old is not None and kind in ("created", "lost", "nothing"):  # as a workload does with its cluster
         kind, reason = ("replaced", "it vanished, and the run made it again") if current else ("deleted", "it vanished")
     return Change(
@@ -194,3 +153,87 @@ def _change(
         has_failed=net.applied is None,
         is_undone=net.is_undone,
     )
+
+
+def goal_after(task: Task, point: Point, since: Since | None) -> Goal:
+    """Returns how a root stood at the point. Raises Refused if that is not on record."""
+    root, steps, number = task.root, EarlierSteps(task), point.number
+    state, ending = steps.at(point, since)
+    goal = Goal(state, f"after run {number}", "a later run", f"changed outside tfstages since run {number}")
+    goal.baselines, goal.outputs_baseline, goal.is_return = ending.baselines, ending.outputs_baseline, True
+    goal.newest_files = steps.files(reversed(since.steps)) if since else root.outputs_baseline
+    histories = (since or Since(root.label)).histories(state.managed, root.state.managed)
+    owners = Ownership(root.stages, [history.address for history in histories])
+    # Moves can put two resources at one address in turn. The first of each order has the address.
+    by_original = {one.original: one for one in sorted(histories, key=lambda one: one.began_as_new)[::-1]}
+    by_address = {one.address: one for one in reversed(histories)}
+    for history in histories:
+        then = state.managed.get(history.original) if by_original[history.original] is history else None
+        if by_address[history.address] is not history:
+            cause = "it is gone, and another resource has its address now"
+            goal.unrestorable += [Result(history.original, "not restored", cause, root.label)] if then else []
+        elif change := _change_since(task, steps, goal, history, then):
+            goal.changes[change.address] = replace(
+                change,
+                reason=change.kind if change.is_changed_outside else f"{change.kind} since run {number}",
+                stage=history.effects[0][1].owner if change.kind == "invoked" else owners.owner(change.address),
+                obstacle=_obstacle(change, then, state, root.state),
+            )
+    return goal
+
+
+def _change_since(
+    task: Task, steps: EarlierSteps, goal: Goal, history: ResourceHistory, then: StateObject | None
+) -> Change | None:
+    """Returns how one resource has changed, or None if no step has changed it and it is still the same object."""
+    root, planned = task.root, [steps.change(step, effect.address) for step, effect in history.effects]
+    current, now = root.state.managed.get(history.address), root.attributes.get(history.address)
+    old = goal.attributes[history.original] if then else None
+    if (kind := _kind(task, history, then, is_altered_by(old, now, planned))) is None:
+        return None
+    expected = steps.expected_object(history, then)
+    is_foreign = (expected is None or expected.id != current.id) if current else kind == "created" and not planned
+    finished = [effect.finished for _, effect in history.effects]
+    # For a run that recorded no baseline, the one that the next step found stands in.
+    record = root.baselines.records.get(history.address)
+    later = history.effects[0][1].baseline if history.effects else record.snapshot if record else None
+    return Change(
+        history.address,
+        history.original,
+        kind,
+        baseline=(goal.baselines.get(history.original) or later) if then else None,
+        old=old,
+        effects=history.kinds,
+        first=next(iter(planned), None),
+        made_with=steps.files(step for step, _ in reversed(history.effects)),
+        is_changed_outside=is_foreign or bool(expected and not current),
+        changed_outside=frozenset(changed_between_steps(old, planned, finished, now)),
+        is_foreign=is_foreign,
+        has_failed=finished[-1:] == [False],
+    )
+
+
+def _kind(task: Task, history: ResourceHistory, then: StateObject | None, is_altered: bool) -> NetKind | None:
+    kinds, current = history.kinds, task.root.state.managed.get(history.address)
+    if "invoked" in kinds:
+        return "invoked"
+    if then is None and history.address in task.root.state.addresses:
+        return "imported" if "imported" in kinds else "created"
+    if then is None:
+        return "lost" if kinds[-1:] == ("lost",) else None
+    if current is None or current.id != then.id or "replaced" in kinds or "created" in kinds:
+        return "forgotten" if "forgotten" in kinds else "replaced" if current else "deleted"
+    # Equal values say nothing of an attribute that no state holds.
+    if is_altered or ("updated" in kinds and task.root.schema_of(history.address).write_only):
+        return "updated"
+    return "moved" if history.address != history.original else None
+
+
+def _obstacle(change: Change, then: StateObject | None, old: State, now: State) -> str:
+    if change.is_removal and change.is_foreign:
+        return "someone else made it, so it is left alone"
+    if not (then and then.id and change.kind == "deleted" and change.is_changed_outside):
+        return ""
+    same = (name for name, item in now.managed.items() if item.id == then.id and name not in old.managed)
+    new = next((name for name in same if addresses.type_of(name) == addresses.type_of(change.address)), None)
+    return f"it was moved to {new}" if new else ""

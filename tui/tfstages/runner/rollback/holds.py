@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 
 from tfstages.model import values
 from tfstages.model.review import RolledBack
-from tfstages.model.text import listing, named
 from tfstages.records.holds import Hold
 from tfstages.runner.approval import holds
 from tfstages.runner.rollback.scope import Scope, Undo
@@ -22,11 +21,11 @@ def place(scope: Scope, rollback_id: str, had_completed: HadCompleted) -> None:
     undone = [undo for undo in scope.undos.values() if not undo.is_follower and undo.change.effects != ("lost",)]
     undone = [undo for undo in undone if undo.applied or scope.is_back(undo.change)]
     for undo in undone:
-        address = undo.change.address
+        address = undo.address
         rollback = RolledBack(rollback_id, started.user, now, had_completed(scope.label, address))
         if hold := _hold_on(undo, rollback):
             placed[address] = hold
-    holds.save(scope.task.root, placed, [undo.change.old_address for undo in undone])
+    holds.save(scope.task.root, placed, [undo.old_address for undo in undone])
 
 
 def _hold_on(undo: Undo, rollback: RolledBack) -> Hold | None:
@@ -64,12 +63,7 @@ def advice(scopes: Collection[Scope], commit: str | None) -> str:
     found = [reverting.between(scope.task.root, old, new, commit) for scope, old, new in pairs if new]
     if any(found) and all(one.is_reverted for one in found if one):
         return "Your files have been reverted too."
-    commits = [name[:7] for name in dict.fromkeys(name for one in found if one for name in one.commits)]
-    edited = list(dict.fromkeys(name for one in found if one for name in one.uncommitted))
-    steps = [f"undo your edits to {listing(edited, 4)}"] if edited else []
-    if commits:
-        steps.append(f"revert {named('commit', commits)}")
     is_held = any(hold.rollback.holds for scope in scopes for hold in scope.task.root.holds.values())
     fate = "`apply --yes` refuses them without --reapply" if is_held else "the next apply brings them back"
-    remedy = f" Next, {' and '.join(steps)}." if steps else ""
+    remedy = f" Next, {steps}." if (steps := reverting.next_steps(filter(None, found))) else ""
     return f"While your files ask for these changes, {fate}.{remedy}"

@@ -23,17 +23,19 @@ def fill_in(review: Review, scopes: Iterable[Scope], unreachable: list[Result], 
     """Adds every root's changes and warnings to a review, and those changes to `approval`."""
     outputs, remade = [], []
     for scope in scopes:
+        has_silent = any(undo.action == "none" for undo in scope.restores)
         for undo in scope.active:
             for raw, change in _changes(scope, undo):
                 review.changes.append(change)
                 approval.add(scope.label, [raw])
-            if undo.action in ("create", "replace") and any(map(_is_silent, scope.restores)):
+            if undo.action in ("create", "replace") and has_silent:
                 remade.append(undo.name)
         review.changes += [describe_extra(scope, raw) for raw in scope.extra if raw.action != "invoke"]
         for raw in (raw for raw in scope.extra if raw.action == "invoke"):
             review.changes.append(change := describe_invocation(raw, scope.label, None, scope.task.job.secrets))
             change.reach, change.wider = "the rollback's changes trigger it", True
         approval.add(scope.label, scope.extra)
+        review.held_back += scope.held_back
         review.concerns += dict.fromkeys(scope.concerns)
         review.warnings += [*scope.warnings, *_warnings(verdicts.decided(scope)), *verdicts.foreseen(scope)]
         outputs += [labelled(scope.label, name) for name in scope.changing_outputs]
@@ -45,10 +47,6 @@ def fill_in(review: Review, scopes: Iterable[Scope], unreachable: list[Result], 
         review.notes.insert(0, f"What depends on {listing(remade, 3)} is made again if it vanishes with the old one.")
     if outputs:
         review.notes.insert(0, f"These outputs go back too: {listing(outputs)}.")
-
-
-def _is_silent(undo: Undo) -> bool:
-    return undo.action == "none"
 
 
 def _warnings(results: Iterable[Result]) -> list[str]:
@@ -67,8 +65,8 @@ def _changes(scope: Scope, undo: Undo) -> list[tuple[ResourceChange, Change]]:
     if undo.action == "update":
         change.warning = _MAY_BE_REPLACED
     before = scope.task.root.attributes.get(change.address) if undo.action == "replace" else None
-    moved_from = change.address if change.address != undo.change.old_address else None
-    return [(ResourceChange(undo.change.old_address, undo.action, before, previous=moved_from), change)]
+    moved_from = change.address if change.address != undo.old_address else None
+    return [(ResourceChange(undo.old_address, undo.action, before, previous=moved_from), change)]
 
 
 def describe(scope: Scope, undo: Undo, raw: ResourceChange) -> Change:
@@ -84,6 +82,8 @@ def _label(change: Change, undo: Undo) -> None:
     change.reach, change.wider = undo.out_of_scope, bool(undo.out_of_scope)
     if change.action in ("create", "replace"):
         change.warning = "; ".join(filter(None, (verdicts.recreation_warning(undo), undo.warning)))
+    elif change.action == "delete" and undo.warning:
+        change.warning = undo.warning
     elif change.action == "forget":
         change.reason += ", so it leaves the state and goes on existing"
 

@@ -22,6 +22,7 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 def publish(context: Context, label: str, state: State) -> None:
     """Makes a root's outputs, as this state has them, the values of the inputs that name them."""
+    context.outputs_at_start.setdefault(label, state.outputs)
     if taken := context.stages.outputs_taken_from(label):
         context.outputs[label] = {
             name: OutputValue(_encode(output.value).decode(), output.sensitive)

@@ -5,7 +5,7 @@ import dataclasses
 import json
 import os
 import shutil
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,7 @@ class Checkout:
                 dataclasses.replace(self.engine.settings, workspace="default", init_workspace="default")
             )
         self._overrides: list[Path] = []
+        self._imports: dict[str, str | None] = {}
         self._has_skipped_init = False
         self._unmoved: set[str] = set()
         self._write_files()
@@ -249,7 +250,13 @@ class Checkout:
         """Whether a value holds the checkout's own path, as `abspath(path.root)` would."""
         return json.dumps(str(self.home))[1:-1] in json.dumps(value)
 
-    def set_moves(self, moves: dict[str, str]) -> None:
+    def reset(self) -> None:
+        """Takes out the moves and overrides of earlier plans, and takes in what resources have written since."""
+        self.set_moves({})
+        self.set_overrides({})
+        self.take_written_files()
+
+    def set_moves(self, moves: Mapping[str, str]) -> None:
         """Adds `moved` blocks, from each address in the state to the one that this configuration knows."""
         blocks = "".join(f"moved {{\n  from = {now}\n  to = {then}\n}}\n" for now, then in sorted(moves.items()))
         self._added["moves"] = blocks
@@ -286,11 +293,16 @@ class Checkout:
                 path.write_bytes(content)
         self._added["without its moves"] = True
 
-    def set_import(self, address: str, identity: str) -> None:
-        """Adds an `import` block."""
-        block = f"import {{\n  to = {address}\n  id = {quoted(identity)}\n}}\n"
-        self._added["import"] = block
-        write_private(self.root / f"{_OURS}_import.tf", block.encode(), durable=False)
+    def set_import(self, address: str, identity: str | None) -> None:
+        """Adds an `import` block for an address or, with no ID, takes it out again."""
+        self._imports[address] = identity
+        blocks = "".join(
+            f"import {{\n  to = {name}\n  id = {quoted(one)}\n}}\n"
+            for name, one in sorted(self._imports.items())
+            if one is not None
+        )
+        self._added["import"] = blocks
+        write_private(self.root / f"{_OURS}_import.tf", blocks.encode(), durable=False)
 
     def folder_declaring(self, block: str) -> Path:
         """Returns the folder of the module that declares a block. Raises Refused if that is a link to a real one."""

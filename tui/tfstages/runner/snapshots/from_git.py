@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -19,6 +20,9 @@ from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots.checkout import Checkout, todays_files
 from tfstages.terraform.engine import NOTHING
 from tfstages.terraform.plan import Plan
+
+if TYPE_CHECKING:
+    from tfstages.config.earlier import EarlierRoot
 
 COMMITS_TRIED = 5
 
@@ -47,7 +51,9 @@ def check_out(task: Task, commit: str) -> Checkout:
 
 def save_snapshot(task: Task, checkout: Checkout, shown: Plan) -> str:
     """Stores a commit's checkout, with the variables of a plan that was made in it. Returns the snapshot's name."""
-    return planner.save_snapshot(task.root, _as_snapshot(task, checkout), shown, checkout.root)
+    snapshots, own = task.root.records.snapshots, checkout.snapshot
+    name = planner.save_snapshot(task.root, _as_snapshot(task, checkout), shown, checkout.root)
+    return snapshots.save(msgspec.structs.replace(snapshots.load(name), inputs=own.inputs, needs=own.needs))
 
 
 def snapshot_of(task: Task, commit: str) -> str:
@@ -91,10 +97,12 @@ class _Commit:
         return git.contents(self._top, [entry.blob])[0] if entry else None
 
     def check_out(self, today: Snapshot) -> Checkout:
-        checkout = Checkout(self._task, self._snapshot(today))
-        checkout.engine = checkout.engine.using(
-            dataclasses.replace(checkout.engine.settings, var_files=self._var_files(checkout))
-        )
+        then = self._settings()
+        given = self._task.root.workdir.cli_variables.names
+        inputs = {one.variable: one.source for one in then.inputs if one.variable not in given}
+        checkout = Checkout(self._task, msgspec.structs.replace(self._snapshot(today), inputs=inputs, needs=then.needs))
+        var_files = self._var_files(checkout, then)
+        checkout.engine = checkout.engine.using(dataclasses.replace(checkout.engine.settings, var_files=var_files))
         checkout.initialise(fetch_modules=True)
         return checkout
 
@@ -129,22 +137,36 @@ class _Commit:
                     places += set(reached) - set(places)
         return Snapshot(files, sorted(folders), today.borrowed)
 
-    def _var_files(self, checkout: Checkout) -> tuple[str, ...]:
-        from tfstages.config.load import variables_in  # YAML is slow to import, and few jobs get here
+    def _settings(self) -> "EarlierRoot":
+        """Returns what the commit's stages file gives the root. If it has none, today's stands in."""
+        from tfstages.config.earlier import EarlierRoot, root_in  # YAML is slow to import, and few jobs get here
 
+        root, stages_file = self._task.root, self._read(self._task.job.stages.path)
+        if stages_file and (then := root_in(stages_file, root.stages[0])):
+            return then
+        needs = {name for stage in root.stages for name in stage.needs or ()} - {s.written_name for s in root.stages}
+        return EarlierRoot(root.definition.var_files, root.definition.vars, root.inputs.in_effect, sorted(needs))
+
+    def _input_values(self, then: "EarlierRoot") -> dict[str, Any]:
+        """Returns the outputs that the commit's inputs name, as they were before this job changed anything."""
+        job, found = self._task.job, plain(self._task.root.inputs.at_start)
+        roots = {stage.written_name: stage.root for stage in job.stages.stages}
+        for one in (one for one in then.inputs if one.stage in roots):
+            if one.output in (outputs := job.outputs_at_start.get(roots[one.stage], {})):
+                found[one.variable] = outputs[one.output]
+        return {one.variable: found[one.variable] for one in then.inputs if one.variable in found}
+
+    def _var_files(self, checkout: Checkout, then: "EarlierRoot") -> tuple[str, ...]:
         root = self._task.root
-        stages_file = self._read(self._task.job.stages.path)
-        then = variables_in(stages_file, root.stages[0].name) if stages_file else None
-        names, values = then or (root.definition.var_files, root.definition.vars)
         given = root.workdir.cli_variables.files
         later = len(root.definition.var_files) + bool(root.definition.vars) + len(root.inputs.files) + len(given)
         files = list(checkout.engine.settings.var_files[: -later - 1])  # The last has the snapshot's values.
-        for number, name in enumerate(names):
+        for number, name in enumerate(then.var_files):
             path = self._root / os.path.expanduser(name)
             if (content := self._read(path)) is not None:
                 write_private(path := checkout.home / f"{number}-{path.name}", content, durable=False)
             files.append(str(path))
-        values = values | plain(root.inputs.at_start)
+        values = then.vars | self._input_values(then)
         write_private(path := checkout.home / "stages.tfvars.json", json.dumps(values).encode(), durable=False)
         return (*files, str(path), *given)
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfstages.local import git
 from tfstages.model.errors import Refused
+from tfstages.model.text import listing, named
 from tfstages.records.snapshots import Snapshot, digest_of
 from tfstages.runner.root.session import RootSession
 
@@ -29,6 +31,16 @@ def between(root: RootSession, old: str, new: str, commit: str | None) -> ToReve
                 return ToRevert(True, [], [])
             return _in_history(root, {name: was.get(name) for name in names}, now, commit)
     return None
+
+
+def next_steps(found: Iterable[ToRevert]) -> str:
+    """Returns what the operator has to do to the files of some roots, or nothing if that is not known."""
+    found = list(found)
+    edited = list(dict.fromkeys(name for one in found for name in one.uncommitted))
+    steps = [f"undo your edits to {listing(edited, 4)}"] if edited else []
+    if commits := [name[:7] for name in dict.fromkeys(name for one in found for name in one.commits)]:
+        steps.append(f"revert {named('commit', commits)}")
+    return " and ".join(steps)
 
 
 def _digest_today(root: RootSession, name: str) -> str | None:

@@ -1,18 +1,19 @@
 """Checkouts of a root's older files, each made once, and fed with the outputs of the roots that they read."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import msgspec
 
+from tfstages.hcl.syntax import Unreadable
 from tfstages.model import values
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
+from tfstages.model.resources import ResourceChange
 from tfstages.records.snapshots import Snapshot
 from tfstages.runner.planning import planner
-from tfstages.runner.rollback.goal import Change
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import from_git, left_out
 from tfstages.runner.snapshots.checkout import Checkout
@@ -23,11 +24,12 @@ OutputsOf = Callable[[str], dict[str, Any]]
 
 
 class OldFiles:
-    """The snapshots that a rollback plans from in one root. Inputs are wired as they were when each was taken."""
+    """One root's snapshots, ready to plan from. Inputs are wired as they were when each was taken."""
 
-    def __init__(self, task: Task, changes: Iterable[Change], outputs_of: OutputsOf) -> None:
+    def __init__(self, task: Task, since: Iterable[ResourceChange], outputs_of: OutputsOf) -> None:
+        """`since` are the changes that have been made since, which tell whether a credential was overwritten."""
         self._task = task
-        self._firsts = [change.first for change in changes if change.first]
+        self._since = list(since)
         self._outputs_of = outputs_of
         self._checkouts: dict[str, Checkout | str] = {}
 
@@ -62,7 +64,7 @@ class OldFiles:
         overwritten = {
             variable: value
             for variable, value in snapshot.credentials.items()
-            if any(_holds(change.before, value) and not _holds(change.after, value) for change in self._firsts)
+            if any(_holds(change.before, value) and not _holds(change.after, value) for change in self._since)
         }
         return msgspec.structs.replace(snapshot, variables=snapshot.variables | overwritten)
 
@@ -88,6 +90,15 @@ class OldFiles:
         """Returns a snapshot's dependencies. One that is not usable has none, and `checkout` says why."""
         return self._open(name).graph if self.is_usable(name) else Graph((), ())
 
+    def dependents(self, name: str | None, blocks: set[str]) -> set[str]:
+        """Returns what depends on these blocks, also by way of a kubeconfig, for which the graph has no edge."""
+        if not (blocks and self.is_usable(name)):
+            return set()
+        checkout = self.checkout(name)
+        found = checkout.graph.dependents(blocks)
+        users = {user for need in checkout.wiring.needs if need.sources & (blocks | found) for user in need.users}
+        return found | users | checkout.graph.dependents(users)
+
     def snapshot(self, name: str | None) -> Snapshot:
         """Returns a snapshot, which is empty if it is not known or is gone."""
         with contextlib.suppress(Refused):
@@ -101,10 +112,27 @@ class OldFiles:
             return self._task.job.stages.stage(stage).root
         return None
 
+    def needs(self, names: Iterable[str]) -> set[str]:
+        """Returns the stages that these snapshots needed, as far as they are still in the stages file."""
+        return {stage for name in names for stage in self.snapshot(name).needs if self.root_of(stage) is not None}
+
+    def prevents_destroy(self, block: str, last_applied: str | None) -> bool:
+        """Whether a block has `prevent_destroy` in today's files or, if those do not load, in the last applied."""
+        try:
+            return self._task.root.wiring.prevents_destroy(block)
+        except (EngineError, Unreadable, BadInput):
+            return not self.is_usable(last_applied) or self.checkout(last_applied).wiring.prevents_destroy(block)
+
     def sources(self, name: str | None) -> dict[str, tuple[str | None, str]]:
         """Returns the root and the output that each of a snapshot's inputs came from."""
         parts = {variable: source.rpartition(".") for variable, source in self.snapshot(name).inputs.items()}
         return {variable: (self.root_of(stage), output) for variable, (stage, _, output) in parts.items()}
+
+    def readers(self, name: str | None, label: str, outputs: Collection[str]) -> set[str]:
+        """Returns the variables that take these outputs of a root, and each `terraform_remote_state`, which may."""
+        sources = self.sources(name).items()
+        found = {f"var.{variable}" for variable, (root, output) in sources if root == label and output in outputs}
+        return found | {block for block in self.graph(name).resources if "data.terraform_remote_state." in block}
 
     def inputs(self, name: str | None) -> dict[str, Any]:
         """Returns the values that a snapshot's inputs have now. One whose output is gone is left out."""
@@ -114,6 +142,12 @@ class OldFiles:
                 found[variable] = outputs[output]
         self._task.root.inputs.with_values(self.snapshot(name).variables)  # which learns the secret ones
         return found
+
+    def without_inputs(self, name: str | None) -> dict[str, str]:
+        """Returns the blocks that take an input whose output is gone, each with that output."""
+        snapshot, given, graph = self.snapshot(name), self.inputs(name), self.graph
+        unset = (one for one in snapshot.inputs if one not in given and snapshot.variables.get(one) is not None)
+        return {block: snapshot.inputs[one] for one in unset for block in graph(name).dependents([f"var.{one}"])}
 
     def as_applied(self, name: str) -> str:
         """Returns the name of a snapshot that has the inputs which this one is given now."""

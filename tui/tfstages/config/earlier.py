@@ -1,0 +1,39 @@
+"""Reads an earlier version of a stages file, whose folders and files need not exist any more."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfstages.config import nodes
+from tfstages.config.keys import FILE_KEYS, read_section
+from tfstages.config.load import _settings as root_settings
+from tfstages.config.nodes import Mistake
+from tfstages.model.stages import Input, Stage
+
+
+class EarlierRoot(NamedTuple):
+    """What an earlier version of a stages file gave a root."""
+
+    var_files: tuple[str, ...]
+    vars: dict[str, Any]
+    inputs: list[Input]
+    needs: list[str]  # stages of other roots
+
+
+def root_in(content: bytes, today: Stage) -> EarlierRoot | None:
+    """Returns what an earlier version of a stages file gave a stage's root, or None if that does not say."""
+    try:
+        top = read_section(nodes.compose(content), "the file", FILE_KEYS)
+        stages = [(section.values, root_settings(top, section, Path()).values) for section in top.values["stages"]]
+    except Mistake:
+        return None
+    settings = next((found for stage, found in stages if stage["name"] == today.written_name), None)
+    if settings is None:  # The stage has been renamed, and its folder tells.
+        in_folder = (found for _, found in stages if os.path.normpath(found.get("dir", ".")) == (today.root or "."))
+        if (settings := next(in_folder, None)) is None:
+            return None
+    own = [stage for stage, found in stages if found == settings]
+    inputs = [one for stage in own for one in stage.get("inputs", ())]
+    needs = {*(name for stage in own for name in stage.get("needs", ())), *(one.stage for one in inputs)}
+    needs -= {stage["name"] for stage in own}
+    return EarlierRoot(settings.get("var_files", ()), settings.get("vars", {}), inputs, sorted(needs))
