@@ -13,6 +13,7 @@ from tfstages.terraform import conda
 ENGINES = {
     "terraform": ("terraform=1.15", "terraform"),
     "tofu": ("opentofu=1.11", "tofu"),
+    "tofu-1.9": ("opentofu=1.9.1", "tofu"),
     "terraform-1.5": ("terraform=1.5.7", "terraform"),
     "terraform-1.3": ("terraform=1.3.9", "terraform"),
 }

@@ -10,7 +10,7 @@ from tfstages.model.errors import BadInput
 
 _OLDEST = {"Terraform": (1, 5), "OpenTofu": (1, 6)}
 _NEEDED = "tfstages needs Terraform 1.5+ or OpenTofu 1.6+"
-_EARLY_COMMANDS = {"init", "get", "graph", "show", "state pull", "state push", "state rm"}
+_EARLY_COMMANDS = {"init", "get", "graph", "show", "state pull", "state push", "state rm", "providers schema"}
 
 
 class Binary(NamedTuple):

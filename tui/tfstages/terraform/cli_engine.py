@@ -2,19 +2,29 @@
 
 import itertools
 import subprocess
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tfstages.hcl.syntax import Unreadable
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.resources import State
-from tfstages.terraform import binary, diagnostics, process, runner_lock, stream
+from tfstages.terraform import binary, diagnostics, encryption_variables, process, runner_lock, stream
 from tfstages.terraform.argv import FLAG, command_line
 from tfstages.terraform.backend import read_backend
 from tfstages.terraform.diagnostics import Diagnostic
-from tfstages.terraform.engine import Engine, EngineError, Engines, EngineSettings, Listener, PlanRequest, failure
+from tfstages.terraform.engine import (
+    Engine,
+    EngineError,
+    Engines,
+    EngineSettings,
+    Listener,
+    PlanRequest,
+    failure,
+    quiet,
+)
 from tfstages.terraform.plan import (
     Plan,
     SchemaFacts,
@@ -123,7 +133,16 @@ class CliEngine:
         # OpenTofu checks TF_VAR_* and automatic files against the plan, so what overrode them must be given again.
         variables = has_ephemeral or self.settings.binary.name == "OpenTofu"
         argv = self._argv("apply", str(file), variables=variables, json=FLAG, parallelism=self.settings.parallelism)
-        return self._stream(argv, listener, output=output)
+        environment, program = self._environment(), self.settings.binary
+        if program.name == "OpenTofu" and program.takes_variables("show") and not program.takes_variables("apply"):
+            with suppress(Unreadable):  # A file has been broken since the plan, which the engine reports.
+                environment |= encryption_variables.as_environment(self.settings)
+        return self._stream(argv, listener, environment, output)
+
+    def import_object(self, address: str, identity: str) -> Transcript:
+        options = {"input": False, "no_color": FLAG, "var_file": list(self.settings.var_files)}
+        argv = self._argv("import", address, identity, variables=False, **options)
+        return self._stream(argv, quiet)  # Its output quotes the ID, which can be a secret.
 
     def untaint(self, address: str) -> None:
         self._capture("untaint", address, no_color=FLAG)
