@@ -26,7 +26,9 @@ def conclude(job: Job, roots: Roots, summary: str, closed: Container[str], remar
     remarks = [*remarks, *(remark for task in roots.tasks() if task.root.label not in closed for remark in close(task))]
     remarks += roots.remark_on_outdated_inputs()
     pending = [s.name for s in job.stages.stages if s.name in job.run.asked and job.run.stages.get(s.name) != "done"]
-    if pending:
+    if pending and job.stages.is_implied:  # Its stages have no names that the operator chose.
+        remarks.append("The rest of the configuration is yet to be applied. Apply again to resume.")
+    elif pending:
         remarks.append(f"Still to do: {listing(pending)}. Apply again to resume.")
     return " ".join([f"{summary}.", *remarks])
 
@@ -78,15 +80,22 @@ def write_outputs_and_metadata(task: Task) -> None:
 def _plan_without_targets(task: Task) -> RunPlan:
     """Returns an untargeted plan that changes no resource, although some differ in every plan."""
     saved = planner.plan(task, PlanRequest(None, refresh_only=True), trial=True)
-    if saved.plan.is_applyable or not saved.plan.outputs:
+    # Applying that would take out of the state whatever every refresh drops, such as an expired time_rotating.
+    drops = any(drift.action == "delete" for drift in saved.plan.drift.values())
+    if not drops and (saved.plan.is_applyable or not saved.plan.outputs):
         return RunPlan(saved)
-    # Terraform does not apply a refresh-only plan that only removes outputs.
-    pinned, unpinned = stage_plan.plan(task, EVERYTHING, trial=True).pinned, planner.plan(task, EVERYTHING, trial=True)
+    # Nor does Terraform apply a refresh-only plan that only removes outputs.
+    request = EVERYTHING._replace(refresh=not drops)
+    pinned, unpinned = stage_plan.plan(task, EVERYTHING, trial=True).pinned, planner.plan(task, request, trial=True)
+    if not unpinned.plan.changes:
+        return RunPlan(unpinned)
     try:
-        return repeats.plan_ignoring(task, EVERYTHING, pinned, unpinned.plan)
+        return repeats.plan_ignoring(task, request, pinned, unpinned.plan)
     except Refused as cause:
-        names = listing(output.address for output in saved.plan.outputs)
-        raise Failed(f"The stages are done, but the old outputs {names} cannot be removed, since {cause}.") from None
+        stale = {one.address for one in saved.plan.outputs} & {one.address for one in unpinned.plan.outputs}
+        if not (names := listing(sorted(stale))):
+            return stage_plan.plan(task, EVERYTHING, trial=True)
+        raise Failed(f"The stages are done, but the outputs {names} cannot be written, since {cause}.") from None
 
 
 def _propose(task: Task, run_plan: RunPlan) -> Proposal:

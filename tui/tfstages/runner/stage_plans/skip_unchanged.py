@@ -14,6 +14,7 @@ from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import baselines
 from tfstages.runner.stage_plans import target_checks
 from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
+from tfstages.terraform.plan import Plan
 
 
 def first_task(job: Job, roots: Roots, asked: list[Stage]) -> Task | None:
@@ -84,6 +85,26 @@ def has_all_the_work(task: Task, scope: frozenset[str]) -> bool:
         return False
     if any(change.previous or root.ownership.owner(change.address) != task.stage_name for change in saved.plan.changes):
         return False
+    if _reads_too_soon(task, saved.plan):
+        return False
     blocks = {addresses.block_of(change.address) for change in saved.plan.changes}
     only_updates = all(change.action == "update" for change in saved.plan.changes)
     return blocks.isdisjoint(root.graph.provider_sources() if only_updates else root.provider_sources)
+
+
+def _reads_too_soon(task: Task, plan: Plan) -> bool:
+    """Whether applying a plan would read a later stage's data source before something that has to come between."""
+    assert task.stage
+    root, stages = task.root, task.job.stages
+    passed = stages.upstream(task.stage.name)
+    for owner in set(map(root.ownership.owner, plan.deferred_reads)) - {task.stage.name}:
+        # One in no stage is read by the closing plan, after the root's last stage.
+        reader = stages.stage(owner) if owner else root.stages[-1]
+        between = [stage for stage in stages.upstream(reader.name) if stage not in passed]
+        if owner is None:
+            between.append(reader)
+        if any(stage.wait or stage.after or stage.root != root.label for stage in between):
+            return True
+        if owner and reader.retry.attempts > 1:  # Its stage may rely on trying the read again.
+            return True
+    return False
