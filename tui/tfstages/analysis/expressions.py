@@ -24,6 +24,7 @@ from tfstages.analysis.values import (
     text_of,
 )
 from tfstages.hcl import parse, syntax
+from tfstages.hcl.file_functions import FILE_FUNCTIONS
 from tfstages.hcl.syntax import Block, Call, Expression, For, Literal, Name, Unreadable
 
 _NOT_ARGUMENTS = ("count", "for_each", "depends_on", "provider", "lifecycle", "provisioner", "connection")
@@ -130,6 +131,8 @@ class Evaluator:
                 return self._fileset(self.names.directory / folder, pattern)
             case "file" | "filebase64" | "templatefile", [path, *variables]:
                 return self._read(call.function, path, variables)
+            case function, [path] if function in FILE_FUNCTIONS:
+                self.names.note_file(self.owner, text_of(path))
         if call.arguments and isinstance(last := call.arguments[-1], Call) and last.function == syntax.SPREAD:
             spread = arguments.pop()
             if not isinstance(spread, list):

@@ -32,6 +32,24 @@ class Writers:
         declared, commands = self._by_path
         return declared.get(self._absolute(path)) or commands.get(self._absolute(path), set())
 
+    def declaring(self, path: str) -> set[str]:
+        """Return the resources and data sources with an argument that has them write at `path`, or below it."""
+        if not path or UNNAMED in path:
+            return set()
+        wanted = self._absolute(path)
+        written = (*self._by_path[0].items(), *self._by_data_sources.items())
+        return {one for file, writers in written if f"{file}/".startswith(f"{wanted}/") for one in writers}
+
+    @cached_property
+    def _by_data_sources(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for node in self.world.graph.values():
+            if node.kind is Kind.DATA and node.block and "output_path" in node.block.attributes:
+                for instance in self.world.instances(node):
+                    for path in texts_in(instance.attribute("output_path")):
+                        found.setdefault(self._absolute(path), set()).add(node.address)
+        return found
+
     def _absolute(self, path: str, within: str = ".") -> str:
         path = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", path)
         return os.path.normpath(self.world.graph.root.source.folder / within / os.path.expanduser(path))

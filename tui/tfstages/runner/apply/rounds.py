@@ -1,5 +1,7 @@
 """Applies a request in an automatic stage: what can be planned now, then what can be planned after that."""
 
+from collections.abc import Callable
+
 from tfstages.model.text import listing
 from tfstages.runner.apply.attempts import with_retries
 from tfstages.runner.approval.approval import Approval
@@ -11,17 +13,22 @@ from tfstages.runner.stage_plans.next_round import NextRound, NoProgress
 from tfstages.runner.stage_plans.stage_plan import Scope
 from tfstages.terraform.engine import PlanRequest
 
+Prepare = Callable[[Proposal], Proposal]
 
-def apply(task: Task, request: PlanRequest, scope: Scope, title: str | None = None) -> Proposal:
+
+def apply(
+    task: Task, request: PlanRequest, scope: Scope, title: str | None = None, prepare: Prepare | None = None
+) -> Proposal:
     """Applies the request, and returns the last round's proposal. That round's stage is left for the caller to end.
 
+    `prepare` gets each proposal before its review.
     It ends, since each round applies something that the run has not applied before.
     """
     assert task.stage and task.stage.auto
     job, stage_id = task.job, task.stage.id
     retry = task.stage.retry
     while True:
-        one = _OneRound(task, request, scope, title)
+        one = _OneRound(task, request, scope, title, prepare or (lambda proposal: proposal))
         applied = with_retries(task, retry, one.attempt)
         assert one.found
         if not one.found.waits:
@@ -36,7 +43,8 @@ def apply(task: Task, request: PlanRequest, scope: Scope, title: str | None = No
 class _OneRound:
     """One round over all attempts at it. It is found once, so that each attempt plans the same resources."""
 
-    def __init__(self, task: Task, request: PlanRequest, scope: Scope, title: str | None) -> None:
+    def __init__(self, task: Task, request: PlanRequest, scope: Scope, title: str | None, prepare: Prepare) -> None:
+        self._prepare = prepare
         self._task = task
         self._request = request
         self._scope = scope
@@ -45,7 +53,7 @@ class _OneRound:
 
     def attempt(self, approval: Approval) -> Proposal:
         found = self.found = self.found or self._begin()
-        return carry_out(lambda: found.propose(self._scope, self._title), approval)
+        return carry_out(lambda: self._prepare(found.propose(self._scope, self._title)), approval)
 
     def _begin(self) -> NextRound:
         task, job = self._task, self._task.job

@@ -8,21 +8,22 @@ from tfstages.model.errors import BadInput, Failed, NeedsRecovery, Refused, Stag
 from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import count
-from tfstages.runner.apply import approved_run, closing, rounds
+from tfstages.runner.apply import approved_run, closing, remake, rounds, users_first, writers
 from tfstages.runner.apply.attempts import with_retries
+from tfstages.runner.apply.on_failure import roll_back_unattended
 from tfstages.runner.approval import edited_files
+from tfstages.runner.approval.approval import Approval
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import hooks
 from tfstages.runner.pipeline.carry_out import carry_out
-from tfstages.runner.rollback.roll_back import roll_back_unattended
 from tfstages.runner.root import runs
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import input_checks, input_sources, skip_unchanged, stage_plan, target_checks
 from tfstages.runner.stage_plans.stage_plan import Scope
-from tfstages.terraform.engine import EVERYTHING
+from tfstages.terraform.engine import EVERYTHING, PlanRequest
 
 
 def open_and_select(job: Job, roots: Roots, command: OnStages) -> list[Stage]:
@@ -67,6 +68,8 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
                 applied = run_stage(task, roots, scope, plans_ahead_for=asked)
                 if stage.is_rest and applied and applied.saved.request.targets is not None:
                     closed.remove(stage.root)  # Pins made its plan a targeted one.
+                if stage is last_stages[stage.root] and not task.root.stages[-1].is_rest:
+                    remake.in_no_stage(task.in_stage(None), scope)
                 if stage is last_stages[stage.root] and stage.root not in closed:
                     remarks.extend(
                         closing.close((applied.task if applied else task).in_stage(None))
@@ -77,6 +80,7 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
                 task.root.set_aside()
 
     scheduler.stages(job, needs, run)
+    remarks += map(remake.leave_for_later, remake.missing_elsewhere(job, roots, {one.written_name for one in asked}))
     done = [
         one for stage in asked for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
     ]
@@ -118,7 +122,7 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
             skip_unchanged.plan_ahead(task, plans_ahead_for)
         hooks.run_all(task, stage.before, "before")
         stage_plan.settle_moves(task)
-        applied = None if skip_unchanged.finds_nothing_to_do(task) else _apply(task, stage, scope)
+        applied = None if skip_unchanged.finds_nothing_to_do(task) else _apply(task, roots, scope)
         if stage.auto and stage.is_rest:  # Its last round, which may have a new name, has covered the earlier ones.
             *earlier, stage = job.stages.rounds_of(stage.auto)
             task = task.in_stage(stage)
@@ -134,7 +138,8 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
         job.set_stage(failed, "failed")
         undone = roll_back_unattended(job, roots, stage.written_name) if stage.rollback_on_failure else ""
         raise StageFailed(f"Stage {failed} failed. {failure} {undone}".strip()) from None
-    task.set_status("done", "" if applied and applied.changes else "no changes")
+    steps = (net.stage for net in job.run.changes_in(stage.root) if net.first.job == job.stored.id)
+    task.set_status("done", "" if (applied and applied.changes) or stage.name in steps else "no changes")
     return applied
 
 
@@ -147,15 +152,23 @@ def finish_stage(task: Task, stage: Stage) -> None:
     hooks.pass_gates(task)
 
 
-def _apply(task: Task, stage: Stage, scope: Scope) -> Proposal:
-    def propose() -> Proposal:
+def _apply(task: Task, roots: Roots, scope: Scope) -> Proposal:
+    stage = task.stage
+    assert stage
+    title = f"Stage {stage.name}"
+    order_deletions = partial(users_first.arrange, roots=roots, scope=scope)
+
+    def request() -> PlanRequest:
         is_whole = stage.is_rest or skip_unchanged.has_all_the_work(task, scope.stages)
-        request = EVERYTHING if is_whole else stage_plan.request_for(task)
-        return stage_plan.propose(task, request, scope, f"Stage {stage.name}")
+        return EVERYTHING if is_whole else stage_plan.request_for(task)
+
+    def attempt(approval: Approval) -> Proposal:
+        writers.apply_first(task, request(), scope, title, approval)
+        return carry_out(lambda: order_deletions(stage_plan.propose(task, request(), scope, title)), approval)
 
     if stage.auto:
-        applied = rounds.apply(task, stage_plan.request_for(task), scope)
+        applied = rounds.apply(task, stage_plan.request_for(task), scope, prepare=order_deletions)
     else:
-        applied = with_retries(task, stage.retry, partial(carry_out, propose))
+        applied = with_retries(task, stage.retry, attempt)
     skip_unchanged.note_applied(applied.task, applied.saved.request)
-    return applied
+    return remake.in_stage(applied, scope)

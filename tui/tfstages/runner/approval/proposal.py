@@ -1,5 +1,6 @@
 """A plan that a command wants to apply, together with its review."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tfstages.model.events import StepKind
@@ -40,6 +41,7 @@ class Proposal:
     checkout: Checkout | None = None  # where the plan was made, if not in the real folder
     owes: list[OwedReplacement] = field(default_factory=list)  # replacements that its changes cause elsewhere
     skipped: set[str] = field(default_factory=set)  # deletions that the engine planned and will not carry out
+    first: Callable[[], None] | None = None  # what is to be done once it is approved, and before it is applied
 
     def __post_init__(self) -> None:
         label, secrets = self.task.root.label, self.task.job.secrets

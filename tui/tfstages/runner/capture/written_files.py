@@ -35,6 +35,17 @@ def by_resources(attributes: Iterable[tuple[str, Any]], root: str) -> set[str]:
     return found
 
 
+def may_write(plan: Plan) -> bool:
+    """Whether applying a plan may write a file: by a resource, or by a data source that is read only then."""
+    for record in plan.document.get("resource_changes") or ():
+        after = record["change"].get("after")
+        if record["change"]["actions"] == ["no-op"] or not isinstance(after, dict):
+            continue
+        if addresses.type_of(record["address"]) in _FILE_TYPES or any(map(after.get, _OUTPUT_ARGUMENTS)):
+            return True
+    return False
+
+
 def named_in(commands: Iterable[str], paths: Iterable[str]) -> set[str]:
     """Returns those of these paths whose file name stands in a provisioner's command."""
     words = {word for command in commands for word in re.findall(r"[\w.@+-]+", command)}

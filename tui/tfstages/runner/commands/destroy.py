@@ -113,7 +113,7 @@ def _mark_forgotten(task: Task, review: Review) -> None:
     for change in own:
         if change.address in only_forgotten:
             change.action, change.reason = "forget", "it has `destroy = false`, and will go on existing"
-            change.loses_data = ""
+            change.loses_data, change.runs_backup = "", False
     task.root.set_aside()
 
 

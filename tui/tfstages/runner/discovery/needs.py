@@ -21,3 +21,13 @@ class Site(NamedTuple):
     subject: str
     blocks: frozenset[str]  # the resources and data sources that cannot be planned because of it
     behind: frozenset[str]  # the resources that the failing expression depends on
+
+
+class FileRead(NamedTuple):
+    """A file that is read while planning, and that the configuration also writes."""
+
+    reader: str  # a block, a local or an output
+    where: str  # file:line
+    path: str
+    blocks: frozenset[str]  # the resources and data sources that get its content
+    writers: frozenset[str]  # resources and data sources

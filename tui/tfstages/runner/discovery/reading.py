@@ -10,11 +10,12 @@ from tfstages.analysis.hazards import Hazard, Hazards
 from tfstages.analysis.modules import Module
 from tfstages.analysis.scope import ANY_KEY
 from tfstages.analysis.survey import survey
-from tfstages.analysis.values import get
+from tfstages.analysis.values import get, text_of
+from tfstages.hcl.file_functions import PATH_ARGUMENTS, reads_files
 from tfstages.hcl.syntax import Attribute, Place, traversal
 from tfstages.model.lazy import cached_property
 from tfstages.model.stages import Root
-from tfstages.runner.discovery.needs import Need, Site
+from tfstages.runner.discovery.needs import FileRead, Need, Site
 
 # These types only pass on another resource's values, so a provider's sources lie behind them too.
 _RELAYS = (*FILE_TYPES, "time_sleep")
@@ -68,10 +69,35 @@ class Reading:
         return tuple(path for path in paths if isinstance(path, str) and path)
 
     def writers(self, path: str, behind: frozenset[str]) -> set[str]:
-        """Returns the resources that are known to write a file, and those among `behind` that run a command."""
+        """Returns the blocks that are known to write a file, or else those among `behind` that run a command."""
         blocks = ((name, self._graph[name].block) for name in behind if name in self._graph)
         commands = {name for name, block in blocks if block and any(b.type == "provisioner" for b in block.blocks)}
-        return self._writers.of(path) or commands
+        return self._writers.declaring(path) or self._writers.of(path) or commands
+
+    def file_reads(self) -> list[FileRead]:
+        """Returns each reading, at plan time, of a file that a resource or a data source declares that it writes."""
+        found = []
+        for node in self._graph.values():
+            for path in sorted(filter(self._writers.declaring, self._paths_read_by(node))):
+                blocks = self._blocks_from(node)
+                # A writer that itself depends on the content cannot go first.
+                if writers := frozenset(self._writers.declaring(path) - blocks):
+                    found.append(FileRead(node.address, str(node.place), path, blocks, writers))
+        return found
+
+    def _paths_read_by(self, node: Node) -> set[str]:
+        world, paths = self._world, set[str]()
+        # A module's variable is evaluated from the call's argument.
+        source = node.module.call if node.block and node.block.type == "variable" else node.block
+        if source and not reads_files(source):
+            return paths
+        for scope in world.scopes(node.module):
+            scope.find(node.name)
+        for instance in world.instances(node) if node.is_targetable else ():
+            arguments = instance.arguments
+            if node.kind is Kind.DATA:
+                paths |= {text_of(arguments[name]) for name in PATH_ARGUMENTS if name in arguments}
+        return paths | world.files_read[node.address]
 
     def has_setting(self, address: str, name: str) -> bool:
         """Whether a block's `lifecycle` switches this setting on."""
@@ -120,9 +146,12 @@ class Reading:
         if node.kind is Kind.CALL and node.block:
             argument = next((name for name, given in node.block.attributes.items() if given is attribute), "")
             node = graph.get(f"{node.address}.var.{argument}", node)
-        after = graph.reach([node.address], lambda one: self._users.get(one.address, ()))
-        blocks = frozenset(address for address in after if graph[address].is_targetable)
-        return Site(node.address, blocks, self.resources(graph.reach(reads)))
+        return Site(node.address, self._blocks_from(node), self.resources(graph.reach(reads)))
+
+    def _blocks_from(self, node: Node) -> frozenset[str]:
+        """Returns the resources and data sources that are a node, or depend on it."""
+        after = self._graph.reach([node.address], lambda one: self._users.get(one.address, ()))
+        return frozenset(address for address in after if self._graph[address].is_targetable)
 
     @cached_property
     def _users(self) -> dict[str, set[str]]:

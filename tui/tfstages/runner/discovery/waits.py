@@ -75,7 +75,9 @@ def of_error(error: Diagnostic, partial: Plan, wiring: Wiring, graph: Graph) -> 
     for site in _sites(error, partial, wiring, graph):
         if diagnostics.is_not_known_yet(error):
             causes, value = site.behind & pending, error.source or error.summary
-        elif (path := diagnostics.missing_file(error)) and (writers := wiring.writers(path, site.behind) & pending):
+        elif (path := diagnostics.missing_file(error)) and (
+            writers := _before_written(wiring.writers(path, site.behind), partial, graph)
+        ):
             causes, value = frozenset(writers), f"the file {path} is not written"
         elif diagnostics.lacks_definition(error):
             installers = {block for need in wiring.definitions if site.subject in need.users for block in need.sources}
@@ -85,6 +87,24 @@ def of_error(error: Diagnostic, partial: Plan, wiring: Wiring, graph: Graph) -> 
         else:
             continue
         found.append(Wait(site.subject, site.blocks, _nearest(causes, graph), where + value, error))
+    return found
+
+
+def _before_written(writers: Iterable[str], plan: Plan, graph: Graph) -> set[str]:
+    """Returns the blocks that a plan has to apply for these to write their files. A data source needs only a read."""
+    writing = {addresses.block_of(c.address) for c in plan.changes if c.action in ("create", "update", "replace")}
+    deferred = set(map(addresses.block_of, plan.deferred_reads)).intersection(writers)
+    return writing.intersection(writers) | (graph.dependencies(deferred) & pending_blocks(plan))
+
+
+def of_rewritten_files(plan: Plan, wiring: Wiring, graph: Graph) -> list[Wait]:
+    """Returns what has read, for this plan, a file that applying the plan writes anew."""
+    found = []
+    deferred = set(map(addresses.block_of, plan.deferred_reads))
+    for read in wiring.file_reads:
+        if read.reader not in deferred and (causes := _before_written(read.writers, plan, graph) - read.blocks):
+            value = f"{read.where}: the file {read.path} is about to be written"
+            found.append(Wait(read.reader, read.blocks, tuple(sorted(causes)), value))
     return found
 
 
@@ -117,4 +137,5 @@ def _sites(error: Diagnostic, partial: Plan, wiring: Wiring, graph: Graph) -> li
         pending = pending_blocks(partial)
         return [site for site in failed if site.behind & pending] or failed
     rest = graph.resources - planned
-    return [Site(f"the block at {error.file}:{error.line}", frozenset(rest), frozenset(graph.dependencies(rest)))]
+    subject = f"the block at {error.file}:{error.line}" if error.file else "the rest of the configuration"
+    return [Site(subject, frozenset(rest), frozenset(graph.dependencies(rest)))]

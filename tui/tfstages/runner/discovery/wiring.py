@@ -9,11 +9,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfstages.hcl.file_functions import reads_files
 from tfstages.hcl.module import is_configuration, with_modules
 from tfstages.hcl.syntax import Block
 from tfstages.model.lazy import cached_property
 from tfstages.model.stages import Root
-from tfstages.runner.discovery.needs import Need, Site
+from tfstages.runner.discovery.needs import FileRead, Need, Site
 from tfstages.terraform.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
@@ -47,8 +48,20 @@ class Wiring:
     @cached_property
     def needs(self) -> list[Need]:
         """Every provider that is configured from a resource or a kubeconfig."""
-        blocks = with_modules(self.directory, self._module_folders, as_read_by=self._engine)
-        return self._reading.needs if any(map(_may_connect, blocks)) else []
+        return self._reading.needs if any(map(_may_connect, self._blocks())) else []
+
+    def _blocks(self) -> list[Block]:
+        return with_modules(self.directory, self._module_folders, as_read_by=self._engine)
+
+    @cached_property
+    def file_reads(self) -> list[FileRead]:
+        """Each reading, at plan time, of a file that the configuration writes."""
+        return self._reading.file_reads() if any(map(reads_files, self._blocks())) else []
+
+    @cached_property
+    def provisioned(self) -> set[str]:
+        """The `type.name` of each resource that has a provisioner, in whichever module."""
+        return {".".join(block.labels) for block in self._blocks() if block.nested("provisioner")}
 
     @property
     def definitions(self) -> list[Need]:
@@ -62,7 +75,7 @@ class Wiring:
         return self._reading.sites(os.path.relpath(self.directory / error.file, self.directory), error.line)
 
     def writers(self, path: str, behind: frozenset[str]) -> set[str]:
-        """Returns the resources that are known to write a file, and those among `behind` that run a command."""
+        """Returns the blocks that are known to write a file, or else those among `behind` that run a command."""
         return self._reading.writers(path, behind)
 
     def creates_first(self, block: str) -> bool:

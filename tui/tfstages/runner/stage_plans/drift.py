@@ -12,6 +12,7 @@ from tfstages.runner.approval.review import describe
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.planning import planner
 from tfstages.runner.root.task import Task
+from tfstages.runner.stage_plans import vanishing
 from tfstages.terraform.engine import PlanRequest
 from tfstages.terraform.plan import Plan
 
@@ -52,6 +53,7 @@ def only_real_changes(drift: ResourceChange) -> ResourceChange:
 def announce(task: Task, plan: Plan) -> None:
     """Logs, as one short section, the drift that matters and that this job has not mentioned yet."""
     announced = task.root.progress.announced_drift
+    announced.update(vanishing.losses(task, plan))  # The review says what took those.
     found = [drift for drift in plan.drift.values() if drift.address not in announced and matters(plan, drift)]
     announced.update(drift.address for drift in found)
     lines = [

@@ -8,7 +8,7 @@ from tfstages.model.events import Round
 from tfstages.model.resources import ResourceChange
 from tfstages.model.rounds import UNPLANNED, WHOLE
 from tfstages.model.run import BROKEN
-from tfstages.model.stage_names import name_for, unique
+from tfstages.model.stage_names import name_for, name_for_round, unique
 from tfstages.model.text import listing
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.discovery import targets
@@ -18,7 +18,8 @@ from tfstages.runner.planning import planner
 from tfstages.runner.root import known_rounds
 from tfstages.runner.root.held import Held, ProviderPins
 from tfstages.runner.root.task import Task
-from tfstages.runner.stage_plans import stage_plan
+from tfstages.runner.stage_plans import file_readers, stage_plan
+from tfstages.runner.stage_plans.file_readers import WritersFirst
 from tfstages.runner.stage_plans.repeats import RunPlan
 from tfstages.runner.stage_plans.stage_plan import Scope
 from tfstages.terraform.diagnostics import Diagnostic
@@ -43,6 +44,7 @@ class NextRound:
     request: PlanRequest
     changes: list[ResourceChange]
     waits: list[Wait]
+    writers: WritersFirst | None = None  # if the round is cut down to what writes the files that others read
 
     def propose(self, scope: Scope, title: str | None = None) -> Proposal:
         """Plans it, and returns it with its review."""
@@ -52,6 +54,9 @@ class NextRound:
             scope = replace(scope, stages=scope.stages | {one.name for one in stages.rounds_of(task.stage.auto)})
         proposal = stage_plan.propose(task, self.request, scope, title or f"Stage {task.stage.name}")
         proposal.review.waiting = [str(wait) for wait in self.waits]
+        if self.writers:
+            proposal.review.concerns += self.writers.concerns
+            task = task.holding(replace(task.held, waiting=task.held.waiting - self.writers.readers))
         for change in proposal.saved.plan.changes:
             if users := _stranded_by(task, change):
                 fate = "replaced" if change.action == "replace" else "deleted"
@@ -63,6 +68,18 @@ class NextRound:
 
 def find(task: Task, request: PlanRequest) -> NextRound:
     """Returns the next round, not yet named. Raises NoProgress, or EngineError for a real error."""
+    found = _plannable(task, request)
+    if not found.changes:
+        return found
+    first = file_readers.writers_first(found.task, found.request, stage_plan.plan(found.task, found.request))
+    if first is None:
+        return found
+    changes = stage_plan.plan(first.task, first.request).saved.plan.changes
+    return NextRound(first.task, first.request, changes, [*found.waits, *first.waits], first)
+
+
+def _plannable(task: Task, request: PlanRequest) -> NextRound:
+    """Returns the part of a request that the engine can plan now."""
     root = task.root
     pins: ProviderPins | None = None
 
@@ -172,10 +189,11 @@ def _extended(own: Round, found: NextRound, last: Round) -> Round:
 
 
 def _split_off(found: NextRound, auto: str, last: Round) -> Round:
-    """Returns a new round, named for what the others wait for. That name never changes."""
+    """Returns a new round, named for what it holds. That name never changes."""
     task, stages = found.task, found.task.job.stages
     changed = [change.address for change in found.changes]
-    name = name_for([cause for wait in found.waits for cause in wait.causes] or changed)
+    awaited = [cause for wait in found.waits for cause in wait.causes]
+    name = name_for_round(awaited, task.root.graph.dependencies(awaited), changed)
     name = unique(name if stages.is_implied else f"{auto}-{name}", {stage.name for stage in stages.stages})
     return Round(name, _taken_from(last, found) or list(targets.around(changed, set(task.held.waiting))), last.waiting)
 
