@@ -1,5 +1,5 @@
 version: 1
-checkpoint_exclude: [.cluster]  # etcd's data is no part of the configuration
+checkpoint_exclude: [.cluster, .home]  # etcd's data and run.py's providers are no part of the configuration
 
 stages:
   - name: cluster
