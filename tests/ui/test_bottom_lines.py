@@ -73,11 +73,9 @@ async def test_the_confirmation_word_is_not_markup_and_clicking_a_hint_types_not
 
 async def test_hints_fit_80_columns_and_keep_help_and_leave(failed_run, screen):
     async with screen(200, 50) as ui:
-        await ui.shows("h history  ? help  q leave")
+        await ui.shows("o outputs  h history", "? help  q leave")
         await ui.pilot.resize_terminal(80, 24)
-        await ui.until(
-            lambda: ui.hints() == " t taint+retry  r retry  u untaint  z roll back  a apply  ? help  q leave"
-        )
+        await ui.until(lambda: ui.hints() == " t taint+retry  r retry  Z roll back run  u untaint  ? help  q leave")
 
 
 async def test_hints_stay_current_while_the_window_lacks_the_focus(record, screen):

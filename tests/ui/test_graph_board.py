@@ -9,6 +9,7 @@ from tfstages.render import comment, summary
 from tfstages.render.board import Board
 from tfstages.render.estimates import Estimates
 from tfstages.render.graph_status import GraphStatus, activities, queued
+from tfstages.render.rows import Rows
 
 
 def status(run, live=True):
@@ -123,7 +124,7 @@ def test_many_roots_are_summed_up_and_folding_them_passes_over_no_others_rows(re
     run.do(*needs)
     assert status(run).startswith("200 roots · backend local · workspace default · OpenTofu 1.11.0\nRun 1")
 
-    class NeverScanned(dict):
+    class NeverScanned(Rows):
         values = items = __iter__ = None
 
     board = Board()

@@ -61,9 +61,9 @@ async def test_a_key_asks_for_the_selection_and_never_approves(failed_run, scree
 
 async def test_hints_follow_the_selection(failed_run, screen):
     async with screen(200, 50) as ui:
-        await ui.shows("t taint+retry  r retry  u untaint  z roll back")
+        await ui.shows("t taint+retry  r retry  Z roll back run  u untaint", "z roll back this")
         await ui.press("k")
-        await ui.shows("t taint+retry  z roll back", "e next failed", without=["untaint"])
+        await ui.shows("e next failed  Enter details  Z roll back run", "z roll back this", without=["untaint"])
         await ui.press("g")
         await ui.shows("s this stage", "D destroy", without=["taint+retry", "r retry"])
 

@@ -193,3 +193,22 @@ def test_large_values_take_about_linear_time(make):
         return time.process_time() - start
 
     assert seconds(4000) < 24 * max(seconds(500), 0.02)
+
+
+def test_a_deletion_names_a_manifest_and_counts_its_body():
+    body = {"kind": "Widget", "metadata": {"name": "a", "namespace": "shop", "labels": {}}, "spec": {"size": 3}}
+    assert drawn({"manifest": body, "object": body}, None, "delete") == [
+        '  manifest.kind = "Widget"',
+        '  manifest.metadata.name = "a"',
+        '  manifest.metadata.namespace = "shop"',
+        "  … 7 more",
+    ]
+    nameless = drawn({"zone": "a", "rules": [rule(port) for port in range(9)]}, None, "delete")
+    assert nameless == ['  zone = "a"', "  … 45 more"]
+
+
+def test_null_for_empty_is_only_counted_beside_a_real_change():
+    before, after = {"size": 1, "tags": {}, "metadata": [{"labels": None}]}, {"size": 2, "metadata": [{"labels": {}}]}
+    assert drawn(before, after) == ["~ size: 1 → 2", "  … 2 empty"]
+    assert "~ tags: {} → null  # forces replacement" in drawn(before, after, "replace", forced_by=(("tags",),))
+    assert "Condition" in "".join(drawn({"size": 1, "policy": '{"a": 1, "Condition": {}}'}, {"policy": '{"a": 1}'}))

@@ -41,6 +41,7 @@ def status(settings: Settings) -> None:
     from tfstages.cli.output import output
     from tfstages.render import summary
     from tfstages.render.board import Board
+    from tfstages.store import standing
     from tfstages.store.layout import events_of
 
     team.refresh(settings, newest_runs=1)
@@ -48,6 +49,8 @@ def status(settings: Settings) -> None:
     jobs = store.current_jobs()
     live = bool(jobs) and jobs[-1].control.is_alive()
     board = Board(events_of(jobs))
+    if earlier := standing.behind(store, board.run):
+        board = Board(earlier.events())
     if not jobs:
         from tfstages.store.new_job import stage_infos
 
@@ -159,6 +162,7 @@ def report(settings: Settings, run: int | None) -> None:
     from tfstages.model import events
     from tfstages.model.errors import Failed
     from tfstages.render import summary
+    from tfstages.render.attempts import Attempts
     from tfstages.render.board import Board
 
     jobs = [job for job in jobs_of(_store(settings, None if run else 1), run) if job.joined()]
@@ -169,7 +173,10 @@ def report(settings: Settings, run: int | None) -> None:
     if not settings.json:
         output.result(summary.markdown(journal, live).rstrip())
         return
+    attempts = Attempts(journal)
     whole_journal = {
+        "applied": attempts.applied,
+        "undone": attempts.undone,
         "errors": [event for event in journal if isinstance(event, events.Problem)],
         "rollbacks": [event for event in journal if isinstance(event, events.Undone)],
         "commands": [event for event in journal if isinstance(event, events.JobStarted | events.JobEnded)],

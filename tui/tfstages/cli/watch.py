@@ -20,7 +20,7 @@ from tfstages.render.board import Board
 from tfstages.render.graph import MANY
 from tfstages.render.graph_status import STOPPED, GraphStatus, activities
 from tfstages.render.lines import Line, tagged
-from tfstages.render.summary import INTERRUPTED, where
+from tfstages.render.summary import INTERRUPTED, reaches, where
 from tfstages.store.layout import StoredJob
 
 _POLL_SECONDS = 0.02
@@ -126,7 +126,7 @@ class Watch:
                 self.board.fold(structs.replace(event, review=_bare(event.review)))
             case events.StepEnded():
                 self.board.fold(structs.replace(event, effects=[]))
-                self.board.forget_rows(event.root)
+                self.board.rows.forget_root(event.root)
             case _:
                 self.board.fold(event)
 
@@ -190,6 +190,8 @@ class Watch:
                 self._print(event.root, event.stage, [Line(event.text, tone)], err=not self._logs_are_results)
             case events.Connected() if not self._stream and self._lists_roots:
                 self._print(event.root, None, [Line(where(event), "quiet")])
+            case events.DestinationsFound() if not self._stream and self._lists_roots:
+                self._print(event.root, None, self._destinations(event.root))
             case events.Problem() if not self._stream:
                 self._print(event.root, event.stage, present.problem_footer(event))
             case events.Previewed() if as_result:
@@ -220,6 +222,9 @@ class Watch:
 
     def _print(self, root: str | None, stage: str | None, lines: Iterable[Line], *, err: bool = True) -> None:
         output.lines(tagged(self.board.tag_of(root, stage), lines), err=err)
+
+    def _destinations(self, root: str | None) -> list[Line]:
+        return [Line(f"Connected to {text}") for text in reaches(self.board, root)]
 
     def _print_idle(self) -> None:
         idle, self._idle = self._idle, []
@@ -257,5 +262,7 @@ class Watch:
             body = list(present.tagged_review_lines(review, root, board.graph))
             if waits and root is not None and root in board.connections and not self._lists_roots:
                 title.append(Line(where(board.connections[root]), "quiet"))
+            if waits and not self._lists_roots:
+                title += self._destinations(root)
             title = list(tagged(board.graph.name_of(root, review.stage), title))
         output.lines([Line(""), *title, *body, Line("")] if body else title, err=not self._results)

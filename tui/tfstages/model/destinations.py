@@ -14,7 +14,12 @@ class Destination(Struct, frozen=True, omit_defaults=True):
     project: str = ""
     region: str = ""
 
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """What is known, each with its label. A host and a region need none."""
+        named = [("context", self.context), ("account", self.account), ("profile", self.profile)]
+        found = [*named, ("project", self.project), ("", self.host), ("", self.region)]
+        return [(label, value) for label, value in found if value]
+
     def __str__(self) -> str:
-        labelled = {"context": self.context, "account": self.account, "profile": self.profile, "project": self.project}
-        words = [f"{label} {value}" for label, value in labelled.items() if value]
-        return " ".join(filter(None, (self.provider, *words, self.host, self.region)))
+        return " ".join([self.provider, *(f"{label} {value}".strip() for label, value in self.facts)])

@@ -10,11 +10,20 @@ from tfstages.model.text import Identifier
 
 
 class Query(Struct, frozen=True):
-    """What the screen asks about the state: the inventory, the outputs, or one resource."""
+    """What the screen asks about the state: the inventory, the outputs, one resource, or every resource's values."""
 
-    about: Literal["inventory", "outputs", "resource"]
+    about: Literal["inventory", "outputs", "resource", "values"]
     root: str = ""
     address: str = ""
+    roots: tuple[str, ...] = ()  # whose `values` are wanted
+
+
+class Values(Struct):
+    """One resource's attributes."""
+
+    root: Identifier
+    address: Identifier
+    attributes: list[Attribute]
 
 
 class Findings(Struct):
@@ -24,3 +33,4 @@ class Findings(Struct):
     values: list[Attribute] = []  # a resource's attributes, or the outputs
     dependencies: list[Identifier] | None = None  # None where they could not be found out
     dependents: list[Identifier] | None = None
+    resources: list[Values] = []

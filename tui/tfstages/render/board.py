@@ -1,48 +1,27 @@
 """Folds journal events into the status of each stage and resource. Every view of a run is made from a Board."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from tfstages.model import events
+from tfstages.model.destinations import Destination
+from tfstages.model.errors import Exit
 from tfstages.model.events import BUSY, Event, StageStatus
 from tfstages.model.ledger import Ledger, status_after
-from tfstages.model.resources import Action
-from tfstages.model.review import Change, PolicyResult, Review, RolledBack
+from tfstages.model.review import PolicyResult, Review, RolledBack
 from tfstages.model.rounds import round_of
-from tfstages.model.run import ROLLBACK_STEPS, Key
+from tfstages.model.run import BROKEN, ROLLBACK_STEPS, Key
 from tfstages.render.graph import StageGraph, is_graph
+from tfstages.render.rows import Row as Row
+from tfstages.render.rows import Rows
+from tfstages.render.rows import StageRow as StageRow
 
-
-class Row(Struct):
-    """One resource, as the screen and reports show it."""
-
-    root: str
-    address: str
-    stage: str | None = None
-    action: Action | None = None
-    status: str = "in state"  # or planned, queued, running, done, failed, skipped, or a rollback's outcome
-    in_state: bool = False
-    tainted: bool = False
-    started: float | None = None
-    ended: float | None = None
-    note: str = ""
-    change: Change | None = None  # as last reviewed
-    id: str | None = None  # as the engine reported it on finishing, unless that is sensitive
-
-
-class StageRow(Struct):
-    """One stage, as the screen and reports show it."""
-
-    name: str
-    description: str = ""
-    status: StageStatus = "pending"
-    note: str = ""
-    started: float | None = None
-    ended: float | None = None
-    paused: float | None = None  # since when it has waited for a person, whose time is not the stage's
+_LEFT_BY_A_ROLLBACK = ("not restored", "may exist outside state", "cannot be undone")
+_SETTLED = ("done", "rolled back", "destroyed")
 
 
 def _resume(stage: StageRow, at: float) -> None:
@@ -67,8 +46,11 @@ class Board(Ledger):
         self._listed: list[events.StageInfo] = []
         self._graph: StageGraph | None = None
         self.is_graph = False  # rather than one line of stages
-        self.rows: dict[Key, Row] = {}
-        self._addresses: dict[str, dict[str, None]] = {}  # by root; some may have no row any more
+        self.rows = Rows()
+        self.destinations: dict[str, list[Destination]] = {}  # by root
+        self.failure: events.JobEnded | None = None  # the end of the run's last job that failed
+        self._were_broken: dict[str, StageRow] = {}  # when the job began, until it gets anywhere with them
+        self._deployed: Counter[str | None] | None = None
         self.review: Review | None = None  # waiting for an answer
         self.review_root: str | None = None  # None for a review of several
         self._open_reviews: dict[int, _OpenReview] = {}
@@ -110,6 +92,25 @@ class Board(Ledger):
         self._graph = self._graph or StageGraph(self._listed, self.rounds)
         return self._graph
 
+    @property
+    def broken(self) -> list[StageRow]:
+        """The stages that have failed, or were cancelled or interrupted."""
+        return [stage for stage in self.stages.values() if stage.status in BROKEN]
+
+    @property
+    def deployed(self) -> Counter[str | None]:
+        """How many resources each stage has in the state, apart from those that an unfinished run has created."""
+        if self._deployed is None:
+            changes = self.run.changes if self.run and not self.run.completed else {}
+            new = {key for key, net in changes.items() if net.kind == "created"}
+            self._deployed = Counter(row.stage for key, row in self.rows.items() if row.in_state and key not in new)
+        return self._deployed
+
+    def shown_status(self, stage: StageRow) -> str:
+        """Returns a stage's status for a person: `deployed` for one that the run has not reached, but that is up."""
+        is_untouched = stage.status == "pending" and not (self.run and stage.name in self.run.stages)
+        return "deployed" if is_untouched and not self.unfinished and self.deployed[stage.name] else stage.status
+
     def tag_of(self, root: str | None, stage: str | None) -> str:
         """Returns the name that leads a line about a root or a stage. A line of stages needs none."""
         return self.graph.name_of(root, stage) if self.is_graph else ""
@@ -123,6 +124,10 @@ class Board(Ledger):
         """Takes in the next event."""
         self._update_view(event)  # First, while the ledger still has the step or run that the event ends.
         super().fold(event)
+        if isinstance(event, events.Inventory | events.RoundsFound | events.JobEnded):
+            self._deployed = None
+        if isinstance(event, events.JobEnded) and self.joined and self.run and self.run.completed and not event.code:
+            self._mend(lambda problem: problem.address is not None)
 
     def _update_view(self, event: Event) -> None:
         self.last_at = event.at or self.last_at
@@ -130,13 +135,15 @@ class Board(Ledger):
             case events.Log():
                 pass
             case events.Progress():
-                self._progress(event)
+                self.rows.progress(event)
             case events.JobStarted():
                 self._start_job(event)
             case events.Connected():
                 self._show_connection(event)
             case events.Inventory():
-                self._take_inventory(event)
+                self.rows.take_inventory(event, self.rounds)
+            case events.DestinationsFound():
+                self.destinations[event.root] = event.destinations
             case events.RunJoined() if self.run is None or self.run.id != event.id:
                 self._forget_run()
             case events.RoundsFound():
@@ -156,8 +163,8 @@ class Board(Ledger):
                 self._start_step(event)
             case events.Problem():
                 self.problems.append(event)
-            case events.StepEnded():
-                self._end_step(event)
+            case events.StepEnded() if step := self.open_steps.get(event.step):
+                self.rows.end_step(step, event)
             case events.Undone():
                 self._undo(event)
             case events.Held():
@@ -192,32 +199,19 @@ class Board(Ledger):
         if last and (new := self.stages.get(after[-1].name)):
             self.stages[new.name] = structs.replace(last, name=new.name, description=new.description)
         names = {one.name for one in (*before, *after)}
-        for row in self._rows_in(root):
+        for row in self.rows.in_root(root):
             if row.stage in names:
                 row.stage = round_of(row.address, after)
         for problem in self.problems:
             if problem.stage == before[-1].name:
                 problem.stage = after[-1].name
 
-    def _row(self, root: str, address: str) -> Row:
-        if (row := self.rows.get((root, address))) is None:
-            row = self.rows[root, address] = Row(root, address)
-            self._addresses.setdefault(root, {})[address] = None
-        return row
-
-    def _rows_in(self, root: str | None) -> list[Row]:
-        """Returns the rows of one root, or all of them for an event that names no root."""
-        if root is None:
-            return list(self.rows.values())
-        return [row for address in self._addresses.get(root, ()) if (row := self.rows.get((root, address)))]
-
-    def forget_rows(self, root: str) -> None:
-        """Drops a root's resources, for a view that is done with them."""
-        for address in self._addresses.pop(root, ()):
-            self.rows.pop((root, address), None)
-
     def _start_job(self, event: events.JobStarted) -> None:
         self.review, self._open_reviews, self.waits = None, {}, {}
+        for change in (change for review in self.previews if review.is_drift for change in review.changes):
+            if row := self.rows.get((change.root, change.address)):
+                row.drifted = False
+        self._were_broken = {stage.name: structs.replace(stage) for stage in self.broken}
         self.previews, self._preview_places, self.results, self.faults, self.rests_on = [], [], [], [], {}
         for stage in self.stages.values():
             stage.paused = None
@@ -227,31 +221,14 @@ class Board(Ledger):
         known = self.connections.get(event.root)
         if known and known.deployment != event.deployment:
             self._forget_run()
-            self.rows = {}
+            self.rows, self.destinations = Rows(), {}
 
     def _forget_run(self) -> None:
-        self.problems, self.policy = [], []
+        self.problems, self.policy, self.failure, self._were_broken = [], [], None, {}
         for auto in list(self.rounds):
             self._set_rounds(auto, [], self.automatic[auto] or None)
         self.stages = {name: StageRow(name, stage.description) for name, stage in self.stages.items()}
-        self.rows = {
-            key: Row(row.root, row.address, row.stage, in_state=True, tainted=row.tainted)
-            for key, row in self.rows.items()
-            if row.in_state
-        }
-
-    def _take_inventory(self, event: events.Inventory) -> None:
-        present = {item.address for item in event.items}
-        for row in self._rows_in(event.root):
-            if row.address not in present:
-                row.in_state = row.tainted = False
-                if row.status == "in state":
-                    del self.rows[row.root, row.address]
-        for item in event.items:
-            row = self._row(event.root, item.address)
-            row.stage, row.tainted, row.in_state = item.stage, item.tainted, True
-            if rounds := self.rounds.get(item.stage or ""):  # A look at the state knows nothing of rounds.
-                row.stage = round_of(item.address, rounds)
+        self.rows.forget_run()
 
     def _set_stage(self, name: str, status: StageStatus, note: str, at: float) -> None:
         stage = self.stages.setdefault(name, StageRow(name))
@@ -265,22 +242,32 @@ class Board(Ledger):
         stage.status, stage.note = status, note
 
     def _settle(self, event: events.StageChanged) -> None:
-        """Clears a stage's wait once it stops, and its errors and what was once planned for it once it is done."""
+        """Clears a stage's wait once it stops, and its errors and what was once planned for it once it is over."""
         if self.is_graph and event.status not in BUSY:
             self.waits.pop(event.root, None)
-        if event.status != "done":
+        if event.status in (*_SETTLED, "failed") or (event.status == "pending" and event.note):
+            self._were_broken.pop(event.stage, None)
+        if event.status not in _SETTLED:
             return
-        self.problems = [
-            problem
-            for problem in self.problems
-            if problem.stage not in (event.stage, None) or self._is_anothers(problem, event.root)
-        ]
-        for row in self._rows_in(event.root):
-            if row.stage == event.stage and row.status in ("planned", "skipped", "failed"):
-                if row.in_state:
-                    row.status, row.action = "in state", None
-                else:
-                    del self.rows[row.root, row.address]
+        self._mend(lambda one: one.stage in (event.stage, None) and not self._is_anothers(one, event.root))
+        own = (row for row in self.rows.in_root(event.root) if row.stage == event.stage)
+        self.rows.settle(row for row in own if not self._is_left_open(row))
+
+    def _mend(self, is_mended: Callable[[events.Problem], bool]) -> None:
+        """Clears some errors, and the marks of the resources that they are about, but for what a rollback left."""
+        problems, self.problems = self.problems, []
+        for problem in problems:
+            row = self.rows.get((problem.root, problem.address or ""))
+            if not is_mended(problem) or (row and self._is_left_open(row)):
+                self.problems.append(problem)
+            elif row and row.status == "failed":
+                self.rows.settle([row])
+
+    def _is_left_open(self, row: Row) -> bool:
+        """Whether this job is rolling a resource back, and has not put it right."""
+        if not (self.run and self.job and self.run.rollbacks and self.run.rollbacks[-1].job == self.job.id):
+            return False
+        return row.status in _LEFT_BY_A_ROLLBACK or self.run.not_undone((row.root, row.address)) is not None
 
     def _is_anothers(self, problem: events.Problem, root: str | None) -> bool:
         """Whether an error in no stage is another root's, of which this root's success says nothing."""
@@ -301,17 +288,9 @@ class Board(Ledger):
         at = bisect_right(self._preview_places, place)
         self._preview_places.insert(at, place)
         self.previews.insert(at, review)
-        if not review.is_drift:
-            self._show_planned(review)
+        self.rows.show_planned(review)
         if review.rests_on and review.stage:
             self.rests_on[review.stage] = review.rests_on
-
-    def _show_planned(self, review: Review) -> None:
-        for change in review.changes:
-            row = self._row(change.root, change.address)
-            row.stage, row.change = change.stage, change
-            if row.status != "failed":
-                row.action, row.status, row.started, row.ended, row.note = change.action, "planned", None, None, ""
 
     def _open_review(self, event: events.ReviewOpened) -> None:
         review = event.review
@@ -325,7 +304,7 @@ class Board(Ledger):
             self.review, self.review_root = review, event.root
         if review.policy:
             self.policy.append((review.title, review.policy))
-        self._show_planned(review)
+        self.rows.show_planned(review)
 
     def _waiting_on(self, event: events.ReviewOpened) -> list[StageRow]:
         """Returns the stages that can do nothing until a review has its answer."""
@@ -340,48 +319,32 @@ class Board(Ledger):
         if (opened := self._open_reviews.pop(event.review, None)) is None:
             return
         if event.verdict != "approved":
-            self.rows |= opened.rows_before
+            self.rows.update(opened.rows_before)
         for name in opened.paused:
             if stage := self.stages.get(name):
                 _resume(stage, event.at)
 
     def _start_step(self, event: events.StepStarted) -> None:
+        def is_mended(problem: events.Problem) -> bool:
+            if problem.address is None:
+                return problem.stage == event.stage and not self._is_anothers(problem, event.root)
+            # A new plan of its whole stage either tries it again, or has nothing left to do for it.
+            is_replanned = self._plans_whole_stages and event.kind == "apply" and problem.stage == event.stage
+            return problem.root == event.root and (problem.address in event.changes or is_replanned)
+
+        self._were_broken.pop(event.stage or "", None)
+        self.rows.start_step(event)
         if event.kind not in ROLLBACK_STEPS:
-            self.problems = [
-                problem
-                for problem in self.problems
-                if not (problem.root == event.root and problem.address in event.changes)
-                and (problem.address or problem.stage != event.stage or self._is_anothers(problem, event.root))
-            ]
-        for address, action in event.changes.items():
-            row = self._row(event.root, address)
-            row.stage = row.stage or event.stage
-            row.action, row.status, row.started, row.ended, row.note = action, "queued", None, None, ""
+            self._mend(is_mended)
 
-    def _progress(self, event: events.Progress) -> None:
-        row = self._row(event.root, event.address)
-        row.status, row.started = event.status, row.started or event.at
-        row.ended = None if event.status == "running" else event.at
-        row.id = event.id or row.id
-
-    def _end_step(self, event: events.StepEnded) -> None:
-        if (step := self.open_steps.get(event.step)) is None:
-            return
-        affected = {effect.address for effect in event.effects}
-        for address in step.changes:
-            row = self._row(step.root, address)
-            if row.status == "queued":
-                row.status = "done" if event.ok or address in affected else "skipped"
-            elif row.status == "running":
-                row.status, row.ended = "done" if event.ok else "failed", event.at
-        for effect in event.effects:
-            if effect.previous and effect.previous not in step.changes:
-                self.rows.pop((step.root, effect.previous), None)
+    @property
+    def _plans_whole_stages(self) -> bool:
+        return self.job is not None and self.job.command in ("apply", "retry") and not self.job.request.get("addresses")
 
     def _undo(self, event: events.Undone) -> None:
         self.results += event.results
         for result in event.results:
-            row = self._row(result.root, result.address)
+            row = self.rows.of(result.root, result.address)
             row.status, row.note = result.outcome, result.detail
         mended = {(r.root, r.address) for r in event.results if r.outcome in ("removed", "restored", "recreated")}
         self.problems = [problem for problem in self.problems if (problem.root, problem.address) not in mended]
@@ -391,3 +354,8 @@ class Board(Ledger):
         for stage in self.stages.values():
             if stage.status in BUSY:
                 self._set_stage(stage.name, status_after(event) if self.joined else "pending", "", event.at)
+        for name, stage in self._were_broken.items():  # Planning or declining mends nothing.
+            if name in self.stages:
+                self.stages[name] = stage
+        if self.joined and event.code == Exit.FAILED:
+            self.failure = event

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tfstages.model.align import IDENTIFYING
 from tfstages.model.compare import UNKNOWN, Comparison
+from tfstages.model.folds import is_nothing
 from tfstages.model.resources import Action, ResourceChange
 from tfstages.model.review import Attribute, Kind, Node
 from tfstages.model.secrets import MASK, Secrets
@@ -15,6 +16,11 @@ _WIDTH = 76  # What an 80-column screen has left inside its margins.
 _CONTEXT_LINES = 2
 _CONTEXT_LETTERS = 60
 _LONGEST_REPEATED_PATH = 12
+_MOST_IN_A_DELETION = 12  # values
+_NAMING = (
+    "name", "tags.Name", "metadata.name",
+    "manifest.kind", "manifest.metadata.name", "manifest.metadata.namespace", "id",
+)  # fmt: skip
 _SIGNS = {"added": ("+", "good"), "removed": ("-", "error"), "changed": ("~", "update"), "unknown": ("~", "update")}
 _WHOLE: dict[Action | None, Kind] = {"create": "added", "invoke": "added", "delete": "removed", "forget": "removed"}
 _FORCES = Line("  # forces replacement", "replace")
@@ -40,28 +46,56 @@ def node_parts(
     drawing = _Drawing(unfolded, is_resource=action is not None)
     whole = _WHOLE.get(action)
     known_by = [] if unfolded or whole == "added" or action is None else _identity(nodes, whole or "same")
+    if whole == "removed" and not unfolded and not known_by and sum(map(_size, nodes)) > _MOST_IN_A_DELETION:
+        known_by = _first_values(nodes)
     if whole == "removed" and known_by:
         # To approve a deletion, one needs to know which object it is.
         yield from (_row(indent, None, Line(f"{name} = "), Line(text, "error")) for name, text in known_by)
         drawing.folded["more"] = sum(_size(node) for node in nodes) - len(known_by)
         known_by = []
     else:
+        # If nothing else changes, it is why the engine plans an update.
+        drawing.hides_empty = action in ("update", "replace") and any(map(_is_real_change, nodes))
         yield from drawing.children(nodes, "", indent, whole, forced=False)
     yield from drawing.footer(indent, known_by, is_new=action in ("create", "replace"))
 
 
 def _identity(nodes: list[Node], kind: Kind) -> list[tuple[str, str]]:
     """Returns the attributes that say which object this is, each value once."""
-    named = {node.name: node for node in nodes}
-    for holder in filter(None, (named.get("tags"), named.get("metadata"))):
-        inner = holder.children[0].children if holder.form == "list" else holder.children
-        named |= {f"{holder.name}.{node.name}": node for node in inner}
     found: dict[str, str] = {}
-    for name in ("name", "tags.Name", "metadata.name", "id"):
-        node = named.get(name)
+    for name in _NAMING:
+        node = _at(nodes, name)
         if node and node.kind == kind and (text := node.after or node.before) not in (None, '""', MASK):
             found.setdefault(text or "", name)
     return [(name, text) for text, name in found.items()]
+
+
+def _at(nodes: list[Node], path: str) -> Node | None:
+    """Returns the node at a path of names, passing through a nested block that occurs once."""
+    first, _, rest = path.partition(".")
+    node = next((node for node in nodes if node.name == first), None)
+    if node is None or not rest:
+        return node
+    return _at(node.children[0].children if node.form == "list" else node.children, rest)
+
+
+def _first_values(nodes: list[Node]) -> list[tuple[str, str]]:
+    """Returns the first few short values of an object that has no name or ID."""
+    short = ((node.name, node.before) for node in nodes if node.form == "value" and node.before)
+    return [(name, text) for name, text in short if len(text) <= _CONTEXT_LETTERS and "\n" not in text][:3]
+
+
+def _is_between_empties(node: Node) -> bool:
+    """Returns whether this goes from null to an empty collection, or back. An element of a list takes up a place."""
+    is_element = node.name[1:-1].isdigit()
+    is_leaf = node.kind in ("added", "removed") and not (node.children or node.forces or is_element)
+    return is_leaf and is_nothing(node.before, node.after)
+
+
+def _is_real_change(node: Node) -> bool:
+    if node.kind == "changed" and node.form in ("map", "list") and not node.note:
+        return any(map(_is_real_change, node.children))
+    return node.kind not in ("same", "unknown") and not node.fold and not _is_between_empties(node)
 
 
 def _size(node: Node) -> int:
@@ -109,6 +143,12 @@ class _Drawing:
         self._repeated: list[str] = []
         self._above: list[str] = []  # the paths of the enclosing headings
         self._in_new_part = 0
+        self._in_document = 0
+        self.hides_empty = False  # a change between null and an empty collection
+
+    def _is_hidden_as_empty(self, node: Node, whole: Kind | None = None) -> bool:
+        # In a JSON or YAML string, `{}` and no value can mean very different things.
+        return self.hides_empty and whole is None and not self._in_document and _is_between_empties(node)
 
     def _shows(self, node: Node, whole: Kind | None) -> bool:
         if self._unfolded:
@@ -117,6 +157,8 @@ class _Drawing:
             is_asked_for = whole == "added" and (node.configured or self._in_new_part > 0)
             return node.forces or is_asked_for or not self._is_resource
         if node.kind == "same" or (node.fold and not (node.forces and whole is None)):
+            return False
+        if self._is_hidden_as_empty(node, whole):
             return False
         if node.kind == "changed" and node.form in ("map", "list") and not node.note:
             return any(self._shows(child, whole) for child in node.children)
@@ -134,6 +176,8 @@ class _Drawing:
             self._repeated.append(path)
         elif node.fold:
             self.folded[node.fold] += 1
+        elif self._is_hidden_as_empty(node):
+            self.folded["empty"] += 1
         else:
             for child in node.children:
                 self._leave_out(child, _join(path, _step(child, node)))
@@ -181,6 +225,7 @@ class _Drawing:
         inner = indent + (2 if node.kind != "changed" else 4)
         self._above.append(path)
         self._in_new_part += is_new_part
+        self._in_document += node.form in ("JSON", "YAML")
         if node.form == "text":
             yield from self._text(node, inner)
         elif is_list_of_values and all(child.form == "value" for child in node.children):
@@ -190,6 +235,7 @@ class _Drawing:
         else:
             yield from self.children(node.children, "", inner, whole, forced or node.forces)
         self._in_new_part -= is_new_part
+        self._in_document -= node.form in ("JSON", "YAML")
         self._above.pop()
 
     def _value(self, node: Node, path: str, indent: int, sign: Kind | None, tail: Parts) -> Iterator[Parts]:

@@ -110,10 +110,10 @@ class GraphStatus:
                 self.waits_for[name] = [one for one in earlier if one in due and board.stages[one].status not in _OVER]
 
     def status(self, stage: str) -> str:
-        """Returns a stage's status, which may be `held up`."""
+        """Returns a stage's status, which may be `held up` or `deployed`."""
         if stage in self._going_back:
             return "applying"
-        return HELD_UP if stage in self.held else self._board.stages[stage].status
+        return HELD_UP if stage in self.held else self._board.shown_status(self._board.stages[stage])
 
     def kind(self, stage: str) -> str:
         """Returns what a stage is counted as, such as `running` for any status in which it is at work."""

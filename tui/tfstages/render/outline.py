@@ -1,6 +1,6 @@
 """The board's resources as an outline: stages, their modules, their resources."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -37,6 +37,11 @@ def _place(address: str) -> tuple[str, str, str]:
     return " ".join(modules), own, module_of(address)
 
 
+def _summary_of(row: Row) -> str:
+    marks = f"{'tainted' if row.tainted else ''} {'drifted' if row.drifted else ''}"
+    return f"{row.address} {row.status} {row.action or ''} {marks} {row.stage or ''}".lower()
+
+
 class Outline:
     """A board's resources, grouped by stage and module."""
 
@@ -59,14 +64,20 @@ class Outline:
         groups = [group for group in self.groups if group.stage == heading.stage] if whole_stage else [heading]
         return [row for group in groups for _, row in self.groups.get(group, ())]
 
-    def items(self, words: str = "", folded: Container[Item] = (), stages: Container[str | None] = ()) -> list[Item]:
-        """Returns the lines to show. Given words, those are the resources that have them all, and these stages."""
+    def items(
+        self,
+        words: str = "",
+        folded: Container[Item] = (),
+        stages: Container[str | None] = (),
+        text_of: Callable[[Row], str] = _summary_of,
+    ) -> list[Item]:
+        """Returns the lines to show. Given words, those are the resources whose text has them all, and these stages."""
         wanted = words.lower().split()
         shown: list[Item] = []
         for heading, members in self.groups.items():
             stage = Item("stage", heading.stage)
             if wanted:
-                if found := [item for item, row in members if _has(row, wanted)]:
+                if found := [item for item, row in members if all(map(text_of(row).__contains__, wanted))]:
                     is_first = heading != stage and not (shown and shown[-1].stage == heading.stage)
                     shown += [*([stage] if is_first else []), heading, *found]
                 elif heading == stage and stage.stage in stages:
@@ -75,8 +86,3 @@ class Outline:
                 shown.append(heading)
                 shown += () if heading in folded else (item for item, _ in members)
         return shown
-
-
-def _has(row: Row, words: list[str]) -> bool:
-    text = f"{row.address} {row.status} {row.action or ''} {'tainted' if row.tainted else ''} {row.stage or ''}".lower()
-    return all(map(text.__contains__, words))

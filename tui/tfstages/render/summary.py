@@ -8,16 +8,17 @@ import msgspec
 
 from tfstages.model import events
 from tfstages.model.address import sort_key
+from tfstages.model.destinations import Destination
 from tfstages.model.errors import Exit
 from tfstages.model.run import NetChange
-from tfstages.model.text import count, duration, labelled, listing
+from tfstages.model.text import count, duration, labelled, listing, named
+from tfstages.render.attempts import Attempts, diffs
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.graph import MANY
 from tfstages.render.graph_status import GraphStatus, queue_remark, wait_text
 from tfstages.render.lines import tagged
 from tfstages.render.present import (
     Line,
-    change_markdown,
     fenced,
     headline,
     policy_lines,
@@ -53,6 +54,8 @@ def outcome(board: Board, live: bool) -> str:
         return "partly rolled back"
     if run and run.completed:
         return "completed" if run.changed_something else "no changes"
+    if end.code == Exit.REFUSED and run and run.failed_stages and board.broken:
+        return board.broken[0].status
     if end.code != Exit.DONE:
         return _ENDINGS.get(end.code, "refused")
     if run and run.returns_to and not run.changed_something:
@@ -70,6 +73,25 @@ def places(board: Board) -> list[str]:
     """Returns where each root is or, for a graph of many, one line on them all."""
     found = board.connections.values()
     return [where_all(board)] if board.is_graph and len(found) > MANY else list(map(where, found))
+
+
+def destinations(board: Board, root: str | None = None) -> list[Destination]:
+    """Returns what one root's providers are connected to, or those of all roots, each once."""
+    own = (found for label, found in board.destinations.items() if root in (None, label))
+    return list(dict.fromkeys(one for found in own for one in found))
+
+
+def reaches(board: Board, root: str | None = None) -> list[str]:
+    """Returns one line on the `destinations`, or none if none is known."""
+    names = list(map(str, destinations(board, root)))
+    return [listing(names, 6)] if names else []
+
+
+def still_broken(board: Board) -> str:
+    """Returns a sentence on the stages that an earlier job left broken, if the latest job's ending is about others."""
+    if board.end is None or board.end is board.failure or board.end.code in _ENDINGS or not board.broken:
+        return ""
+    return f"Still {board.broken[0].status}: {named('stage', [stage.name for stage in board.broken], 3)}."
 
 
 def where_all(board: Board) -> str:
@@ -94,10 +116,12 @@ def elapsed(item: Row | StageRow, now: float) -> float | None:
 
 
 def _now(board: Board, live: bool) -> float:
+    """Returns the time to measure against: the present, or the last event's once the job is over."""
     return time.time() if live else board.last_at
 
 
 def _sorted_rows(board: Board) -> list[Row]:
+    """Returns the resources by stage and address."""
     order: dict[str | None, int] = {name: index for index, name in enumerate(board.stages)}
     return sorted(board.rows.values(), key=lambda row: (order.get(row.stage, len(order)), sort_key(row.address)))
 
@@ -136,9 +160,13 @@ def document(board: Board, live: bool) -> dict[str, Any]:
             "live": live,
             "exit_code": board.end.code if board.end else None,
             "message": board.end.message if board.end else None,
-            "roots": list(board.connections.values()),
+            "roots": [
+                msgspec.to_builtins(connection) | {"destinations": board.destinations.get(root, [])}
+                for root, connection in board.connections.items()
+            ],
             "stages": [
                 {"name": stage.name, "status": stage.status, "note": stage.note, "seconds": elapsed(stage, now)}
+                | {"deployed": bool(board.deployed[stage.name])}
                 | (_place_in_graph(board, stage.name, held) if board.is_graph else {})
                 for stage in board.stages.values()
             ],
@@ -197,6 +225,7 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     facts, now = heading(board, live), _now(board, live)
     yield from (Line(text, "error") for text in facts["damaged"])
     yield from (Line(place, "quiet") for place in places(board))
+    yield from (Line(f"Connected to {text}") for text in reaches(board))
     name = f"Run {facts['run']}" if facts["run"] else "Status"
     by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
     yield Line(f"{name}: {_worded(facts)}{by}", "heading")
@@ -205,7 +234,7 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
         seconds = elapsed(stage, now)
         reason = graph_status.reason(stage.name) if live or stage.name in graph_status.held else ""
         details = " ".join(filter(None, (reason or stage.note, "" if seconds is None else f"({duration(seconds)})")))
-        yield Line(f"  {stage.name:<{width}}  {stage.status:<11} {details}".rstrip())
+        yield Line(f"  {stage.name:<{width}}  {board.shown_status(stage):<11} {details}".rstrip())
     for row in _sorted_rows(board):
         if row.tainted or row.status in ("running", "failed", "not restored"):
             words = ([row.status] if row.status != "in state" else []) + (["tainted"] if row.tainted else [])
@@ -220,7 +249,11 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
         yield Line(f"{headline(board.review)}. Open `tfstages` where it was started, to answer.", "warning")
         yield from [Line(remark, "warning")] if (remark := queue_remark(board)) else []
     elif board.end:
-        yield Line(board.end.message)
+        if board.failure and still_broken(board):
+            yield Line(board.failure.message, "error")
+            yield Line(f"The last {board.job.command if board.job else 'command'}: {board.end.message}")
+        else:
+            yield Line(board.end.message)
     elif facts["outcome"] == "interrupted":
         yield Line(INTERRUPTED, "error")
 
@@ -238,10 +271,11 @@ def _block(lines: Iterator[Line]) -> list[str]:
 
 def markdown(journal: list[events.Event], live: bool) -> str:
     """Returns a run's report. Errors and rollbacks come from the whole journal, mended ones included."""
-    board = Board(journal)
+    board, attempts = Board(journal), Attempts(journal)
     facts, now, changes = heading(board, live), _now(board, live), board.run.changes if board.run else {}
     lines = [f"# tfstages run {facts['run']}: {_worded(facts)}", ""]
     lines += [f"- Where: {_code(where(connection))}" for connection in board.connections.values()]
+    lines += [f"- Connected to: {_code(text)}" for text in reaches(board)]
     lines += [
         f"- Started: {clock(facts['started'])} {time.strftime('%Z')}, by {_code(facts['user'] + '@' + facts['host'])}",
         f"- Took: {duration(facts['seconds'])}",
@@ -255,8 +289,10 @@ def markdown(journal: list[events.Event], live: bool) -> str:
     ]
     held = GraphStatus(board).held
     for stage in board.stages.values():
-        state = f"held up by {listing(map(_code, held[stage.name]))}" if stage.name in held else stage.status
-        lines.append(f"| {_code(stage.name)} | {state} | {_time(stage, now)} |")
+        state = (
+            f"held up by {listing(map(_code, held[stage.name]))}" if stage.name in held else board.shown_status(stage)
+        )
+        lines.append(f"| {_code(stage.name)} | {state} | {_time(elapsed(stage, now))} |")
     if rows := [row for row in _sorted_rows(board) if (row.root, row.address) in changes or row.status == "failed"]:
         lines += ["", f"## Changes ({count(len(rows), 'resource')})", ""]
         lines += ["| resource | stage | the run | now | time |", "| --- | --- | --- | --- | --- |"]
@@ -264,12 +300,10 @@ def markdown(journal: list[events.Event], live: bool) -> str:
             net = changes.get((row.root, row.address))
             status = row.status + (", tainted" if row.tainted else "")
             name = _code(labelled(row.root, row.address))
-            lines.append(
-                f"| {name} | {_code(row.stage or '')} | {_what_was_done(net)} | {status} | {_time(row, now)} |"
-            )
-        for row in rows:
-            if row.change and (row.change.attributes or row.change.diff):
-                lines += ["", *change_markdown(row.change)]
+            took = _time(attempts.seconds.get((row.root, row.address)))
+            lines.append(f"| {name} | {_code(row.stage or '')} | {_what_was_done(net)} | {status} | {took} |")
+        listed = {(row.root, row.address) for row in rows}
+        lines += diffs(change for change in attempts.applied if (change.root, change.address) in listed)
     if board.policy:
         lines += ["", "## Policy"]
         for title, found in board.policy:
@@ -277,7 +311,7 @@ def markdown(journal: list[events.Event], live: bool) -> str:
     if problems := [event for event in journal if isinstance(event, events.Problem)]:
         lines += ["", "## Errors", *_block(errors_of(board, problems))]
     if results := [result for event in journal if isinstance(event, events.Undone) for result in event.results]:
-        lines += ["", "## Rollbacks", *_block(result_lines(results))]
+        lines += ["", "## Rollbacks", *_block(result_lines(results)), *diffs(attempts.undone)]
     lines += ["", "## Commands", *_block(_command_lines(journal, names_reviews=board.is_graph))]
     return "\n".join(lines).replace("\n\n\n", "\n\n")
 
@@ -288,8 +322,7 @@ def _what_was_done(net: NetChange | None) -> str:
     return {"lost": "failed to create", "nothing": "created"}.get(net.kind, net.kind)
 
 
-def _time(item: Row | StageRow, now: float) -> str:
-    seconds = elapsed(item, now)
+def _time(seconds: float | None) -> str:
     return "" if seconds is None else duration(seconds)
 
 

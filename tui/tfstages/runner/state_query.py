@@ -15,7 +15,7 @@ from tfstages.model import address as addresses
 from tfstages.model import events, values
 from tfstages.model import needs as graphs
 from tfstages.model.errors import Failed, Stop
-from tfstages.model.findings import Findings, Query
+from tfstages.model.findings import Findings, Query, Values
 from tfstages.model.masking import masked
 from tfstages.model.resources import ResourceChange
 from tfstages.model.secrets import Secrets
@@ -40,14 +40,18 @@ def answer(stages: StagesFile, query: Query, engines: Engines) -> Findings:
     store.create()
     with tempfile.TemporaryDirectory(prefix="query-", dir=store.local.home) as scratch:
         context = Context(stages, store, engines, Path(scratch), secrets, Reporter(secrets, found.events.append))
-        labels = [label for label in stages.roots if query.about != "resource" or label == query.root]
+        wanted = {"resource": (query.root,), "values": query.roots}.get(query.about, stages.roots)
+        labels = [label for label in stages.roots if label in wanted]
         read: dict[str, RootSession] = {}
+        resources: dict[str, dict[str, ResourceChange]] = {}
 
         def look(label: str) -> None:
             try:
                 read[label] = session = _open_readable(context, label)
                 if query.about == "resource":
                     _inspect(context, session, query.address, found)
+                elif query.about == "values":
+                    resources[label] = _learn_marks(context, session) if session.state.managed else {}
                 elif query.about == "inventory":
                     destinations.of_state(session, secrets)
                 session.set_aside()
@@ -62,6 +66,8 @@ def answer(stages: StagesFile, query: Query, engines: Engines) -> Findings:
         if query.about == "outputs":  # Only now: one root's secret can be another's plain output.
             for label in filter(read.__contains__, labels):
                 _list_outputs(context, read[label], found)
+    for label, own in resources.items():
+        found.resources += [Values(label, name, attributes(resource, secrets)) for name, resource in own.items()]
     about_roots = (events.Connected, events.Inventory, events.DestinationsFound)
     kept = (*about_roots, events.Problem) if query.about == "inventory" else events.Problem
     found.events = [event for event in found.events if isinstance(event, kept)]

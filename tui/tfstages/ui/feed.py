@@ -9,6 +9,7 @@ from time import time
 from tfstages.model import events
 from tfstages.records.log_index import LogIndex
 from tfstages.render.board import Board
+from tfstages.store import standing
 from tfstages.store.layout import Store, StoredJob
 
 LINES_PER_POLL = 4000  # so that a flood of output cannot keep a key waiting
@@ -83,7 +84,21 @@ class CurrentFeed(Feed):
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._turned_down: frozenset[str] = frozenset()
         super().__init__(store.current_jobs())
+        self._look_behind()
+
+    def _look_behind(self) -> bool:
+        """Go back to an earlier run that went wrong, if the latest came to nothing. Return whether it did."""
+        if earlier := standing.behind(self._store, self.board.run):
+            self._turned_down = earlier.turned_down
+            self.load(earlier.jobs)
+        return earlier is not None
+
+    def take(self, file: Path, offset: int, size: int, event: events.Event | None, news: News) -> None:
+        """Add one journal entry, unless it would bring a run that came to nothing into view."""
+        if not (self.job and self.job.id in self._turned_down and isinstance(event, standing.OF_ITS_OWN_RUN)):
+            super().take(file, offset, size, event, news)
 
     def poll(self) -> News:
         """Read what is new, moving on to the next job or run if one has started."""
@@ -92,7 +107,11 @@ class CurrentFeed(Feed):
         # `recover` writes the end of an interrupted job into that job's journal.
         recovered = self.board.end in news.happened and self.board.job and self.board.job.command == "recover"
         if recovered or self.board.run is not run or self._is_outdated():
+            self._turned_down = frozenset()
             self.load(self._store.current_jobs())
+            self._look_behind()
+            news.reloaded = True
+        elif self.board.end in news.happened and self._look_behind():
             news.reloaded = True
         elif not self.live and not news.happened:
             following = self._store.job_after(self.job) if self.job else self._store.latest_job()

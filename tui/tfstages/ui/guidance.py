@@ -1,12 +1,15 @@
 """Chooses what the bottom of the screen says: the run's status, and the keys that apply."""
 
+from collections.abc import Iterable
+
 from tfstages.model.errors import Exit
+from tfstages.model.run import BROKEN, Run
 from tfstages.model.text import duration, listing
 from tfstages.render.board import Board, Row
 from tfstages.render.graph_status import activities, queue_remark, wait_text
 from tfstages.render.outline import Item
 from tfstages.render.present import Line
-from tfstages.render.summary import INTERRUPTED
+from tfstages.render.summary import INTERRUPTED, still_broken
 from tfstages.terraform.diagnostics import already_exists
 from tfstages.ui.keys import Hint
 
@@ -32,6 +35,8 @@ def status(board: Board, live: bool, now: float) -> Line:
     if board.damage:
         return Line(f"{board.damage[0]} {board.end.message if board.end else ''}".strip(), "error")
     if board.end:
+        if broken := still_broken(board):
+            return Line(f"{board.end.message} {broken}", "warning")
         return Line(board.end.message, _ENDINGS.get(board.end.code, "warning"))
     return Line("Nothing has been changed. Every action shows its plan first.", "quiet")
 
@@ -62,37 +67,105 @@ def _may_exist(board: Board, row: Row) -> bool:
     return net is not None and net.kind == "lost"
 
 
-def action_hints(board: Board, live: bool, item: Item | None, row: Row | None) -> tuple[list[Hint], list[Hint]]:
-    """Return hints for the actions that apply to the selection, as two lists: likely ones and rarer ones."""
+_LABELS = {
+    "a": "apply", "s": "this stage", "w": "with needs", "p": "plan", "d": "drift", "r": "retry", "t": "taint+retry",
+    "u": "untaint", "i": "import", "z": "roll back this", "Z": "roll back run", "D": "destroy", "v": "review",
+    "x": "cancel", "X": "force", "R": "recover",
+}  # fmt: skip
+_LAST = "escape e enter l / p d Z z s w a o h D t f T"
+
+
+def hints(board: Board, live: bool, item: Item | None, row: Row | None, looking: list[Hint]) -> list[Hint]:
+    """Return the hints for the selection and the `looking` ones, in the order that a careful operator wants."""
     if live and board.unfinished:
-        return [
-            *([("v", "review")] if board.review else []),
-            ("X", "force") if board.cancelling else ("x", "cancel"),
-        ], []
+        return [*_labelled("v" if board.review else ""), *_labelled("X" if board.cancelling else "x"), *looking]
     if board.faults or board.is_interrupted(live):
-        return [("R", "recover")], []
+        return [*_labelled("R"), *looking]
+    offered = dict([*_labelled(_on_resource(board, row) if row else _on_stage(board, item)), *looking])
+    if any(review.is_pending for review in board.previews):
+        offered["v"] = "view drift" if board.previews[0].is_drift else "view plan"
+    if board.run and board.run.is_open:
+        offered["a"] = "apply the rest"
+    order = dict.fromkeys([*_first(board, item, row).split(), *_LAST.split(), *offered])
+    return [(key, offered[key]) for key in order if key in offered]
+
+
+def _labelled(keys: Iterable[str]) -> list[Hint]:
+    return [(key, _LABELS[key]) for key in keys]
+
+
+def _undoable(board: Board) -> set[str | None]:
+    """Return the stages in which the run has changed something that a rollback has yet to undo."""
     run = board.run
-    can_undo = run and run.first_job.command != "destroy"
-    undoable = {net.stage for net in run.changes.values() if not net.is_undone} if run and can_undo else set()
-    rarer = [("p", "plan"), *([("Z", "roll back run")] if undoable else [])]
-    if row:
-        offers = {
-            ("i", "import"): _may_exist(board, row),
-            ("t", "taint+retry"): row.in_state,
-            ("r", "retry"): row.status in ("failed", "skipped", "planned"),
-            ("u", "untaint"): row.tainted,
-            ("z", "roll back"): bool(undoable and run and run.not_undone((row.root, row.address))),
-        }
-        return [*(hint for hint, applies in offers.items() if applies), ("a", "apply")], rarer
-    stage = item.stage if item and item.kind == "stage" else None
-    has_failed = run and stage in run.failed_stages
-    offers = {
-        ("r", "retry"): bool(stage and has_failed and can_undo),
-        ("z", "roll back"): stage is not None and stage in undoable,
-        ("s", "this stage"): stage is not None,
-        ("w", "with needs"): board.is_graph and bool(board.graph.needs.get(stage or "")),
-    }
-    rarer += (
-        [("D", "destroy")] if any(stage and row.in_state and row.stage == stage for row in board.rows.values()) else []
+    return (
+        {net.stage for net in run.changes.values() if not net.is_undone} if run and not _was_destroy(board) else set()
     )
-    return [("a", "apply"), *(hint for hint, applies in offers.items() if applies), rarer.pop(0)], rarer
+
+
+def _was_destroy(board: Board) -> bool:
+    return board.run is not None and board.run.first_job.command == "destroy"
+
+
+def _anywhere(board: Board) -> dict[str, bool]:
+    is_up = any(row.in_state for row in board.rows.values())
+    return {"a": True, "p": True, "d": is_up, "Z": bool(_undoable(board))}
+
+
+def _on_resource(board: Board, row: Row) -> list[str]:
+    """Return the keys that act, and that apply to a resource."""
+    offers = _anywhere(board)
+    is_destroy = _was_destroy(board) and row.status != "in state"
+    offers |= {
+        "i": _may_exist(board, row),
+        "t": row.in_state and not is_destroy,
+        "r": row.status in ("failed", "skipped", "planned") and not is_destroy,
+        "u": row.tainted,
+        "z": bool(offers["Z"] and board.run and board.run.not_undone((row.root, row.address))),
+        "D": is_destroy and row.in_state,
+    }
+    return [key for key, applies in offers.items() if applies]
+
+
+def _on_stage(board: Board, item: Item | None) -> list[str]:
+    """Return the keys that act, and that apply to a stage, a module or an empty list."""
+    stage = item.stage if item and item.kind == "stage" else None
+    offers = _anywhere(board) | {
+        "r": any(one.name == stage for one in board.broken) and bool(board.run) and not _was_destroy(board),
+        "z": stage is not None and stage in _undoable(board),
+        "s": stage is not None,
+        "w": board.is_graph and bool(board.graph.needs.get(stage or "")),
+        "D": any(stage and row.in_state and row.stage == stage for row in board.rows.values()),
+    }
+    return [key for key, applies in offers.items() if applies]
+
+
+def _first(board: Board, item: Item | None, row: Row | None) -> str:
+    """Return the keys that lead the hints, if they apply. Only on a resource that is broken does one replace it."""
+    run, stage = board.run, board.stages.get(item.stage or "") if item and not row else None
+    if board.broken and _was_destroy(board):
+        return "D escape e enter l p"
+    if row and row.status == "not restored":
+        return "enter Z p l"
+    if row and row.tainted:
+        return "t r Z u"
+    if row and (row.status in ("failed", "skipped") or _may_exist(board, row)):
+        return "i r Z escape enter t"
+    if stage and stage.status in BROKEN:
+        return "r Z escape e enter l z"
+    if any(review.is_pending for review in board.previews) and board.job and board.job.command == "plan":
+        return "v escape e p enter" if board.previews[0].is_drift else "v a s escape r Z enter"
+    if run and run.rollbacks and not board.broken and not _has_resumed(run):
+        # The files may still hold what was rolled back, and an apply would bring it back.
+        return "escape e p d Z enter h l" if not row else "escape e enter p d Z h l"
+    if board.broken:
+        return "escape e enter Z p l"
+    if run and run.is_open:
+        return "escape enter a Z p" if row else "a Z p escape enter"
+    if row:
+        return "escape enter / p a d o"
+    return "escape p a d Z enter / s w" if board.deployed.total() else "a p s w escape enter"
+
+
+def _has_resumed(run: Run) -> bool:
+    """Whether a job has taken the run forwards since its last rollback."""
+    return run.resumed_by is not None and run.resumed_by.id > run.rollbacks[-1].job and not run.is_undone

@@ -18,10 +18,11 @@ _STATUS = {
     ("✗", "error"): ("failed", "interrupted", "not restored"),
     ("!", "warning"): ("cancelled", "refused", "cannot be undone"),
     ("⊘", "warning"): ("held up",),
+    ("•", "plain"): ("deployed",),
     ("○", "plain"): ("planned", "queued", "waiting"),
 }
 _LOOKS = {status: look for look, statuses in _STATUS.items() for status in statuses}
-_ASCII = str.maketrans("✓↶►▸▾✗○·→←─│┃┌┐└┘…█░■↑↓⊘┬┴├┤┼", "+<>>vxo.><-|#++++~#.#^v=+++++")
+_ASCII = str.maketrans("•✓↶►▸▾✗○·→←─│┃┌┐└┘…█░■↑↓⊘┬┴├┤┼", "*+<>>vxo.><-|#++++~#.#^v=+++++")
 
 
 def look(status: str) -> tuple[str, str]:

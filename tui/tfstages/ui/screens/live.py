@@ -17,7 +17,7 @@ from tfstages.store.layout import StoredJob, events_of
 from tfstages.ui import guidance
 from tfstages.ui.feed import Feed, News
 from tfstages.ui.keys import ACTING, IN_A_GRAPH, LIVE, LOOKING, Hint, Key
-from tfstages.ui.screens.actions import ActionScreen
+from tfstages.ui.screens.browser import BrowsingScreen
 from tfstages.ui.screens.history import History
 from tfstages.ui.screens.pager import Pager
 from tfstages.ui.screens.review import Question, QueuedReview, RunReview, key_clock
@@ -29,7 +29,7 @@ _RUNS_FOR_ESTIMATES = 10
 _READING = Line("Reading the state…", "quiet")
 
 
-class Console(ActionScreen):
+class Console(BrowsingScreen):
     """The screen that `tfstages` opens. It adds reviews, state queries and history to the keys that start jobs."""
 
     KEY_GROUPS = (("Act: each shows its plan first. y approves; n or Esc declines", ACTING), ("Look", LIVE + LOOKING))
@@ -86,6 +86,7 @@ class Console(ActionScreen):
         inventory, self._inventory, job = self._inventory, None, self.feed.job
         if self.feed.live or self.surveying:
             return
+        self.forget_values()
 
         def take(found: Findings) -> None:
             self.surveying = False
@@ -146,19 +147,10 @@ class Console(ActionScreen):
     def list_hints(self) -> list[Hint]:
         """Return the hints for the selection, with the most likely actions first."""
         item = self.resources.selection
-        likely, rarer = guidance.action_hints(self.board, self.feed.live, item, self.resources.row(item))
-        likely, rarer = ([], []) if self.is_watching else (likely, rarer)
-        looking = self.looking_hints()
-        hints = [
-            *[("S", "save stages")] * self._can_save,
-            *likely,
-            *looking[:3],
-            *rarer,
-            *looking[3:],
-            ("o", "outputs"),
-            ("h", "history"),
-        ]
-        return [*hints, ("?", "help"), ("q", "leave")]
+        looking = [*self.looking_hints(), ("o", "outputs"), ("h", "history")]
+        if not self.is_watching:
+            looking = guidance.hints(self.board, self.feed.live, item, self.resources.row(item), looking)
+        return [*([("S", "save stages")] if self._can_save else []), *looking, ("?", "help"), ("q", "leave")]
 
     def react(self, news: News) -> None:
         """Respond to new events: open or close a review, load time estimates, and ring the bell."""
@@ -220,7 +212,9 @@ class Console(ActionScreen):
                 for preview in self.board.previews
                 for parts in ([Line(present.headline(preview), "heading")], *present.review_parts(preview), [Line("")])
             ]
-            self.app.push_screen(Pager("Plan: none of this has been applied", lines, self.header))
+            is_drift = self.board.previews[0].is_drift
+            title = "Drift: what was changed outside Terraform" if is_drift else "Plan: none of this has been applied"
+            self.app.push_screen(Pager(title, lines, self.header))
         else:
             self.flash("No review is waiting. Press p for a plan.")
 

@@ -40,11 +40,13 @@ class RunScreen(View):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     DEFAULT_CSS = """
     RunScreen #resources { height: 3fr; }
-    RunScreen #log { height: 2fr; min-height: 3; }
+    RunScreen #log, RunScreen #values { height: 2fr; min-height: 3; }
+    RunScreen #values, RunScreen .browsing #log { display: none; }
+    RunScreen .browsing #values { display: block; }
     RunScreen #detail { height: auto; }
     RunScreen #timeline { display: none; }
     RunScreen.-wide Container { layout: grid; grid-size: 2 3; grid-rows: 1fr; }
-    RunScreen.-wide #resources, RunScreen.-wide #log { row-span: 2; height: 100%; }
+    RunScreen.-wide #resources, RunScreen.-wide #log, RunScreen.-wide #values { row-span: 2; height: 100%; }
     RunScreen.-wide #detail, RunScreen.-wide #timeline { display: block; height: 100%; }
     RunScreen Container.full { layout: vertical !important; }
     RunScreen .full #resources, RunScreen .full #detail, RunScreen .full #timeline { display: none !important; }
@@ -93,7 +95,7 @@ class RunScreen(View):
 
     def header_of(self, root: str | None) -> Callable[[int], list[Spans]]:
         """Return what draws the top line, which in a graph is about this root."""
-        return lambda width: [header(self.board, self._folder, self._badge, width, root)]
+        return lambda width: header(self.board, self._folder, self._badge, width, root)
 
     @property
     def key_groups(self) -> tuple[tuple[str, tuple[Key, ...]], ...]:
@@ -298,7 +300,7 @@ class RunScreen(View):
         if name and not (here and here.stage == name):
             resources.select_stage(name)
             return True
-        return resources.select_next(lambda row: row.tainted or row.status in NOTABLE) or bool(name)
+        return resources.select_next(lambda row: row.tainted or row.drifted or row.status in NOTABLE) or bool(name)
 
     def do_find(self) -> None:
         """Open the prompt that searches the log or filters the list."""

@@ -7,13 +7,13 @@ from textual.geometry import Size
 
 from tfstages.model.events import Problem
 from tfstages.model.findings import Findings
-from tfstages.model.review import Attribute
+from tfstages.model.review import Attribute, Change
 from tfstages.model.text import labelled
 from tfstages.render import present
 from tfstages.render.board import Board, Row
 from tfstages.render.outline import Item
 from tfstages.render.present import Line, Parts
-from tfstages.render.summary import where
+from tfstages.render.summary import destinations, where
 from tfstages.ui.spans import Spans, paragraph, toned, wrap
 from tfstages.ui.widgets.pane import WIDE, Pane, is_roomy
 from tfstages.ui.widgets.resource_list import NO_STAGE, ResourceList
@@ -43,6 +43,12 @@ def problems_of(board: Board, item: Item | None) -> list[Problem]:
     return list({(problem.address, problem.summary, problem.where): problem for problem in reversed(found)}.values())
 
 
+def drift_of(board: Board, row: Row) -> Change | None:
+    """Return how a resource was changed outside Terraform, if the latest job found that it was."""
+    changes = (change for review in board.previews for change in review.changes) if row.drifted else ()
+    return next((change for change in changes if (change.root, change.address) == (row.root, row.address)), None)
+
+
 def _state_of(resources: ResourceList, board: Board, item: Item) -> Iterator[Line]:
     if row := resources.row(item):
         words = [f"{row.action or ''} {row.status}".strip(), *(["tainted"] if row.tainted else [])]
@@ -52,7 +58,7 @@ def _state_of(resources: ResourceList, board: Board, item: Item) -> Iterator[Lin
         return
     if item.kind == "stage" and (stage := board.stages.get(item.stage or "")):
         reason = resources.graph_status.reason(stage.name)
-        yield Line(f"{stage.status} {stage.note}".strip() + (f", {reason}" if reason else ""), "heading")
+        yield Line(f"{board.shown_status(stage)} {stage.note}".strip() + (f", {reason}" if reason else ""), "heading")
         yield from ([Line(stage.description)] if stage.description else [])
         yield from _place_in_graph(resources, board, stage.name) if board.is_graph else ()
     statuses = Counter(row.status for row in resources.outline.under(item))
@@ -80,12 +86,16 @@ def details(resources: ResourceList, board: Board, item: Item, findings: Finding
     yield from ([line] for line in _state_of(resources, board, item))
     for problem in problems_of(board, item):
         yield from ([line] for line in (Line(""), *present.problem_lines(problem)))
+    if (row := resources.row(item)) and (drift := drift_of(board, row)):
+        yield from ([Line("")], [Line("Drift", "heading")], *list(present.change_parts(drift))[1:])
     if isinstance(findings, Line):
         yield from ([Line("")], [findings])
     elif findings:
         yield from _findings(findings)
-    if (row := resources.row(item)) and row.change:
+    if row and row.change:
         yield from ([Line("")], [Line("As last planned", "heading")], *present.change_parts(row.change))
+    if item.kind == "stage" and (found := destinations(board, board.graph.root_of(item.stage))):
+        yield from ([Line("")], [Line("Connected to", "heading")], *([Line(f"  {one}")] for one in found))
     if item.kind == "stage" and board.end:
         yield from ([Line("")], [Line(board.end.message, "quiet")])
 

@@ -2,10 +2,11 @@
 
 import os
 
+from tfstages.model.destinations import Destination
 from tfstages.model.events import BUSY
 from tfstages.model.text import duration
 from tfstages.render.board import Board, StageRow
-from tfstages.render.summary import elapsed, where_all
+from tfstages.render.summary import destinations, elapsed, where_all
 from tfstages.ui.spans import Spans, apart, fit, joined, shorten, width_of
 from tfstages.ui.style import look
 
@@ -13,8 +14,36 @@ _NARROWEST_CARD = 30
 ARROW = (" → ", "dim")
 
 
-def header(board: Board, folder: str, badge: str, width: int, root: str | None = None) -> Spans:
-    """Return the top line: the root module, backend, workspace and engine. In a graph, of `root` or of all."""
+def header(board: Board, folder: str, badge: str, width: int, root: str | None = None) -> list[Spans]:
+    """Return the top lines: where the state is, and what the providers are connected to, if that is known."""
+    top = _top_line(board, folder, badge, width, root)
+    if not any(board.destinations.values()):
+        return [top]
+    # In a graph, the line stays for a root with no destination, so that the list does not jump with the cursor.
+    return [top, _destinations_line(destinations(board, root if board.is_graph else None), width)]
+
+
+def _destinations_line(found: list[Destination], width: int) -> Spans:
+    """Return as much of the destinations as fits: without labels, then without a context's host, then fewer."""
+
+    def named(one: Destination, *, labels: bool, hosts: bool) -> Spans:
+        facts = [(label, value) for label, value in one.facts if hosts or not (value == one.host and one.context)]
+        words = ([(f" {label}" if label and labels else "", "dim"), (f" {value}", "bold")] for label, value in facts)
+        return [(one.provider, "cyan"), *(span for word in words for span in word)]
+
+    forms = [(len(found), True, True), (len(found), False, True)]
+    forms += [(shown, False, False) for shown in range(len(found), 0, -1)]
+    line: Spans = []
+    for shown, labels, hosts in forms:
+        parts = [named(one, labels=labels, hosts=hosts) for one in found[:shown]]
+        more = [[(f"{len(found) - shown} more", "")]] if shown < len(found) else []
+        if width_of(line := [(" ", ""), *joined([*parts, *more], (" · ", "dim"))]) <= width:
+            break
+    return line
+
+
+def _top_line(board: Board, folder: str, badge: str, width: int, root: str | None) -> Spans:
+    """Return the root module, backend, workspace and engine. In a graph, of `root` or of all."""
     name: Spans = [(f" {badge} ", "bold reverse"), (" ", "")]
     connection = board.connections.get(board.step.root if board.step else "") or next(
         iter(board.connections.values()), None
@@ -62,13 +91,16 @@ class Pipeline:
         active = next((n for n, stage in enumerate(stages) if stage.status in BUSY), active)
         named = [self._named(stage) for stage in stages]
         for reach in range(min(len(stages), 12), -1, -1):
-            parts = [named[n] if abs(n - active) <= reach else [look(stage.status)] for n, stage in enumerate(stages)]
+            parts = [named[n] if abs(n - active) <= reach else [self._look(stage)] for n, stage in enumerate(stages)]
             if width_of(line := [(" ", ""), *joined(parts, ARROW)]) < width:
                 return line
         return [(f" stage {active + 1} of {len(stages)}: ", "dim"), *named[active]] if stages else []
 
+    def _look(self, stage: StageRow) -> tuple[str, str]:
+        return look(self._board.shown_status(stage))
+
     def _named(self, stage: StageRow) -> Spans:
-        glyph, style = look(stage.status)
+        glyph, style = self._look(stage)
         if stage.status not in BUSY:
             return [(f"{glyph} {shorten(stage.name, 24)}", style)]
         name = (f"{glyph} {shorten(stage.name, 24)} ", f"bold {style}")
@@ -77,7 +109,7 @@ class Pipeline:
         return [name, (f"{stage.status} {self._time(stage)}".strip(), style)]
 
     def _card(self, stage: StageRow, width: int) -> list[Spans]:
-        glyph, style = look(stage.status)
+        glyph, style = self._look(stage)
         edge = style if stage.status in (*BUSY, "failed") else "dim"
         title = fit([(f" {glyph} {stage.name} ", f"bold {style}")], width - 3, ("─", edge))
         time: Spans = [(f" {self._time(stage)}", "")]
@@ -85,7 +117,7 @@ class Pipeline:
             counted = f" {steps[0]}/{steps[1]}"
             state = [*bar(*steps, max(4, width - 22 - len(counted)), style), (counted, style)]
         else:
-            state = [(stage.status, style), (f"  {stage.note}".rstrip(), "dim")]
+            state = [(self._board.shown_status(stage), style), (f"  {stage.note}".rstrip(), "dim")]
         return [
             [("┌─", edge), *title, ("┐", edge)],
             [("│ ", edge), *apart(state, time, width - 4), (" │", edge)],

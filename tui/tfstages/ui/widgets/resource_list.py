@@ -32,6 +32,9 @@ class ResourceList(Chooser):
         self._listed: set[str] = set()  # the stages that have been folded once already, for being among many
         self.estimates = Estimates()
         self.filter = ""
+        self.matches_values = False  # the filter matched no address or status, and so was tried on the values
+        self.values_as_text: Callable[[Row], str] = lambda row: ""
+        self.is_reading = False  # those values
         self.moved_by_hand = False
         self.rebuild(Board())
 
@@ -55,6 +58,7 @@ class ResourceList(Chooser):
         if self.lists_stages_only:
             self._folded |= {Item("stage", name) for name in board.stages.keys() - self._listed}
             self._listed.update(board.stages)
+        self._drifted = sum(len(review.changes) for review in board.previews if review.is_drift)
         self.recount()
         self.relist()
 
@@ -66,6 +70,9 @@ class ResourceList(Chooser):
         """Apply the filter and folds again. If the selection is hidden, select the nearest heading above it."""
         selected = self.selection
         self._items = self.outline.items(self.filter, self._folded, self._matching_stages())
+        self.matches_values = bool(self.filter) and not self._items
+        if self.matches_values:
+            self._items = self.outline.items(self.filter, text_of=self.values_as_text)
         for item in (selected, *reversed(selected.parents)) if selected else ():
             if item in self._items:
                 self.cursor = self._items.index(item)
@@ -162,6 +169,7 @@ class ResourceList(Chooser):
         return [
             ("Stages" if self._board.is_graph else "Resources", ""),
             *([(f" matching {self.filter}", "yellow")] if self.filter else []),
+            *([(" in a value", "yellow")] if self.matches_values and self._items else []),
         ]
 
     def remark(self) -> Spans:
@@ -169,6 +177,7 @@ class ResourceList(Chooser):
         if self._board.is_graph:
             return self._stage_counts()
         parts = [[(f"{self.counts[status]} {status}", look(status)[1])] for status in NOTABLE if self.counts[status]]
+        parts += [[(f"{self._drifted} drifted", "yellow")]] if self._drifted else []
         return joined([*parts, [(f"{len(self._board.rows)} in all", "dim")]], (" · ", "dim"))
 
     def _stage_counts(self) -> Spans:
@@ -180,7 +189,8 @@ class ResourceList(Chooser):
 
     def lines(self, width: int, height: int) -> list[Spans]:
         """Return the visible lines, or a note that nothing matches the filter."""
-        return super().lines(width, height) or [[(("Nothing matches the filter." if self.filter else ""), "dim")]]
+        note = "Nothing matches the filter" + (" so far. Reading the state's values…" if self.is_reading else ".")
+        return super().lines(width, height) or [[(note if self.filter else "", "dim")]]
 
     def line(self, number: int, width: int) -> Spans:
         """Return the line of one stage, module or resource, highlighted if it is under the cursor."""
@@ -219,7 +229,7 @@ class ResourceList(Chooser):
         ]
 
     def _stage(self, item: Item, stage: StageRow, name_width: int) -> Spans:
-        glyph, style = look(stage.status)
+        glyph, style = look(self.graph_status.status(stage.name))
         about = self._hidden(item) or [(f"  {stage.description}".rstrip(), "dim")]
         name = fit([(f"{glyph} ", style), (stage.name, "bold"), *about], name_width + _ACTION)
         return [*name, (" ", ""), *self._progress(stage), (stage.note, "dim")]
@@ -258,5 +268,7 @@ class ResourceList(Chooser):
             return (f"of ~{duration(usual + 0.5)}" if usual >= 1 else ""), "dim"
         if row.tainted:
             return "tainted", "bold magenta"
+        if row.drifted:
+            return "drifted", "bold yellow"
         was_made = row.status == "done" and row.action in ("create", "update", "replace") and self._board.end
         return ("gone since" if was_made and not row.in_state else ""), "yellow"
