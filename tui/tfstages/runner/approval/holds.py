@@ -44,6 +44,16 @@ def _is_asked_for(hold: Hold, change: ResourceChange) -> bool:
     return False
 
 
+def values_taken_back(forwards: ResourceChange, back: ResourceChange) -> list[tuple[str, str]]:
+    """Returns the values of a change that its rollback does not give, as it spelled them and as the provider did."""
+    unknown = [one.path for one in forwards.differences() if one.unknown]
+    settings = [(one.path, one.after) for one in forwards.differences()]
+    settings += [(one.path, one.before) for one in back.differences() if back.before and not one.unknown]
+    known = ((path, new) for path, new in settings if not any(values.overlaps(path, other) for other in unknown))
+    undone = ((path, values.at(back.after, path), new) for path, new in known)
+    return sorted({fingerprint(path, old, new) for path, old, new in undone if old != new})
+
+
 def _is_within(inner: str, outer: str) -> bool:
     return inner == outer or inner.startswith((f"{outer}.", f"{outer}["))
 

@@ -47,6 +47,8 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
             approved_match.check(proposal)
         require_approval(task, proposal.review, covered_by)
         approval.add(task.root.label, proposal.changes)
+        if proposal.first:
+            proposal.first()
         if not covered_by and proposal.saved.is_old(job):
             age = duration(job.stages.plan_max_age)
             task.report.say(f"The plan is over {age} old and its credentials may have expired.")

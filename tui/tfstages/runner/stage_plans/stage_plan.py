@@ -15,7 +15,7 @@ from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.planning import owed_replacements, state_metadata
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import reversibility
-from tfstages.runner.stage_plans import drift, input_checks, repeats, target_checks, widening
+from tfstages.runner.stage_plans import consequences, drift, input_checks, repeats, target_checks, widening
 from tfstages.runner.stage_plans.repeats import RunPlan
 from tfstages.terraform.engine import EVERYTHING, PlanRequest
 
@@ -95,6 +95,7 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
                 f"If {which} fails, the updates that this command has made in it are reverted and its creations "
                 "removed, without asking (on_failure: rollback)."
             )
+    consequences.explain(task, run_plan, review, scope.stages)
     return Proposal(
         task, saved, "metadata" if review.metadata else "apply", review, run_plan.checkout, owes, widened.skipped
     )
