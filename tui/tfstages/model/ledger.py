@@ -6,11 +6,21 @@ from collections.abc import Iterable
 from tfstages.model import events
 from tfstages.model.errors import Exit
 from tfstages.model.events import BUSY, Event, StageStatus
+from tfstages.model.review import HeldChange
 from tfstages.model.run import RollbackRecord, Run
 
 _ENDED_AS: dict[int, StageStatus] = {Exit.FAILED: "failed", Exit.CANCELLED: "cancelled"}
 # A run cannot be resumed or rolled back on a record that lacks one of these.
-_ESSENTIAL = ("job_started", "connected", "run_joined", "rounds_found", "step_started", "step_ended", "undone")
+_ESSENTIAL = (
+    "job_started",
+    "connected",
+    "run_joined",
+    "rounds_found",
+    "step_started",
+    "step_ended",
+    "undone",
+    "excluded",
+)
 
 
 def status_for(code: int) -> StageStatus:
@@ -37,6 +47,7 @@ class Ledger:
         self.approved_in: set[str | None] = set()  # the roots of its approved reviews. None is a review of several
         self.busy: dict[str | None, events.StageChanged] = {}  # the stage that is under way in each root
         self.cancelling: events.Cancelling | None = None
+        self.held_back: dict[str, events.HeldBack] = {}  # what the latest job leaves pending, by root
         self.unknown: list[events.Unknown] = []
         self.damage: list[events.Damaged] = []
         for event in history:
@@ -53,6 +64,11 @@ class Ledger:
         return next(iter(self.busy.values()), None)
 
     @property
+    def left_pending(self) -> list[HeldChange]:
+        """The changes that the run holds back."""
+        return [change for held in self.run.held_back.values() for change in held.changes] if self.run else []
+
+    @property
     def lacks_essentials(self) -> bool:
         """Whether an event that a rollback needs could not be read."""
         return any(event.kind in _ESSENTIAL for event in self.unknown)
@@ -64,6 +80,7 @@ class Ledger:
             case events.JobStarted():
                 self.job, self.end, self.joined, self.cancelling = event, None, False, None
                 self.open_steps, self.steps_ended, self.busy, self.approved_in = {}, Counter(), {}, set()
+                self.held_back = {}
             case events.Connected():
                 self._connect(event)
             case events.RunJoined():
@@ -91,6 +108,12 @@ class Ledger:
                 run.rollbacks.append(RollbackRecord(event, self.job.id))
             case events.Undone() if self.run:
                 self.run.record_verdicts(event)
+            case events.Excluded() if run:
+                run.excluded += [one for one in event.exclude if one not in run.excluded]
+            case events.HeldBack():
+                self.held_back[event.root] = event
+                if run:
+                    run.held_back[event.root] = event
             case events.Cancelling():
                 self.cancelling = event
             case events.JobEnded():
@@ -124,6 +147,7 @@ class Ledger:
         self.run.add_job(self.job, event.commit)
         self.run.deployments |= {root: connection.deployment for root, connection in self.connections.items()}
         self.run.asked.update(event.asked)
+        self.run.held_back |= self.held_back
 
     def _end_job(self, event: events.JobEnded) -> None:
         self.end, self.cancelling, self.busy = event, None, {}

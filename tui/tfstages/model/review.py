@@ -82,10 +82,13 @@ class Change(Struct):
         return self.action in DESTRUCTIVE and not self.forgets_old
 
 
+WHOLE_STAGE = "*"
+
+
 class HeldChange(Struct, frozen=True):
     """A change that stays pending, because it is excluded or has to wait for one that is."""
 
-    address: Identifier  # of a resource, or `output.NAME`
+    address: Identifier  # of a resource, or `output.NAME`, or WHOLE_STAGE
     action: Action | None = None  # None if it cannot be planned yet
     root: Identifier = ""
     stage: Identifier | None = None  # the stage it belongs to

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tfstages.model import events
 from tfstages.model.events import Effect, Outcome, StageStatus
+from tfstages.model.review import WHOLE_STAGE
 from tfstages.model.text import age
 
 Key = tuple[str, str]  # root label, address
@@ -154,6 +155,8 @@ class Run:
         self.first_steps: dict[str, FirstStep] = {}  # by root
         self.steps: dict[str, list[StepRef]] = {}  # by root, in order
         self.rollbacks: list[RollbackRecord] = []
+        self.excluded: list[str] = []  # the exclusions that its commands and reviews have given
+        self.held_back: dict[str, events.HeldBack] = {}  # what those leave pending, by root
         self.completed = False
         self.last_end: events.JobEnded | None = None
         self.busy_seconds = 0.0
@@ -183,6 +186,12 @@ class Run:
     def is_understood(self, known_commands: frozenset[str]) -> bool:
         """Whether a release with these commands can read all that the run did, and so may act on it."""
         return self.commands <= known_commands and not self.has_unreadable_steps
+
+    def has_finished(self, stage: str) -> bool:
+        """Whether a stage has nothing left to do in this run. One that is held back as a whole is for the next."""
+        held = (change for in_root in self.held_back.values() for change in in_root.changes)
+        is_done = self.stages.get(stage) in ("done", "destroyed")
+        return is_done or any(change.address == WHOLE_STAGE and change.stage == stage for change in held)
 
     def changes_in(self, root: str) -> list[NetChange]:
         """Returns the net changes in one root, undone or not."""
@@ -278,5 +287,5 @@ class Run:
         elif end.code == 0 and not is_repair:
             known = {stage.name for stage in job.stages}
             known |= {one.name for auto in known & self.rounds.keys() for one in self.rounds[auto]}
-            finished = all(self.stages.get(name) in ("done", "destroyed") for name in self.asked & known)
+            finished = all(map(self.has_finished, self.asked & known))
             self.completed = finished and known.isdisjoint(self.failed_stages)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tfstages.model.review import HeldChange
+from tfstages.model.review import WHOLE_STAGE, HeldChange
 from tfstages.model.text import labelled
 from tfstages.render.lines import Line, Parts
 
@@ -11,6 +11,8 @@ _MOST_LINES = 40
 
 def describe(change: HeldChange) -> str:
     """Returns what is pending, and why."""
+    if change.address == WHOLE_STAGE:
+        return f"stage {change.stage}: {change.reason}"
     action = f"to {change.action}" if change.action else "not planned"
     return f"{labelled(change.root, change.address)} ({action}): {change.reason or 'excluded'}"
 

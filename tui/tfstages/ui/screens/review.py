@@ -114,6 +114,7 @@ class RunReview(Question):
     """The review of a running job's plan. The user can leave it unanswered and come back."""
 
     ACTIONS = Question.ACTIONS | {"q": "leave", "l": "back", "x": "cancel"}
+    hold_back: Callable[[str], None] | None = None  # takes the exclusion, if this review can hold a change back
 
     def hints(self) -> list[Hint]:
         """Return the question's hints, and those for leaving it unanswered."""
