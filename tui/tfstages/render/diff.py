@@ -17,10 +17,8 @@ _CONTEXT_LINES = 2
 _CONTEXT_LETTERS = 60
 _LONGEST_REPEATED_PATH = 12
 _MOST_IN_A_DELETION = 12  # values
-_NAMING = (
-    "name", "tags.Name", "metadata.name",
-    "manifest.kind", "manifest.metadata.name", "manifest.metadata.namespace", "id",
-)  # fmt: skip
+_NAMING = ("name", "tags.Name", "metadata.name", "manifest.metadata.name", "id")
+_NAMING_A_DELETION = ("manifest.kind", *_NAMING, "manifest.metadata.namespace")
 _SIGNS = {"added": ("+", "good"), "removed": ("-", "error"), "changed": ("~", "update"), "unknown": ("~", "update")}
 _WHOLE: dict[Action | None, Kind] = {"create": "added", "invoke": "added", "delete": "removed", "forget": "removed"}
 _FORCES = Line("  # forces replacement", "replace")
@@ -63,7 +61,7 @@ def node_parts(
 def _identity(nodes: list[Node], kind: Kind) -> list[tuple[str, str]]:
     """Returns the attributes that say which object this is, each value once."""
     found: dict[str, str] = {}
-    for name in _NAMING:
+    for name in _NAMING_A_DELETION if kind == "removed" else _NAMING:
         node = _at(nodes, name)
         if node and node.kind == kind and (text := node.after or node.before) not in (None, '""', MASK):
             found.setdefault(text or "", name)

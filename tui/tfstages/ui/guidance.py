@@ -149,7 +149,7 @@ def _first(board: Board, item: Item | None, row: Row | None) -> str:
     if row and row.tainted:
         return "t r Z u"
     if row and (row.status in ("failed", "skipped") or _may_exist(board, row)):
-        return "i r Z escape enter t"
+        return "i r Z escape enter l p"
     if stage and stage.status in BROKEN:
         return "r Z escape e enter l z"
     if any(review.is_pending for review in board.previews) and board.job and board.job.command == "plan":
