@@ -276,6 +276,7 @@ class HeldBack(_RootEvent):
 
     root: Identifier
     changes: list[HeldChange]
+    outputs: list[Identifier] = []  # those that come from them, or from an input that does
 
 
 class Waiting(_JobEvent):

@@ -330,8 +330,10 @@ class Board(Ledger):
                 return problem.stage == event.stage and not self._is_anothers(problem, event.root)
             # A new plan of its whole stage either tries it again, or has nothing left to do for it.
             is_replanned = self._plans_whole_stages and event.kind == "apply" and problem.stage == event.stage
+            is_replanned &= (problem.root, problem.address) not in held_back
             return problem.root == event.root and (problem.address in event.changes or is_replanned)
 
+        held_back = {(change.root, change.address) for change in self.left_pending} if self.problems else set()
         self._were_broken.pop(event.stage or "", None)
         self.rows.start_step(event)
         if event.kind not in ROLLBACK_STEPS:

@@ -9,7 +9,7 @@ from tfstages.model.address import sort_key
 from tfstages.model.events import Problem, Result
 from tfstages.model.review import Attribute, Change, PolicyResult, Review, RolledBack
 from tfstages.model.text import count, headed, labelled, listing, moment
-from tfstages.render import diff
+from tfstages.render import diff, held_back
 from tfstages.render.graph import StageGraph
 from tfstages.render.lines import Heading, tagged
 from tfstages.render.lines import Line as Line
@@ -100,6 +100,7 @@ def review_parts(review: Review, *, policy: bool = True) -> Iterator[Parts]:
     if review.waiting:
         yield from [] if review.waits_for else [[Line("left for a later round", "heading")]]
         yield from ([Line(f"    {text}")] for text in review.waiting)
+    yield from held_back.review_parts(review.held_back)
     if review.notes and (review.changes or review.outputs or review.metadata):
         yield [Line("")]
     for note in review.notes:
@@ -259,4 +260,6 @@ def _headline(review: Review) -> str:
         return f"{review.title}: {count(len(set(map(_output_name, review.outputs))), 'output')} to update"
     if review.metadata:
         return f"{review.title}: only the state's metadata changes"
+    if review.held_back:
+        return f"{review.title}: nothing to apply, {len(review.held_back)} held back"
     return f"{review.title}: no changes" if review.stage else review.title

@@ -12,6 +12,7 @@ from tfstages.model.destinations import Destination
 from tfstages.model.errors import Exit
 from tfstages.model.run import NetChange
 from tfstages.model.text import count, duration, labelled, listing, named
+from tfstages.render import held_back
 from tfstages.render.attempts import Attempts, diffs
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.graph import MANY
@@ -184,6 +185,7 @@ def document(board: Board, live: bool) -> dict[str, Any]:
             ],
             "errors": board.problems,
             "troubles": board.faults,
+            "held_back": board.left_pending,
             "holds": [
                 {"root": root, "address": address, "rollback": one.id, "user": one.user, "at": one.at}
                 for root, holds in board.holds.items()
@@ -242,6 +244,7 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     for root, holds in board.holds.items():
         for address, rollback in holds.items():
             yield Line(f"  {labelled(root, address)}: its change is held, {rolled_back(rollback)}", "warning")
+    yield from held_back.lines(board.left_pending)
     yield from errors_of(board, board.problems)
     if live:
         yield from (Line(wait_text(board, wait), "warning") for wait in board.waits.values())
@@ -304,6 +307,8 @@ def markdown(journal: list[events.Event], live: bool) -> str:
             lines.append(f"| {name} | {_code(row.stage or '')} | {_what_was_done(net)} | {status} | {took} |")
         listed = {(row.root, row.address) for row in rows}
         lines += diffs(change for change in attempts.applied if (change.root, change.address) in listed)
+    if board.left_pending:
+        lines += ["", "## Held back", *_block(held_back.lines(board.left_pending))]
     if board.policy:
         lines += ["", "## Policy"]
         for title, found in board.policy:

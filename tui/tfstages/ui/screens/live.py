@@ -203,6 +203,8 @@ class Console(BrowsingScreen):
                 verb="approve, with out-of-scope changes" if review.out_of_scope else "approve",
                 confirm=review.confirm,
             )
+            if review.holdable:
+                self._question.hold_back = partial(self._answer, job, review.id)
             if isinstance(self._question, QueuedReview):
                 self._question.meanwhile = lambda: guidance.meanwhile(self.board)
             self.app.push_screen(self._question)
@@ -218,11 +220,13 @@ class Console(BrowsingScreen):
         else:
             self.flash("No review is waiting. Press p for a plan.")
 
-    def _answer(self, job: StoredJob, review: int, approve: bool) -> None:
+    def _answer(self, job: StoredJob, review: int, answer: bool | str) -> None:
+        """Send a yes, a no, or what to hold back."""
         self._question = None
         self.host.freshness.disturb(key_clock())
         try:
-            if not job.control.answer(review, approve):
+            control = job.control
+            if not (control.hold_back(review, answer) if isinstance(answer, str) else control.answer(review, answer)):
                 self.flash("Someone else answered that review first.")
         except OSError as error:
             self.flash(f"The answer could not be written: {error.strerror}.", "error")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
 
+from tfstages.model.review import Change
 from tfstages.render.lines import Heading
 from tfstages.render.present import SIGNS, Line, Parts
 from tfstages.ui.spans import Spans, highlighted, shorten, toned, wrap
@@ -60,6 +61,12 @@ class Document(Pane):
         self._current = 0  # among the changes
         self._starts = [0]
         self._width = 0
+
+    @property
+    def current_change(self) -> Change | None:
+        """The planned change that is selected, if there is one."""
+        heading = self._sections[self.changes[self._current]].lines[0] if self.changes else None
+        return heading.change if isinstance(heading, Heading) else None
 
     @property
     def _gutter(self) -> int:
