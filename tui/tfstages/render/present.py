@@ -127,7 +127,8 @@ def _opening(review: Review) -> Iterator[Line]:
 def data_loss(change: Change) -> str:
     """Returns the sentence on a change that destroys something that holds data."""
     fate = "replaced" if change.action == "replace" else "deleted"
-    return f"{labelled(change.root, change.address)} is {fate}: what is in this {change.loses_data} now is lost."
+    loss = f"{labelled(change.root, change.address)} is {fate}: what is in this {change.loses_data} now is lost."
+    return f"{loss} The `backup` command runs first." if change.runs_backup else loss
 
 
 def rolled_back(rollback: RolledBack) -> str:
