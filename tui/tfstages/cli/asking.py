@@ -15,6 +15,7 @@ import click
 
 from tfstages.cli.output import output
 from tfstages.local.job_control import JobControl
+from tfstages.model import exclusions
 from tfstages.model.errors import Exit
 from tfstages.model.review import Review
 from tfstages.model.text import clean
@@ -26,6 +27,9 @@ _POLL_SECONDS = 0.02
 _KEY = re.compile(r"\x1b[\[O][0-9;?]*[@-~]|\x1b(?:[\[O][0-9;?]*)?\Z|.", re.DOTALL)
 _REPLY = re.compile(r"\x1b\[[0-9;]+R")
 _UNFINISHED = re.compile(r"\x1b(?:[\[O][0-9;?]*)?")
+_HOLD = re.compile(r"h(?:old)?(?:\s+(.*))?", re.IGNORECASE)
+_HOW_TO_HOLD = "To leave a change for later, answer: hold ADDRESS"
+_LONGEST_EXCLUSION = 900  # characters. An answer is a symbolic link, of at most 4,095 bytes
 _TOO_SOON = "What was typed before this review was shown answers nothing."
 
 
@@ -34,7 +38,22 @@ def _echo(text: str) -> None:
 
 
 def _question(review: Review) -> str:
-    return f"Type {review.confirm} to go ahead: " if review.must_be_typed else "Go ahead? [y/N]: "
+    if review.must_be_typed:
+        return f"Type {review.confirm} to go ahead: "
+    return "Go ahead? [y/N]: "
+
+
+def _exclusion(typed: str) -> str:
+    """Returns what to hold back. The runner asks again if that names no change, so a slip declines nothing."""
+    try:
+        return exclusions.normalised(typed.strip("'")[:_LONGEST_EXCLUSION])
+    except ValueError:
+        return f"`hold {clean(typed)[:_LONGEST_EXCLUSION]}`".replace(" `", "`")
+
+
+def _offer_to_hold(review: Review, name: str = "") -> None:
+    if review.can_hold_back:
+        output.note(tag(name) + _HOW_TO_HOLD, "quiet")
 
 
 def _leave_open() -> NoReturn:
@@ -72,6 +91,9 @@ class Asker:
 
     def _answer(self, review: Review, typed: str) -> None:
         word = typed.strip()
+        if review.can_hold_back and (held := _HOLD.fullmatch(word)):
+            self._control.hold_back(review.id, _exclusion(held[1] or ""))
+            return
         is_yes = word.lower() in ("y", "yes")
         self._control.answer(review.id, review.confirm in (word, word.lower()) if review.must_be_typed else is_yes)
 
@@ -80,6 +102,7 @@ class Asker:
         if self._polled != review.id:
             self._polled = review.id
             output.status("")
+            _offer_to_hold(review)
             termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the plan was shown answers nothing.
             _echo(clean(_question(review)))
         if typed := _read(_POLL_SECONDS):
@@ -96,6 +119,7 @@ class Asker:
         with _key_by_key():
             is_due = self._wait_for_quiet(name, is_open)
             show()
+            _offer_to_hold(review, name)
             if is_due and (typed := self._read_line(clean(tag(name) + _question(review)), name, is_open)) is not None:
                 self._answer(review, typed)
         self._freshness.disturb(time.monotonic())

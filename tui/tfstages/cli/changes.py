@@ -166,10 +166,9 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool, 
         board = watch.board
         message = board.end.message if board.end else None
         errors = [*board.faults, *board.problems]
-        output.json(
-            {"exit_code": code, "message": message, "pending": pending, "steps": board.previews, "errors": errors},
-            indent=2,
-        )
+        held = [change for _, in_root in sorted(board.held_back.items()) for change in in_root.changes]
+        facts = {"exit_code": code, "message": message, "pending": pending, "held_back": held}
+        output.json(facts | {"steps": board.previews, "errors": errors}, indent=2)
     elif markdown:
         from tfstages.render.comment import comment
 
@@ -179,6 +178,7 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool, 
 
 @click.command()
 @options.selection
+@options.exclude
 @click.option("--drift", is_flag=True, help="Show what changed outside Terraform, and nothing else.")
 @click.option("--out", type=click.Path(readable=False), metavar="FILE", help="Save the review, for apply --approved.")
 @click.option("--markdown", is_flag=True, help="Print a pull-request comment.")
@@ -194,6 +194,7 @@ def plan(settings: Settings, **asked: Any) -> int:
 
     _only_one_of(**{"--markdown": asked["markdown"], "--json": settings.json})
     _only_one_of(**{"--out": asked["out"], "--drift": asked["drift"]})
+    _only_one_of(**{"--exclude": asked["exclude"], "--drift": asked["drift"]})
     if asked["out"] is not None:
         asked["out"] = _file_name("--out", os.path.realpath(_file_name("--out", asked["out"])))
     return start(settings, Plan, **asked)
@@ -201,6 +202,7 @@ def plan(settings: Settings, **asked: Any) -> int:
 
 @click.command()
 @options.selection
+@options.exclude
 @click.option(
     "--approved", type=click.Path(readable=False), metavar="FILE", help="Apply only what `plan --out` saved, unasked."
 )
@@ -252,6 +254,7 @@ def untaint(settings: Settings, **asked: Any) -> int:
 @click.option("--run", "whole_run", is_flag=True, help="Everything that the run changed.")
 @click.option("--to", metavar="REV", help="Take the last good configuration from this git commit.")
 @click.option("--to-run", type=click.IntRange(min=1), metavar="N", help="Go back, or forwards, to just after run N.")
+@options.exclude
 @options.allow_data_loss
 @options.root
 @options.changing

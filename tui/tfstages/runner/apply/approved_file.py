@@ -90,6 +90,7 @@ def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key
         reapplies=sorted({holds.key_of(change) for one in previews for change in one.review.held}),
         selection={name: value for name, value in chosen.items() if value},
         with_needs=command.with_needs,
+        exclude=list(job.excluded),
     )
 
 

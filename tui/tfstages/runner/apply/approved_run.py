@@ -31,7 +31,7 @@ from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import input_checks, next_round, skip_unchanged, stage_plan, widening
 from tfstages.runner.stage_plans.input_forecast import Forecast
 from tfstages.runner.stage_plans.next_round import NoProgress
-from tfstages.terraform.engine import EVERYTHING, EngineError
+from tfstages.terraform.engine import EngineError
 from tfstages.terraform.plan import Plan
 
 
@@ -134,14 +134,14 @@ def look_ahead(job: Job, roots: Roots, asked: list[Stage]) -> None:
 def _foresee_closing(task: Task, forecast: Forecast, seen: set[str]) -> None:
     """Notes the outputs that a root's closing plan will write for other roots, if its stages make every change."""
     root = task.root
-    if root.stages[-1].is_rest or not task.job.stages.outputs_taken_from(root.label):
+    if not task.job.stages.outputs_taken_from(root.label):
         return
     try:
-        saved = stage_plan.plan(task, EVERYTHING, trial=True).saved
+        saved = stage_plan.foresee_closing(task)
     except EngineError:
         forecast.distrust(root.label)
         return
-    if all(change.address in seen for change in saved.plan.changes):
+    if saved and all(change.address in seen for change in saved.plan.changes):
         forecast.note(task, saved)
 
 
@@ -204,6 +204,7 @@ def remark(job: Job, asked: list[Stage]) -> str:
     if (file := file_of(job)) is None:
         return ""
     names = {stage.written_name for stage in asked}
-    left = [one for one in file.changes if one.stage in names and (one.root, one.address) not in job.run.changes]
+    accounted_for = job.run.changes.keys() | {(one.root, one.address) for one in job.ledger.left_pending}
+    left = [one for one in file.changes if one.stage in names and (one.root, one.address) not in accounted_for]
     listed = listing(labelled(one.root, one.address) for one in left)
     return f" Reviewed, but no longer in the plan: {listed}." if left else ""

@@ -15,6 +15,8 @@ from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import moved_blocks
+from tfstages.runner.planning.holding_back import naming, plans
+from tfstages.runner.planning.holding_back import stages as held_stages
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
@@ -31,7 +33,7 @@ from tfstages.runner.stage_plans.input_forecast import Forecast
 from tfstages.runner.stage_plans.next_round import NoProgress
 from tfstages.terraform import diagnostics
 from tfstages.terraform.diagnostics import Diagnostic
-from tfstages.terraform.engine import EVERYTHING, EngineError
+from tfstages.terraform.engine import EngineError
 from tfstages.terraform.plan import Plan
 
 
@@ -55,6 +57,7 @@ def preview_all(job: Job, roots: Roots, asked: list[Stage], show: Callable[[Prev
     if first := skip_unchanged.first_task(job, roots, asked):
         skip_unchanged.plan_ahead(first.in_stage(None), asked)
     target_checks.check_all(job, roots, asked)
+    naming.check(job, roots, asked, stage_plan.held_back)
     input_sources.check(job, roots, asked)
     scheduler.stages(job, graphs.among(job.stages.needs, previewer.asked), previewer.preview)
 
@@ -90,6 +93,8 @@ class _Previewer:
         rests_on: list[str] = []
         root = self._roots.opened.get(stage.root)
         foreseen = self._foresee(Task(job, root, stage)) if root else []
+        if self._preview_if_held(stage):
+            return
         if waiting := self._preview_of_waiting(stage):
             found = [waiting]
         else:
@@ -101,6 +106,7 @@ class _Previewer:
                 rests_on = self._forecast.rests_on(task)
             found = _preview_stage(job, self._roots, stage, self._scope, self._ahead_of(stage), self._forecast)
             found[0].review.notes += foreseen
+            self._name_held(Task(job, self._roots.open(stage.root), stage), found[0].review)
         for preview in found:
             preview.review.rests_on = rests_on
             self._show_stage(stage, preview)
@@ -109,6 +115,20 @@ class _Previewer:
             if not waiting:
                 self._close_root(Task(job, root), may_fail=bool(self._ahead_of(stage)) or name in self._pending)
             root.set_aside()
+
+    def _preview_if_held(self, stage: Stage) -> bool:
+        """Shows a stage that waits as a whole for what is held back, and returns whether this is one."""
+        job, roots = self._job, self._roots
+        if change := held_stages.hold_whole_stage(job, roots, stage, input_checks.lacking(job, roots, stage)):
+            self._show(Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, held_back=[change])))
+        return change is not None
+
+    def _name_held(self, task: Task, review: Review) -> None:
+        """Lists each held change with its own stage. The root's last stage takes the outputs, and what is in none."""
+        held = plans.latest(task).changes
+        review.held_back = held_stages.of_stage(task, held)
+        if task.stage is self._last_stages[task.root.label]:
+            review.held_back += [change for change in held if change.stage is None]
 
     def _foresee(self, task: Task) -> list[str]:
         """Gives a root the inputs that the earlier stages' plans know, and returns a note on each."""
@@ -161,6 +181,8 @@ class _Previewer:
             job.set_stage(name, "planned", count(len(review.changes), "change"))
         elif review.rests_on:
             job.set_stage(name, "waiting", f"for the input {review.rests_on[0].partition(',')[0]}")
+        elif review.held_back:
+            job.set_stage(name, "waiting", "for what is held back")
         else:
             job.set_stage(name, "done", "no changes")
         if review.changes or review.waits_for:
@@ -171,14 +193,17 @@ class _Previewer:
     def _close_root(self, task: Task, *, may_fail: bool) -> None:
         """Previews a root's closing plan, if all of its stages were asked for."""
         label, stages = task.root.label, task.root.stages
-        if stages[-1].is_rest or any(stage.name not in self.asked for stage in stages):
+        asked = {stage.id for stage in self.asked.values()}
+        if any(stage.id not in asked for stage in stages if not stage.is_round):
             return
         try:
-            saved = stage_plan.plan(task, EVERYTHING, trial=True).saved
+            saved = stage_plan.foresee_closing(task)
         except EngineError:
             if not may_fail:
                 raise
             self._forecast.distrust(label)
+            return
+        if saved is None:
             return
         if _writes_outputs(label, saved, self._shown):
             self._forecast.note(task, saved)

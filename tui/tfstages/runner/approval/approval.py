@@ -79,13 +79,21 @@ def _ask(scope: Task | Job, job: Job, review: Review) -> None:
             try:
                 who = await_approval(job, scope.report, review.id)
             except HoldBack as answer:
-                if any(exclusions.names(answer.exclusion, one.root, one.address) for one in review.holdable):
+                if _names_a_change(answer.exclusion, review):
                     raise
                 mistake = f"{answer.exclusion} names no change that can be held back here."
                 shown = structs.replace(review, preface=[mistake, *review.preface])
             else:
                 scope.report.emit(events.ReviewClosed(review.id, "approved", who))
                 return
+
+
+def _names_a_change(exclusion: str, review: Review) -> bool:
+    try:
+        exclusions.normalised(exclusion)
+    except ValueError:
+        return False
+    return any(exclusions.names(exclusion, change.root, change.address) for change in review.holdable)
 
 
 def _flag(command: Command) -> str:

@@ -4,11 +4,12 @@ A hold ends when its change is approved again, or when an apply finds that the f
 ends none, since it may be of a branch that is never merged.
 """
 
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
 from tfstages.model import address as addresses
-from tfstages.model import values
+from tfstages.model import exclusions, values
 from tfstages.model.approved import digest
 from tfstages.model.commands import Apply, Command, Destroy, Rollback
 from tfstages.model.resources import ResourceChange
@@ -18,6 +19,8 @@ from tfstages.records.holds import Hold, as_event
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.session import RootSession
 from tfstages.runner.root.task import Task
+
+_MOST_FLAGS = 8
 
 
 def fingerprint(path: values.ValuePath, old: Any, new: Any) -> tuple[str, str]:
@@ -80,8 +83,18 @@ def refusal(review: Review, command: Command) -> str | None:
     names = listing(labelled(change.root, change.address) for change in held)
     return (
         f"That would bring back what {rollback.user} rolled back on {moment(rollback.at)}: {names}. "
-        "Revert it in your files, or pass --reapply."
+        f"Revert it in your files, or pass --reapply.{_way_around(held)}"
     )
+
+
+def _way_around(held: list[Change]) -> str:
+    """Returns the advice on applying the rest without these changes. No plan can leave out a move."""
+    if any(change.previous for change in held):
+        return ""
+    entries = [exclusions.in_root(one.root, one.address) if one.root else one.address for one in held]
+    flags = " ".join(f"--exclude {shlex.quote(entry)}" for entry in entries[:_MOST_FLAGS])
+    more = ", and so on" if len(entries) > _MOST_FLAGS else ""
+    return f" To ship the rest and keep the hold, apply with {flags}{more}."
 
 
 def save(root: RootSession, placed: dict[str, Hold], ended: Iterable[str] = ()) -> None:

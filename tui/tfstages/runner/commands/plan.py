@@ -13,6 +13,7 @@ from tfstages.runner.apply.run_stages import open_and_select
 from tfstages.runner.approval import checks, edited_files, policy
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
+from tfstages.runner.planning.holding_back import stages as held_stages
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import drift
@@ -41,7 +42,8 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
     preview_all(job, roots, asked, show)
     if refusals:
         raise Refused(f"{refusals[0]} No approved file was written." if command.out else refusals[0])
-    summary = f"{count(pending, 'step')} to apply. Nothing was changed." if pending else "No changes."
+    summary = f"{count(pending, 'step')} to apply. Nothing was changed" if pending else "No changes"
+    summary = held_stages.summarised(job, summary)
     if not command.out:
         return summary
     # The file is the same whichever root was planned first.

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from tfstages.local.files import private_dir, write_private
 from tfstages.model import events
-from tfstages.model.commands import Command, Recover
+from tfstages.model.commands import Apply, Command, OnStages, Recover, Retry
 from tfstages.model.errors import Refused
 from tfstages.model.ledger import Ledger
 from tfstages.model.run import Run
@@ -17,6 +17,7 @@ from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.edits import Edits
+from tfstages.runner.job.exclusions import Exclusions
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.sharing import JobSharing
 from tfstages.store.layout import Store, StoredJob, events_of
@@ -53,6 +54,7 @@ class Job(Context):
         self.open_run: Run | None = None  # the unfinished run that an apply would resume
         self.resuming = ""  # says which run it has resumed, until a review has shown that
         self.edits = Edits()
+        self.exclusions = Exclusions()
         self.rounds: dict[str, list[events.Round]] = {}  # of each automatic stage. `stages` has them too
         self.steps_applied = 0  # that changed something, or tried to
         self.signalled = False
@@ -81,6 +83,20 @@ class Job(Context):
     def current_run(self) -> Run | None:
         """The run that this job has joined or, until it has, the one that an apply would resume."""
         return self.ledger.joined_run or self.open_run
+
+    @property
+    def asked_to_exclude(self) -> tuple[str, ...]:
+        """The exclusions of a plan or an apply itself, with those of its approved file."""
+        command = self.command
+        approved = command.approved.exclude if isinstance(command, Apply) and command.approved else ()
+        return (*command.exclude, *approved) if isinstance(command, OnStages) else ()
+
+    @property
+    def excluded(self) -> tuple[str, ...]:
+        """The exclusions in force. A run keeps its own through every resume and retry, until it is complete."""
+        run = self.current_run
+        inherited = run.excluded if run and isinstance(self.command, OnStages | Retry) else ()
+        return tuple(dict.fromkeys((*inherited, *self.asked_to_exclude)))
 
     def join(self, earlier: list[StoredJob], joined: events.RunJoined) -> None:
         """Makes this job part of a run, after the run's `earlier` jobs."""

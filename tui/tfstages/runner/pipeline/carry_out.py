@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 
+from tfstages.model import events, exclusions
+from tfstages.model.commands import Rollback
 from tfstages.model.errors import Refused
 from tfstages.model.text import duration, listing
 from tfstages.runner.approval import approved_match, edited_files, policy
 from tfstages.runner.approval.approval import Approval, require_approval
 from tfstages.runner.approval.proposal import Proposal
+from tfstages.runner.job.questions import HoldBack
 from tfstages.runner.pipeline import bookkeeping
 from tfstages.runner.pipeline.backup import Backups
 from tfstages.runner.pipeline.step import StalePlan, take_step
 from tfstages.runner.planning import state_metadata
+from tfstages.runner.planning.holding_back import plans as holding_back
+from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import baselines
 
 _MOST_STALE_PLANS = 5
@@ -31,6 +36,8 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
         if rests_on_todays_files and not approval.unattended and edited_files.confirm(task):
             approved_late = None
             continue
+        if not approval.unattended:
+            holding_back.refuse_if_held(task, proposal.changes)
         is_precaution = proposal.review.metadata == [state_metadata.UNREADABLE]
         if proposal.is_empty or (is_precaution and job.command.approval == "nobody"):
             baselines.record_unchanged(task.root, proposal.saved)
@@ -45,7 +52,14 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
         policy.judge(task, proposal.saved.plan, proposal.review, "rollback" if approval.unattended else None)
         if not approval.unattended:  # The file approves `on_failure: rollback` with its stage.
             approved_match.check(proposal)
-        require_approval(task, proposal.review, covered_by)
+        try:
+            require_approval(task, proposal.review, covered_by)
+        except HoldBack as answer:
+            if isinstance(job.command, Rollback):  # It has exclusions of its own, which are not the run's.
+                raise
+            _hold_back(task, answer.exclusion)
+            approved_late = None
+            continue
         approval.add(task.root.label, proposal.changes)
         if proposal.first:
             proposal.first()
@@ -71,6 +85,15 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
                 if job.command.approval == "ask" and not approval.unattended:
                     approval.clear()
         task.report.say("Planning again.")
+
+
+def _hold_back(task: Task, exclusion: str) -> None:
+    """Adds an exclusion to the run's. One that a review gives is meant for that review's root."""
+    _, text = exclusions.split(exclusion)
+    exclusion = text if len(task.job.stages.roots) == 1 else exclusions.in_root(task.root.label, text)
+    task.report.emit(events.Excluded([exclusion]))
+    task.report.say(f"Holding back {text}, and planning again.")
+    task.advance("planning", only_from=("review",))
 
 
 def _earlier_approval(proposal: Proposal, approval: Approval) -> str | None:

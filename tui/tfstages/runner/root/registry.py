@@ -15,7 +15,7 @@ from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.sharing import OVERTAKEN
 from tfstages.runner.job.work_queue import work_through
-from tfstages.runner.root import cli_variables, inputs, known_rounds, runs, state_health
+from tfstages.runner.root import cli_variables, input_users, inputs, known_rounds, runs, state_health
 from tfstages.runner.root.session import RootSession, open_root
 from tfstages.runner.root.task import Task
 from tfstages.store.layout import describe_holder
@@ -44,6 +44,7 @@ class Roots:
         self._has_tried_all = False
         self.opened: dict[str, RootSession] = {}
         job.edits.watch_roots(job.stages.roots.values())
+        job.exclusions.users_of = lambda label: input_users.downstream_of(job, self.opened, label)
 
     @property
     def locked(self) -> list[str]:

@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tfstages.model import address as addresses
@@ -16,8 +17,10 @@ from tfstages.model.errors import Refused
 from tfstages.model.resources import ResourceChange
 from tfstages.model.run import NetChange, StepRef
 from tfstages.records.checkpoints import Checkpoint
+from tfstages.runner.job.exclusions import Holding
 from tfstages.runner.pipeline.step import block_digest
 from tfstages.runner.planning import pins, planner
+from tfstages.runner.planning.holding_back import plans as holding_back
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots.checkout import IGNORE_CHANGES, Checkout, todays_files
@@ -39,7 +42,30 @@ class RunPlan:
 
 
 def plan(task: Task, request: PlanRequest, *, named: tuple[str, ...] = (), trial: bool = False) -> RunPlan:
-    """Plans the request, less the repeats. `named` is what the operator has asked to apply again."""
+    """Plans the request, less the repeats and what is held back. The operator has asked to apply `named` again."""
+
+    def make(narrowed: PlanRequest) -> RunPlan:
+        return _without_repeats(task, narrowed, named, trial=trial)
+
+    return holding_back.without_held(task, request, make, lambda made: made.saved.plan, partial(_in_full, named=named))
+
+
+def held_back(task: Task, replace: tuple[str, ...]) -> Holding:
+    """Returns what `plan` would hold back in the root now, for a request with these replacements."""
+    return holding_back.holding(task, replace, _in_full)
+
+
+def with_held(task: Task, request: PlanRequest, named: tuple[str, ...] = ()) -> RunPlan:
+    """Plans the request less the repeats alone. This plan is only to be looked at."""
+    return _without_repeats(task, request, named, trial=True)
+
+
+def _in_full(task: Task, request: PlanRequest, named: tuple[str, ...] = ()) -> tuple[Plan, frozenset[str]]:
+    made = with_held(task, request, named)
+    return made.saved.plan, made.pinned
+
+
+def _without_repeats(task: Task, request: PlanRequest, named: tuple[str, ...], *, trial: bool) -> RunPlan:
     judge = _Judge(task, request, named)
     best: RunPlan | None = None
     failure: EngineError | None = None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from tfstages.model import address as addresses
+from tfstages.model.commands import Apply, Retry
+from tfstages.model.errors import Refused
 from tfstages.model.review import Change, Review
 from tfstages.model.stages import Stage
 from tfstages.model.text import listing
@@ -10,14 +12,26 @@ from tfstages.records.checkpoints import OwedReplacement
 from tfstages.runner.approval import data_loss
 from tfstages.runner.approval.proposal import Proposal, described
 from tfstages.runner.approval.review import describe_outputs
+from tfstages.runner.job.exclusions import Holding
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.planning import owed_replacements, state_metadata
+from tfstages.runner.planning.holding_back import outputs, plans
+from tfstages.runner.planning.holding_back import stages as held_stages
+from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import reversibility
-from tfstages.runner.stage_plans import consequences, drift, input_checks, repeats, target_checks, widening
+from tfstages.runner.stage_plans import (
+    consequences,
+    drift,
+    input_checks,
+    lost_replacements,
+    repeats,
+    target_checks,
+    widening,
+)
 from tfstages.runner.stage_plans.repeats import RunPlan
-from tfstages.terraform.engine import EVERYTHING, PlanRequest
+from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
 
 @dataclass(frozen=True)
@@ -40,9 +54,40 @@ def plan(task: Task, request: PlanRequest, *, named: tuple[str, ...] = (), trial
     return repeats.plan(task, owed_replacements.added_to(request, task), named=named, trial=trial)
 
 
+def held_back(task: Task) -> Holding:
+    """Returns what the run's exclusions hold back in the root now."""
+    return repeats.held_back(task, tuple(owed_replacements.due(task))) if task.job.excluded else Holding()
+
+
+def is_all_held_back(task: Task) -> bool:
+    """Whether a stage with commands or gates stays empty, since the creation of all its resources is held back."""
+    stage = task.stage
+    if not (stage and (stage.before or stage.after or stage.wait)):
+        return False
+    try:
+        return held_stages.leaves_stage_empty(task, held_back(task))
+    except EngineError:  # Its `before` commands may write the files.
+        return False
+
+
+def foresee_closing(task: Task) -> SavedPlan | None:
+    """Returns a plan that shows what the root's closing plan will write, unless its last stage does that work."""
+    if (held := held_back(task)) and held.survey.is_whole:
+        whole = repeats.with_held(task, owed_replacements.added_to(EVERYTHING, task))
+        return outputs.without_held(whole.saved, held)
+    return None if task.root.stages[-1].is_rest else plan(task, EVERYTHING, trial=True).saved
+
+
+def plan_outputs_beside(task: Task, held: Holding) -> RunPlan:
+    """Returns the last plan of a root that holds changes back: of the outputs that no target reaches, or of nothing."""
+    saved = outputs.plan_for_the_rest(task, held)
+    return RunPlan(saved) if saved else plan(task, EVERYTHING, trial=True)
+
+
 def propose_moves(task: Task, moved: tuple[str, ...]) -> Proposal:
     """Returns the proposal for pending moves, after checking the stages' keys as on any first plan."""
     proposal = moved_blocks.propose(task, moved)
+    plans.refuse_if_held(task, proposal.changes)
     target_checks.check_keys(proposal.task, proposal.saved.plan)
     reversibility.mark(proposal.task, proposal.saved, proposal.review)
     return proposal
@@ -61,6 +106,8 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
     """Plans a request in the task's stage, and returns it with its review."""
     stage = task.stage
     narrow = plan(task, request, named=scope.resources)
+    if isinstance(task.job.command, Retry):
+        _refuse_if_waiting(task, task.job.command.addresses)
     target_checks.check_keys(
         task, narrow.saved.plan, stage if stage and request in (request_for(task), EVERYTHING) else None
     )
@@ -77,7 +124,13 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
             change.reason = due[raw.address].reason
         if raw.address in run_plan.repeated and not raw.deposed:
             change.reach, change.wider = repeats.SECOND_TIME, True
-    owes = _announce_later_replacements(task, widened.owes, scope, review)
+    held = plans.latest(task)
+    review.held_back = list(held.changes)
+    review.can_hold_back = isinstance(task.job.command, Apply | Retry) and not scope.resources
+    owes = _announce_later_replacements(task, [o for o in widened.owes if o.address not in held.reasons], scope, review)
+    if held.reasons:  # A `replace_triggered_by` that this plan fires has to outlast the run.
+        triggered = lost_replacements.caused_by(task, saved.plan, None, is_complete=False)
+        owes += [owed for owed in triggered if owed.address in held.reasons]
     review.outputs = describe_outputs(saved.plan.outputs, task.job.secrets)
     if run_plan.pinned:
         pinned = listing(sorted(run_plan.pinned))
@@ -99,6 +152,14 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
     return Proposal(
         task, saved, "metadata" if review.metadata else "apply", review, run_plan.checkout, owes, widened.skipped
     )
+
+
+def _refuse_if_waiting(task: Task, named: tuple[str, ...]) -> None:
+    """Raises Refused if a resource that a retry names has to wait for something that its run holds back."""
+    for address, reason in plans.latest(task).reasons.items():
+        if addresses.covered(named, address):
+            excluded = listing(task.job.excluded)
+            raise Refused(f"{address} waits, since {reason}. This run holds back {excluded}: name that too to take it.")
 
 
 def _announce_later_replacements(

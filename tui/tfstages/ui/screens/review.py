@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from textual import _time
 from textual.strip import Strip
 
+from tfstages.model import exclusions
 from tfstages.render.present import Line, Parts
 from tfstages.ui.keys import Hint, key_name
 from tfstages.ui.screens.pager import Header, Pager
@@ -113,12 +114,27 @@ class Question(Pager):
 class RunReview(Question):
     """The review of a running job's plan. The user can leave it unanswered and come back."""
 
-    ACTIONS = Question.ACTIONS | {"q": "leave", "l": "back", "x": "cancel"}
+    ACTIONS = Question.ACTIONS | {"q": "leave", "l": "back", "x": "cancel", "h": "hold_back"}
     hold_back: Callable[[str], None] | None = None  # takes the exclusion, if this review can hold a change back
 
     def hints(self) -> list[Hint]:
         """Return the question's hints, and those for leaving it unanswered."""
-        return super().hints() + ([("l", "log"), ("q", "leave")] if not self.prompt else [])
+        hints = super().hints()
+        if self.prompt:
+            return hints
+        holding = [("h", "hold back")] if self.hold_back else []
+        return [*hints[:3], *holding, *hints[3:], ("l", "log"), ("q", "leave")]
+
+    def do_hold_back(self) -> None:
+        """Close the page, and ask for a new plan without the selected change."""
+        change = self.document.current_change
+        if self.hold_back is None:
+            self.flash("Nothing can be held back from this review.")
+        elif change is None or change.action == "invoke":
+            self.flash("Select a resource's change with Tab, then press h.")
+        else:
+            self.host.close(self)
+            self.hold_back(exclusions.in_root(change.root, change.address))
 
     def do_leave(self) -> None:
         """Exit the app, leaving the review waiting."""
@@ -135,7 +151,7 @@ class QueuedReview(RunReview):
     It takes no answer until the key is known to be meant for it, and offers none until then.
     """
 
-    _ANSWERS = ("y", "n", "escape")
+    _ANSWERS = ("y", "n", "h", "escape")
     _is_probed = False
     _was_ready = False
     meanwhile: Callable[[], Line | None] = staticmethod(lambda: None)  # what the other roots are at
@@ -166,7 +182,11 @@ class QueuedReview(RunReview):
     def hints(self) -> list[Hint]:
         """Return the review's hints, with those for answering only once an answer counts."""
         hints = super().hints()
-        return hints if self.prompt or self._was_ready else [("…", "one moment"), *hints[2:]]
+        return (
+            hints
+            if self.prompt or self._was_ready
+            else [("…", "one moment"), *(h for h in hints if h[0] not in self._ANSWERS)]
+        )
 
     def press(self, key: str, at: float) -> None:
         """Handle a key, unless it is an answer that may have been meant for the review before."""
