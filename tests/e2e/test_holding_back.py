@@ -74,14 +74,16 @@ def test_instances_that_the_engine_cannot_plan_apart_wait_together(stack, layout
 
 @pytest.mark.long
 @pytest.mark.both_engines
-def test_a_provider_is_not_used_while_its_source_is_held_back(stack, providers):
+def test_a_providers_users_and_a_files_readers_wait_for_their_source(stack, providers):
     stack.env |= providers
     stack.stages(all="auto")
     proxy = 'provider "tls" {\n  proxy {\n    url = "http://127.0.0.1:1/${terraform_data.proxy.id}"\n  }\n}\n'
     key = 'resource "tls_private_key" "key" {\n  algorithm = "ED25519"\n}\n'
-    stack.configure(data("proxy"), proxy, key, data("other"))
-    stack.apply("--exclude", "terraform_data.proxy")
-    assert list(stack.state()) == ["other"] and held(stack) == {"proxy", "tls_private_key.key"}
+    note = 'resource "local_file" "note" {\n  filename = "note.txt"\n  content = "a"\n}\n'
+    stack.configure(data("proxy"), proxy, key, note, data("reader", input='file("note.txt")'), data("other"))
+    stack.apply("--exclude", "terraform_data.proxy", "--exclude", "local_file.*")
+    assert list(stack.state()) == ["other"]
+    assert held(stack) == {"proxy", "tls_private_key.key", "local_file.note", "reader"}
     stack.apply()
     stack.assert_converged()
 

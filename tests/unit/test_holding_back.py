@@ -107,14 +107,6 @@ def test_what_an_unchanged_excluded_resource_lives_in_is_not_replaced(fake):
     assert "Waiting for terraform_data.app: terraform_data.space." in message and fake.steps() == []
 
 
-def test_the_reader_of_a_file_waits_for_its_writer(fake):
-    fake.stages(all="auto")
-    writer = 'resource "local_file" "note" {\n  filename = "note.txt"\n  content = "a"\n}\n'
-    fake.configure(writer, data("reader", input='file("note.txt")'), data("other"))
-    fake.apply(exclude=("local_file.note",))
-    assert list(fake.state()) == ["other"] and pending(fake)["reader"] == "it depends on local_file.note"
-
-
 @pytest.mark.parametrize(
     ("typed", "made"),
     [('web["b"]', ['web["a"]', "x"]), ("web", ["x"]), ("w*", ["x"]), ('*["a"]', ['web["b"]', "x"]), ("*", [])],
