@@ -86,7 +86,15 @@ def covers(target: str, address: str) -> bool:
 
 def covered(targets: Iterable[str], address: str) -> bool:
     """Whether any of these targets selects an address."""
-    return any(covers(target, address) for target in targets)
+    selected, parts = _selected_by(tuple(targets)), parse(address).parts
+    return any(
+        (*parts[:depth], form) in selected for depth, part in enumerate(parts) for form in (part, Part(part.name))
+    )
+
+
+@lru_cache(maxsize=64)
+def _selected_by(targets: tuple[str, ...]) -> frozenset[tuple[Part, ...]]:
+    return frozenset(parse(target).parts for target in targets)
 
 
 @lru_cache(maxsize=1 << 17)

@@ -87,6 +87,10 @@ class Search:
         if self._job.stages.outputs_taken_from(root.label):
             sources = (*written, *(f"var.{name}" for name in unsettled))
             self._premature |= {(root.label, name) for name in root.graph.outputs(sources)}
+        if written or unsettled or root.label not in self._is_foreseen:
+            # An output can name a new object without referring to it, as when both come from one variable.
+            gaining = (one for one in saved.plan.outputs if _words(one.after) - _words(one.before))
+            self._premature |= {(root.label, one.address) for one in gaining}
         # A word that something which stays has too, such as a region, names nothing.
         after = root.attributes | {change.address: change.after for change in saved.plan.changes}
         common = set[str]().union(*(_words(own, name) for name, own in after.items() if own))
