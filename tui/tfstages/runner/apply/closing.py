@@ -12,6 +12,7 @@ from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.planning import planner, state_metadata
+from tfstages.runner.planning.holding_back import stages as held_stages
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
@@ -25,12 +26,12 @@ def conclude(job: Job, roots: Roots, summary: str, closed: Container[str], remar
     """Makes the closing plan of each root that is not `closed` yet, and returns the job's closing message."""
     remarks = [*remarks, *(remark for task in roots.tasks() if task.root.label not in closed for remark in close(task))]
     remarks += roots.remark_on_outdated_inputs()
-    pending = [s.name for s in job.stages.stages if s.name in job.run.asked and job.run.stages.get(s.name) != "done"]
+    pending = [s.name for s in job.stages.stages if s.name in job.run.asked and not job.run.has_finished(s.name)]
     if pending and job.stages.is_implied:  # Its stages have no names that the operator chose.
         remarks.append("The rest of the configuration is yet to be applied. Apply again to resume.")
     elif pending:
         remarks.append(f"Still to do: {listing(pending)}. Apply again to resume.")
-    return " ".join([f"{summary}.", *remarks])
+    return " ".join([held_stages.summarised(job, summary), *remarks])
 
 
 def close(task: Task) -> list[str]:
@@ -79,6 +80,8 @@ def write_outputs_and_metadata(task: Task) -> None:
 
 def _plan_without_targets(task: Task) -> RunPlan:
     """Returns an untargeted plan that changes no resource, although some differ in every plan."""
+    if held := stage_plan.held_back(task):
+        return stage_plan.plan_outputs_beside(task, held)
     saved = planner.plan(task, PlanRequest(None, refresh_only=True), trial=True)
     # Applying that would take out of the state whatever every refresh drops, such as an expired time_rotating.
     drops = any(drift.action == "delete" for drift in saved.plan.drift.values())

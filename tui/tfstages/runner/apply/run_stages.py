@@ -18,6 +18,8 @@ from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import hooks
 from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.planning.holding_back import naming
+from tfstages.runner.planning.holding_back import stages as held_stages
 from tfstages.runner.root import runs
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
@@ -53,12 +55,15 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
     by_name = {stage.name: stage for stage in asked}
     needs, scope = graphs.among(job.stages.needs, by_name), Scope(frozenset(by_name))
     runs.join(job, roots.opened, list(by_name))
+    held_stages.record(job)
     pass_earlier_gates(job, roots, *asked)
     closed = {stage.root for stage in job.stages.stages if stage.is_rest}
     last_stages, remarks = {stage.root: stage for stage in asked}, list[str]()
 
     def run(name: str) -> None:
         stage = by_name[name]
+        if job.excluded and held_stages.hold_whole_stage(job, roots, stage, input_checks.lacking(job, roots, stage)):
+            return
         job.set_stage(name, "planning")
         task = Task(job, roots.open(stage.root), stage)
         try:
@@ -84,6 +89,7 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
     done = [
         one for stage in asked for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
     ]
+    done = [one for one in done if job.run.stages.get(one.name) != "waiting"]
     summary = f"{count(len(done), 'stage')} done" if job.steps_applied else "No changes"
     return closing.conclude(job, roots, summary, job.stages.roots, remarks) + approved_run.remark(job, asked)
 
@@ -98,6 +104,7 @@ def _check_before_any_change(job: Job, roots: Roots, asked: list[Stage]) -> None
         first.set_status("planning")
         skip_unchanged.plan_ahead(first, asked)
     target_checks.check_all(job, roots, asked)
+    naming.check(job, roots, asked, stage_plan.held_back)
     input_sources.check(job, roots, asked)
     approved_run.look_ahead(job, roots, asked)
 
@@ -120,6 +127,9 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
         input_checks.take(task, roots)
         if plans_ahead_for:
             skip_unchanged.plan_ahead(task, plans_ahead_for)
+        if stage_plan.is_all_held_back(task):
+            task.set_status("done", held_stages.note(task))
+            return None
         hooks.run_all(task, stage.before, "before")
         stage_plan.settle_moves(task)
         applied = None if skip_unchanged.finds_nothing_to_do(task) else _apply(task, roots, scope)
@@ -139,7 +149,8 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
         undone = roll_back_unattended(job, roots, stage.written_name) if stage.rollback_on_failure else ""
         raise StageFailed(f"Stage {failed} failed. {failure} {undone}".strip()) from None
     steps = (net.stage for net in job.run.changes_in(stage.root) if net.first.job == job.stored.id)
-    task.set_status("done", "" if (applied and applied.changes) or stage.name in steps else "no changes")
+    has_changed = (applied and applied.changes) or stage.name in steps
+    task.set_status("done", held_stages.note(task) or ("" if has_changed else "no changes"))
     return applied
 
 

@@ -93,6 +93,8 @@ def _plannable(task: Task, request: PlanRequest) -> NextRound:
         return run_plan.saved.plan, []
 
     found = Search(attempt, root.graph, root.state, root.wiring).find(request)
+    if held := stage_plan.held_back(task):  # No round of this run is for what it holds back.
+        found = replace(found, waits=[wait for wait in found.waits if not wait.blocks <= held.blocks])
     task = task.holding(Held(frozenset(found.waiting), pins))
     changes = found.plan.changes if found.plan else []
     if not found.waits:
