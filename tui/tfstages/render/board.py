@@ -169,6 +169,8 @@ class Board(Ledger):
                 self._undo(event)
             case events.Held():
                 self.holds[event.root] = event.changes
+            case events.HeldBack():
+                self.rows.hold_back(event)
             case events.Waiting():
                 self._wait(event)
             case events.StateFault():

@@ -21,7 +21,7 @@ class Row(Struct):
     address: str
     stage: str | None = None
     action: Action | None = None
-    status: str = "in state"  # or planned, queued, running, done, failed, skipped, or a rollback's outcome
+    status: str = "in state"  # or planned, queued, running, done, failed, skipped, held back, or a rollback's outcome
     in_state: bool = False
     tainted: bool = False
     started: float | None = None
@@ -99,6 +99,18 @@ class Rows(dict[Key, Row]):
             row.stage, row.change = change.stage, change
             if row.status != "failed":
                 row.action, row.status, row.started, row.ended, row.note = change.action, "planned", None, None, ""
+
+    def hold_back(self, event: events.HeldBack) -> None:
+        """Notes which of a root's changes are left pending."""
+        released = [row for row in self.in_root(event.root) if row.status == "held back"]
+        for row in released:
+            row.status = "planned"
+        self.settle(released)
+        resources = (change for change in event.changes if not change.address.startswith("output."))
+        for change in resources:
+            if (row := self.of(event.root, change.address)).status != "failed":
+                row.stage, row.action, row.status = change.stage or row.stage, change.action, "held back"
+                row.started, row.ended, row.note = None, None, change.reason
 
     def start_step(self, event: events.StepStarted) -> None:
         """Queues a step's resources."""

@@ -34,6 +34,7 @@ class Feed:
         self.board, self.log = Board(), LogIndex()
         self.job: StoredJob | None = None
         self.live = False
+        self.last_routine = ""  # the newest line, if it is one that the log leaves out
         for job in jobs:
             self.open(job)
             self._read(News(), None)
@@ -52,6 +53,7 @@ class Feed:
             if not event.verbose:
                 event.stage = event.stage or self._stage_at_hand(event.root)
                 self.log.add(file, offset, size, event)
+            self.last_routine = event.text if event.verbose else ""
         elif event:
             news.happened.append(event)
             self.board.fold(event)

@@ -17,7 +17,7 @@ _STATUS = {
     ("?", "warning"): ("review", "to review", "may exist outside state"),
     ("✗", "error"): ("failed", "interrupted", "not restored"),
     ("!", "warning"): ("cancelled", "refused", "cannot be undone"),
-    ("⊘", "warning"): ("held up",),
+    ("⊘", "warning"): ("held up", "held back"),
     ("•", "plain"): ("deployed",),
     ("○", "plain"): ("planned", "queued", "waiting"),
 }

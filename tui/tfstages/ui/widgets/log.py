@@ -10,7 +10,7 @@ from tfstages.model.events import Log
 from tfstages.records.log_index import LogIndex
 from tfstages.render.lines import tag
 from tfstages.render.outline import Item
-from tfstages.ui.spans import Spans, safe, shorten, wrap
+from tfstages.ui.spans import Spans, safe, shorten, width_of, wrap
 from tfstages.ui.style import TONES
 from tfstages.ui.widgets.pane import Pane
 
@@ -27,6 +27,7 @@ class LogPane(Pane):
         super().__init__("log")
         self._name_of = name_of
         self.search = ""
+        self.activity = ""  # what the engine is at while the log is silent, as when it refreshes
         self.show(LogIndex(), None)
 
     def show(self, index: LogIndex, subject: Item | None) -> None:
@@ -65,6 +66,8 @@ class LogPane(Pane):
 
     def remark(self) -> Spans:
         """Return whether the log is following, or the line at which it is paused."""
+        if self.following and self.activity:
+            return [(shorten(self.activity, self.size.width - 12 - width_of(self.heading())), "dim")]
         if self.following:
             return [("following", "dim")] * self.active
         return [("paused", "bold yellow"), (f" at line {(self._mark or self.top) + 1} of {self._length}", "dim")]
