@@ -48,9 +48,9 @@ async def test_one_key_shows_drift_and_marks_it_in_the_list(desk, record, screen
     desk.jobs.append(look_for_drift)
     async with screen() as ui:
         await ui.press("d")
-        await ui.shows("Drift:", "replicas: 2 → 9")
+        await ui.shows("Drift:", f"~ {WEB} was changed outside Terraform", "replicas: 2 → 9")
         assert desk.requests == [commands.Plan(drift=True)]
-        await ui.press("escape", "e")
+        await ui.press("escape")
         await ui.shows("1 drifted", "replicas: 2 → 9", "v view drift", without=["Drift:"])
         assert WEB in ui.selected() and "drifted" in ui.selected()
 
@@ -65,3 +65,12 @@ async def test_the_header_says_what_is_being_changed_also_above_a_review(record,
         assert text.split("\n")[1] == " aws 111111111111 eu-west-1 · kubernetes prod-eu"
         await ui.pilot.resize_terminal(160, 40)
         await ui.shows("aws account 111111111111 eu-west-1 · kubernetes context prod-eu 0123ABCD")
+
+
+async def test_the_logs_title_says_what_the_engine_is_at_while_it_only_refreshes(record, screen):
+    run = record()
+    run.add(events.Log(f"{VPC}: Refreshing state...", verbose=True))
+    async with screen() as ui:
+        await ui.shows(f"─ {VPC}: Refreshing state... ──")
+        run.end()
+        await ui.shows("Done.", without=["Refreshing"])

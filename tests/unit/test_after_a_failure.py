@@ -152,3 +152,14 @@ def test_a_report_keeps_the_runs_diff_apart_from_its_rollbacks(failed):
 def test_a_round_is_named_for_what_is_awaited_only_if_that_is_most_of_it(others, name):
     awaited, needed = "kubernetes_manifest.widget_crd", "kubernetes_namespace.shop"
     assert name_for_round([awaited], {needed}, [awaited, needed, *others]) == name
+
+
+def test_a_held_back_change_is_marked_so_and_a_held_back_failure_stays_one(failed):
+    release(failed, 2, data("new"), data("other"))
+    failed.stages(one="base", two="web check new other", three="dns")
+    failed.apply(exclude=("terraform_data.new", "terraform_data.check"))
+    board = failed.board()
+    assert [row_of(board, name).status for name in ("new", "check", "other")] == ["held back", "failed", "done"]
+    failed.clear("broken")
+    failed.apply()
+    assert {row.status for row in failed.board().rows.values()} <= {"in state", "done"}

@@ -266,7 +266,9 @@ class Board(Ledger):
                 self.rows.settle([row])
 
     def _is_left_open(self, row: Row) -> bool:
-        """Whether this job is rolling a resource back, and has not put it right."""
+        """Whether a resource's retry is held back, or this job is rolling it back and has not put it right."""
+        if row.status == "failed" and (row.root, row.address) in ((c.root, c.address) for c in self.left_pending):
+            return True
         if not (self.run and self.job and self.run.rollbacks and self.run.rollbacks[-1].job == self.job.id):
             return False
         return row.status in _LEFT_BY_A_ROLLBACK or self.run.not_undone((row.root, row.address)) is not None
@@ -332,10 +334,8 @@ class Board(Ledger):
                 return problem.stage == event.stage and not self._is_anothers(problem, event.root)
             # A new plan of its whole stage either tries it again, or has nothing left to do for it.
             is_replanned = self._plans_whole_stages and event.kind == "apply" and problem.stage == event.stage
-            is_replanned &= (problem.root, problem.address) not in held_back
             return problem.root == event.root and (problem.address in event.changes or is_replanned)
 
-        held_back = {(change.root, change.address) for change in self.left_pending} if self.problems else set()
         self._were_broken.pop(event.stage or "", None)
         self.rows.start_step(event)
         if event.kind not in ROLLBACK_STEPS:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from msgspec import structs
+
 from tfstages.model.address import sort_key
 from tfstages.model.events import Problem, Result
 from tfstages.model.review import Attribute, Change, PolicyResult, Review, RolledBack
@@ -85,7 +87,7 @@ def review_parts(review: Review, *, policy: bool = True) -> Iterator[Parts]:
     if review.warnings or wider or (review.rests_on and review.changes):
         yield [Line("")]
     for change in sorted(review.changes, key=_gravest_first):
-        yield from change_parts(change)
+        yield from drift_parts(change) if review.is_drift else change_parts(change)
     if review.later:
         yield [Line("replaced later because of these changes", "heading")]
         for change in review.later:
@@ -181,6 +183,15 @@ def change_parts(change: Change) -> Iterator[Parts]:
     title = Line(f"{sign} {change.action} {labelled(change.root, change.address)}{deposed}", tone)
     yield Heading([title], partial(_change_body, change, unfolded=True), change)
     yield from _change_body(change)
+
+
+def drift_parts(change: Change) -> Iterator[Parts]:
+    """Yields what happened to a resource outside Terraform, in words that cannot be taken for a plan."""
+    past = "deleted" if change.action == "delete" else "changed"
+    title = f"{SIGNS[change.action]} {labelled(change.root, change.address)} was {past} outside Terraform"
+    plain = structs.replace(change, reason="")
+    yield Heading([Line(title, change.action)], partial(_change_body, plain, unfolded=True), change)
+    yield from _change_body(plain)
 
 
 def _change_body(change: Change, *, unfolded: bool = False) -> Iterator[Parts]:

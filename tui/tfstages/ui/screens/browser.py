@@ -6,6 +6,7 @@ from tfstages.model.findings import Findings, Query
 from tfstages.ui.feed import News
 from tfstages.ui.screens.actions import ActionScreen
 from tfstages.ui.widgets.details import problems_of
+from tfstages.ui.widgets.resource_list import NOTABLE
 from tfstages.ui.widgets.values import StateValues, ValuesPane
 
 
@@ -31,6 +32,8 @@ class BrowsingScreen(ActionScreen):
         if news.reloaded or any(isinstance(event, events.JobStarted | events.JobEnded) for event in news.happened):
             self.forget_values()
             self.resources.moved_by_hand &= self.is_live
+        if self.board.end in news.happened and self.resources.drifted:
+            self.resources.select_next(lambda row: row.drifted, from_top=True)
 
     @property
     def _is_browsing(self) -> bool:
@@ -39,7 +42,7 @@ class BrowsingScreen(ActionScreen):
         if self.is_live or self.log_pane.active or self._log_of_selection or not (row and row.in_state):
             return False
         is_chosen = self.resources.moved_by_hand or bool(self.resources.filter) or row.drifted
-        return is_chosen and not (row.note or self.board.faults or problems_of(self.board, item))
+        return is_chosen and not (row.status in NOTABLE or self.board.faults or problems_of(self.board, item))
 
     def redraw(self) -> None:
         """Bring every widget up to date, first asking for the values that are now needed."""

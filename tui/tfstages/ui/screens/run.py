@@ -245,6 +245,7 @@ class RunScreen(View):
         resources = self.resources
         row = resources.row(resources.selection)
         elsewhere = [status for status in NOTABLE if resources.counts[status] > bool(row and row.status == status)]
+        elsewhere += ["drifted"] if resources.drifted > bool(row and row.drifted) else []
         if name := resources.next_notable_stage():
             is_here = resources.selection and resources.selection.stage == name
             elsewhere = elsewhere if is_here else [resources.graph_status.kind(name).removeprefix("to ")]

@@ -87,7 +87,7 @@ def details(resources: ResourceList, board: Board, item: Item, findings: Finding
     for problem in problems_of(board, item):
         yield from ([line] for line in (Line(""), *present.problem_lines(problem)))
     if (row := resources.row(item)) and (drift := drift_of(board, row)):
-        yield from ([Line("")], [Line("Drift", "heading")], *list(present.change_parts(drift))[1:])
+        yield from ([Line("")], *present.drift_parts(drift))
     if isinstance(findings, Line):
         yield from ([Line("")], [findings])
     elif findings:
@@ -151,7 +151,7 @@ class DetailPane(Pane):
         board, item = self._board(), self._resources.selection
         if board.faults:
             return paragraph((Line(fault.text, "error") for fault in board.faults), width)
-        if (row := self._resources.row(item)) and row.note:
+        if (row := self._resources.row(item)) and row.note and not row.drifted:
             return paragraph([_note_of(row)], width)
         return _brief(problems[0], width, height) if (problems := problems_of(board, item)) else []
 

@@ -58,7 +58,7 @@ class ResourceList(Chooser):
         if self.lists_stages_only:
             self._folded |= {Item("stage", name) for name in board.stages.keys() - self._listed}
             self._listed.update(board.stages)
-        self._drifted = sum(len(review.changes) for review in board.previews if review.is_drift)
+        self.drifted = sum(len(review.changes) for review in board.previews if review.is_drift)
         self.recount()
         self.relist()
 
@@ -177,7 +177,7 @@ class ResourceList(Chooser):
         if self._board.is_graph:
             return self._stage_counts()
         parts = [[(f"{self.counts[status]} {status}", look(status)[1])] for status in NOTABLE if self.counts[status]]
-        parts += [[(f"{self._drifted} drifted", "yellow")]] if self._drifted else []
+        parts += [[(f"{self.drifted} drifted", "yellow")]] if self.drifted else []
         return joined([*parts, [(f"{len(self._board.rows)} in all", "dim")]], (" · ", "dim"))
 
     def _stage_counts(self) -> Spans:

@@ -7,7 +7,7 @@ from tfstages.model.review import Attribute
 from tfstages.model.run import Key
 from tfstages.model.text import count, headed
 from tfstages.render.board import Board, Row
-from tfstages.render.present import Line, change_parts
+from tfstages.render.present import Line, drift_parts
 from tfstages.ui.spans import Spans, paragraph, shorten, toned
 from tfstages.ui.widgets.details import drift_of, title_of
 from tfstages.ui.widgets.pane import Pane
@@ -81,7 +81,7 @@ class ValuesPane(Pane):
     def _rows(self, width: int) -> Iterator[Spans]:
         row = self._resources.row(self._resources.selection)
         if row and (drift := drift_of(self._board(), row)):
-            yield from (toned(parts) for parts in list(change_parts(drift))[1:])
+            yield from (toned(parts) for parts in drift_parts(drift))
         elif isinstance(found := self._found(), Line):
             yield from paragraph([found], width)
         else:
