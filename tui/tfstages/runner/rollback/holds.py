@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Collection
 
-from tfstages.model import values
 from tfstages.model.review import RolledBack
 from tfstages.records.holds import Hold
 from tfstages.runner.approval import holds
@@ -21,10 +20,9 @@ def place(scope: Scope, rollback_id: str, had_completed: HadCompleted) -> None:
     undone = [undo for undo in scope.undos.values() if not undo.is_follower and undo.change.effects != ("lost",)]
     undone = [undo for undo in undone if undo.applied or scope.is_back(undo.change)]
     for undo in undone:
-        address = undo.address
-        rollback = RolledBack(rollback_id, started.user, now, had_completed(scope.label, address))
+        rollback = RolledBack(rollback_id, started.user, now, had_completed(scope.label, undo.address))
         if hold := _hold_on(undo, rollback):
-            placed[address] = hold
+            placed[undo.address] = hold
     holds.save(scope.task.root, placed, [undo.old_address for undo in undone])
 
 
@@ -35,21 +33,9 @@ def _hold_on(undo: Undo, rollback: RolledBack) -> Hold | None:
         return Hold(rollback, "creation")
     if change.effects[-1:] == ("deleted",):
         return Hold(rollback, "deletion", moved_from=moved_from)
-    taken_back = _values_taken_back(undo)
+    forwards, back = change.first, undo.applied or next((one for one in undo.previews if not one.deposed), None)
+    taken_back = holds.values_taken_back(forwards, back) if forwards and forwards.after and back else []
     return Hold(rollback, "values", taken_back, moved_from) if taken_back or moved_from else None
-
-
-def _values_taken_back(undo: Undo) -> list[tuple[str, str]]:
-    """Returns the run's values that the old files do not give, as the run spelled them and as the provider did."""
-    forwards, back = undo.change.first, undo.applied or next((c for c in undo.previews if not c.deposed), None)
-    if not (forwards and forwards.after and back):
-        return []
-    unknown = [one.path for one in forwards.differences() if one.unknown]
-    settings = [(one.path, one.after) for one in forwards.differences()]
-    settings += [(one.path, one.before) for one in back.differences() if back.before and not one.unknown]
-    known = ((path, new) for path, new in settings if not any(values.overlaps(path, other) for other in unknown))
-    undone = ((path, values.at(back.after, path), new) for path, new in known)
-    return sorted({holds.fingerprint(path, old, new) for path, old, new in undone if old != new})
 
 
 def _old_files(scope: Scope) -> str:

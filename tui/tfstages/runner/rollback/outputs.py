@@ -6,7 +6,7 @@ from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.planning import planner
-from tfstages.runner.rollback.scope import OutputsAhead, Scope, Undo
+from tfstages.runner.rollback.scope import OutputsAhead, Scope
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.snapshots.checkout import Checkout
 from tfstages.runner.snapshots.plans import outputs as output_plans
@@ -44,17 +44,14 @@ def look_ahead(scope: Scope) -> None:
 
 def _unknown_and_orphaning(scope: Scope, changed: set[str]) -> tuple[set[str], set[str]]:
     files, graph = scope.goal.files, scope.files.graph(scope.goal.files)
-    orphaning = graph.outputs(undo.block for undo in scope.restores if _is_remade(undo))
+    own = (undo for undo in scope.restores if not undo.is_follower or undo.action in ("create", "replace"))
+    orphaning = graph.outputs(undo.block for undo in own if scope.has_new_identity(undo.change))
     orphaning |= scope.fed_by(files, lambda other: other.orphaning_outputs)[1]
     unknown = orphaning | graph.outputs(undo.block for undo in scope.restores if undo.waits_for)
     unknown |= scope.fed_by(files, lambda other: other.ahead.unknown)[1]
     renewed = (change.block for change in scope.goal.changes.values() if scope.has_new_identity(change))
     unknown |= changed & graph.outputs(renewed) if scope.is_exact else changed
     return unknown, (orphaning | changed if scope.removals else orphaning)
-
-
-def _is_remade(undo: Undo) -> bool:
-    return undo.action in ("create", "replace") or (not undo.is_follower and undo.scope.has_new_identity(undo.change))
 
 
 def put_back(scope: Scope) -> None:

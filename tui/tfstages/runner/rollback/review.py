@@ -72,7 +72,6 @@ def _changes(scope: Scope, undo: Undo) -> list[tuple[ResourceChange, Change]]:
 def describe(scope: Scope, undo: Undo, raw: ResourceChange) -> Change:
     """Returns a planned change to a resource that is in the rollback."""
     change = described_change(scope.task, structs.replace(raw, reason=None), undo.change.stage)
-    data_loss.mark(scope.task, raw, change)
     _label(change, undo)
     return change
 

@@ -125,13 +125,13 @@ def _on_lacking(scope: Scope, undo: Undo, found: SelectedPlan) -> None:
 
 
 def _on_present(scope: Scope, undo: Undo, planned: ResourceChange, block: dict[str, Any]) -> None:
-    change, explained = undo.change, explain(undo, planned, block)
+    change, (failures, explained) = undo.change, _explain(undo, planned, block, is_forecast=False)
     # By the run's own change too, so that rolling back again, with nothing left to apply, cannot pass it.
     both_ways = (undo.applied, None if undo.is_follower else change.first)
     sending = (one for one in both_ways if one and one.action != "move")
     sent = sorted({name for one in sending for name in write_only.sent_by(scope.task.root, one, block)})
-    if explained.failures:
-        undo.give_up("; ".join(explained.failures))
+    if failures:
+        undo.give_up("; ".join(failures))
     elif sent:
         undo.give_up(
             f"its other values are back, but write-only {listing(sent)} is not in the state and cannot be "
@@ -146,7 +146,7 @@ def _on_present(scope: Scope, undo: Undo, planned: ResourceChange, block: dict[s
             remarks.append("the object that it replaces was forgotten, not destroyed")
         if change.old is None:
             undo.decide("kept", change.reason)
-        undo.decide("recreated" if is_new else "restored", "; ".join((*remarks, *explained.remarks)))
+        undo.decide("recreated" if is_new else "restored", "; ".join((*remarks, *explained)))
 
 
 def _on_removal(scope: Scope, undo: Undo) -> None:
@@ -189,22 +189,15 @@ def decided(scope: Scope) -> list[Result]:
     return [*found, *scope.goal.unrestorable]
 
 
-class Explained(NamedTuple):
-    """A sentence for each cause of difference."""
-
-    failures: list[str]
-    remarks: list[str]
-
-
-def explain(undo: Undo, planned: ResourceChange, block: dict[str, Any], *, is_forecast: bool = False) -> Explained:
-    """Explains each difference between the goal and the values that a plan of the old files has found."""
+def _explain(undo: Undo, planned: ResourceChange, block: Any, *, is_forecast: bool) -> tuple[list[str], list[str]]:
+    """Returns the failures and the remarks: a sentence for each cause why a plan's values differ from the goal."""
     sensitive = (planned.before_sensitive, undo.change.first and undo.change.first.before_sensitive)
     causes: dict[tuple[bool, str], list[str]] = {}
     for found in real_differences(undo.change.old, planned.before, planned.unknown if is_forecast else None):
         if cause := _cause(undo, planned, block, found):
             causes.setdefault(cause, []).append(values.showable(found.path, sensitive))
     said = [(fails, text.replace("{}", listing(paths, 4), 1)) for (fails, text), paths in causes.items()]
-    return Explained([text for fails, text in said if fails], [text for fails, text in said if not fails])
+    return [text for fails, text in said if fails], [text for fails, text in said if not fails]
 
 
 def _cause(undo: Undo, planned: ResourceChange, block: dict[str, Any], found: Difference) -> tuple[bool, str] | None:
@@ -277,17 +270,13 @@ def _is_drift(undo: Undo, planned: ResourceChange, found: Difference) -> bool:
 def source_not_back(undo: Undo) -> str:
     """Returns the changed resources and roots that a restore depends on, and that stay as the run left them."""
     here = [change.address for change in undo.needs(_staying(undo.scope))]
-    elsewhere = (other for other in _upstream(undo) if _staying(other) or _has_outputs_staying(other))
+    elsewhere = (one for one in _upstream(undo) if _staying(one) or not (one.writes_outputs or one.goal.changes))
     return listing([*here, *(other.label or "the root" for other in elsewhere)], 2)
 
 
 def _staying(scope: Scope) -> list[Change]:
     due = {undo.address for undo in scope.active}
     return [change for change in scope.goal.changes.values() if not (change.address in due or scope.is_back(change))]
-
-
-def _has_outputs_staying(scope: Scope) -> bool:
-    return bool(_changed_outputs(scope)) and not (scope.writes_outputs or scope.goal.changes)
 
 
 def _upstream(undo: Undo) -> list[Scope]:
@@ -342,7 +331,7 @@ def foreseen(scope: Scope) -> Iterator[str]:
             plan = next(plan for plan in scope.plans if change in plan.considered)
             expected = structs.replace(change, action="none", before=change.after)
             block = plan.blocks.get(undo.block, {})
-            for failure in explain(undo, expected, block, is_forecast=True).failures:
+            for failure in _explain(undo, expected, block, is_forecast=True)[0]:
                 yield f"{undo.name}: not restored: {failure}"
 
 
