@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from tfstages.terraform.diagnostics import EXISTS, HELD_LOCK, UNKNOWN_KIND
+from tfstages.terraform.diagnostics import EXISTS, FAILED_RELEASE, HELD_LOCK, RELEASE_EXISTS, UNKNOWN_KIND
 
 
 class _Rule(NamedTuple):
@@ -99,14 +99,14 @@ _RULES = (
         about=_CLUSTER_OBJECT,
     ),
     _Rule(
-        r"cannot re-?use a name that is still in use",
-        "The release is in the cluster but not in the state, as after a failed install, so taint and rollback "
-        "cannot help. Set `upgrade_install = true` to adopt it, or `helm uninstall` it, then run `tfstages retry`.",
+        RELEASE_EXISTS,
+        "A release of this name is in the cluster but not in the state, and was not taken over. If it is this one, "
+        "adopt it with `tfstages import <address> NAMESPACE/NAME` (i on the screen), then run `tfstages retry`.",
     ),
     _Rule(
         r"^Provider produced inconsistent result after apply.*\bhelm_release\.",
-        "The helm provider reports this once after a failed upgrade is reverted, although the change was made. "
-        "A rollback checks that by itself. After an apply, run `tfstages retry`.",
+        "The helm provider reports this once after a failed upgrade is reverted, although the change may have been "
+        "made. A rollback checks that by itself. After an apply, run `tfstages retry`, which plans afresh.",
     ),
     _Rule(
         r"another operation \(install/upgrade/rollback\) is in progress",
@@ -120,9 +120,14 @@ _RULES = (
         about=_HELM,
     ),
     _Rule(
-        r"(?i)^(?:installation failed|Helm release error)",
-        "A failed install is not in the state, so taint and rollback cannot help, yet the release may remain in the "
-        "cluster. Fix the cause, set `upgrade_install = true` and run `tfstages retry`; `atomic = true` prevents this.",
+        rf"^{FAILED_RELEASE}",
+        "The failed release is in the cluster, where you can look into it, but not in the state. "
+        "Fix the cause and run `tfstages retry` (r on the screen), which takes it over and upgrades it.",
+        about=_HELM,
+    ),
+    _Rule(
+        r"(?i)^installation failed",
+        "The release is not in the state, so taint and rollback cannot help. Fix the cause and run `tfstages retry`.",
         about=_HELM,
     ),
     _Rule(

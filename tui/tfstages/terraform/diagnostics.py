@@ -16,7 +16,9 @@ _NEEDS_OPENTOFU = (
 _UNNAMED = "a holder that the engine does not name"
 _PREVENTED = ("Instance cannot be destroyed", "Resource instance cannot be destroyed")
 UNKNOWN_KIND = r"API did not recognize GroupVersionKind|no matches for kind"
-EXISTS = r"(?i)already ?exists|AlreadyOwnedByYou"
+RELEASE_EXISTS = r"cannot re-?use a name that is still in use"
+EXISTS = rf"(?i)already ?exists|AlreadyOwnedByYou|{RELEASE_EXISTS}"
+FAILED_RELEASE = "Helm release error"
 # The engine has one summary for every failure to lock, and can print "Lock Info" when nobody holds the lock.
 # So this goes by each backend's own words for a lock that is taken.
 HELD_LOCK = (
@@ -269,6 +271,11 @@ def missing_variables(errors: Iterable[Diagnostic]) -> list[str]:
 def already_exists(summary: str, detail: str) -> bool:
     """Whether a creation failed because the object is there already."""
     return not summary.endswith("provisioner error") and bool(re.search(EXISTS, f"{summary}: {detail}"))
+
+
+def left_failed_release(summary: str) -> bool:
+    """Whether a helm install failed after it had made its release, which stays in the cluster but not in the state."""
+    return summary == FAILED_RELEASE
 
 
 def is_mistake_in_configuration(errors: list[Diagnostic]) -> bool:

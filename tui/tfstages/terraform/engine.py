@@ -126,6 +126,9 @@ class Engine(Protocol):
     def apply(self, file: Path, listener: Listener, output: Path, *, has_ephemeral: bool) -> Transcript:
         """Applies a saved plan. The raw output goes to `output`, where it outlives this process."""
 
+    def import_object(self, address: str, identity: str) -> Transcript:
+        """Puts an existing object into the state with no plan. Unlike a plan, this cannot be targeted."""
+
     def untaint(self, address: str) -> None:
         """Removes the taint from one instance."""
 

@@ -68,6 +68,22 @@ class Plan:
         kept = [record for record in self.document.get("resource_changes") or () if record["address"] not in addresses]
         return replace(self, document=self.document | {"resource_changes": kept}) if addresses else self
 
+    def with_changes_of(self, other: "Plan", addresses: set[str]) -> "Plan":
+        """Returns this plan with another's changes to these instances, in place of its own."""
+        theirs = {one["address"]: one for one in other.document["resource_changes"] if one["address"] in addresses}
+        records = [theirs.get(one["address"], one) for one in self.document["resource_changes"]]
+        return replace(self, document=self.document | {"resource_changes": records})
+
+    def only_importing(self, address: str) -> "Plan":
+        """Returns a plan that imports an instance as this one finds it, and does nothing else."""
+        record = next(one for one in self.document["resource_changes"] if one["address"] == address)
+        found = {name: record["change"].get(name) for name in ("before", "before_sensitive", "importing")}
+        change = found | {"actions": ["no-op"], "after": found["before"], "after_sensitive": found["before_sensitive"]}
+        nothing_else: dict[str, Any] = {"output_changes": {}, "action_invocations": []}
+        return replace(
+            self, document=self.document | nothing_else | {"resource_changes": [record | {"change": change}]}
+        )
+
     @property
     def is_applyable(self) -> bool:
         """False if the engine says that it would not apply this plan."""

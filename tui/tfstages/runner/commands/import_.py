@@ -1,5 +1,7 @@
 """`import`: puts an object that already exists into the state, and changes nothing else."""
 
+import dataclasses
+
 from tfstages.model import address as addresses
 from tfstages.model.commands import Import
 from tfstages.model.errors import BadInput, Failed, Refused
@@ -10,6 +12,7 @@ from tfstages.runner.approval.proposal import Proposal, described
 from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.pipeline.step import ApplyFailed
 from tfstages.runner.planning import planner
 from tfstages.runner.planning.pins import pin
 from tfstages.runner.root import runs
@@ -24,6 +27,10 @@ from tfstages.terraform.plan import Plan
 _NOTE = (
     "Only the state changes. The next plan shows where the object differs from the configuration. "
     "A rollback never destroys it."
+)
+_BY_COMMAND = (
+    "Its provider plans no import without an update, so the engine's own `import` is used. "
+    "That also recomputes the outputs."
 )
 
 
@@ -40,8 +47,15 @@ def run(job: Job, roots: Roots, command: Import) -> str:
     owner = task.root.ownership.owner(address)
     importer = _Importer(task.in_stage(job.stages.stage(owner) if owner else None), address, command.id)
     first = [importer.propose()]  # before joining, so that a wrong ID starts no run
+    is_by_command = first[0].saved.import_id is not None
     runs.join(job, roots.opened, [])
-    carry_out(lambda: first.pop() if first else importer.propose())
+    try:
+        carry_out(lambda: first.pop() if first else importer.propose())
+    except ApplyFailed:
+        # The engine's `import` evaluates the whole configuration, which can fail until later stages are applied.
+        if not is_by_command or address in task.root.state.managed:
+            raise
+        carry_out(importer.propose_with_update)
     if address not in task.root.state.managed:
         raise Failed(f"The engine reported success, but {address} is not in the state.")
     following = (
@@ -65,10 +79,13 @@ def _only_imports(change: ResourceChange) -> bool:
     return change.importing and (change.action == "import" or (change.action == "update" and is_same))
 
 
-def anything_else(plan: Plan, address: str) -> list[str]:
+def anything_else(plan: Plan, address: str, *, may_update: bool = False) -> list[str]:
     """Returns what a plan would do besides importing this address."""
-    changes = (*plan.changes, *plan.invocations)
-    return [f"{c.action} {c.address}" for c in changes if not (c.address == address and _only_imports(c))]
+
+    def is_asked_for(change: ResourceChange) -> bool:
+        return change.address == address and (_only_imports(change) or (may_update and change.action == "update"))
+
+    return [f"{c.action} {c.address}" for c in (*plan.changes, *plan.invocations) if not is_asked_for(c)]
 
 
 class _Importer:
@@ -77,6 +94,7 @@ class _Importer:
     def __init__(self, task: Task, address: str, identity: str) -> None:
         self._task = task
         self._address = address
+        self._identity = identity
         task.report.say(f"Planning the import of {address}.")
         try:
             self._checkout = Checkout(task, todays_files(task))
@@ -88,27 +106,66 @@ class _Importer:
     def propose(self) -> Proposal:
         """Returns the import with its review. Raises Refused if the plan would do anything else."""
         task, address = self._task, self._address
-        saved = self._plan()
-        _require_absent(task, address)
-        if not any(change.address == address for change in saved.plan.changes):
-            raise BadInput(f"The configuration has no instance {address}. Check its key.")
-        if others := anything_else(saved.plan, address):
+        if saved := self._plan_alone():
+            self._require_nothing_else(anything_else(saved.plan, address))
+            return self._proposal(saved, self._checkout, [_NOTE])
+        saved = self._plan(ignores_changes=False)
+        plan = saved.plan.only_importing(address)
+        saved = dataclasses.replace(saved, engine=task.root.engine, plan=plan, import_id=self._identity)
+        return self._proposal(saved, None, [_NOTE, _BY_COMMAND])
+
+    def propose_with_update(self) -> Proposal:
+        """Returns the import together with the update that brings the object in line with the configuration."""
+        saved = self._plan(ignores_changes=False)
+        self._require_nothing_else(anything_else(saved.plan, self._address, may_update=True))
+        if any(self._checkout.mentions_itself(one.after) for one in (*saved.plan.changes, *saved.plan.outputs)):
+            self._require_nothing_else(["apply the path of a private copy of the configuration"])
+        proposal = self._proposal(saved, self._checkout, ["A rollback never destroys it."])
+        for change in proposal.review.changes:
+            change.reach, change.wider = "the engine could not import it without this update", True
+        return proposal
+
+    def _require_nothing_else(self, others: list[str]) -> None:
+        if others:
             raise Refused(
-                f"Importing {address} would also {listing(others)}, so nothing was imported. "
+                f"Importing {self._address} would also {listing(others)}, so nothing was imported. "
                 "To review all of that together, add an `import` block and run `tfstages apply`."
             )
-        review = Review(f"Import {address}", stage=task.stage_name, changes=described(task, saved), notes=[_NOTE])
+
+    def _proposal(self, saved: SavedPlan, checkout: Checkout | None, notes: list[str]) -> Proposal:
+        task = self._task
+        review = Review(f"Import {self._address}", stage=task.stage_name, changes=described(task, saved), notes=notes)
         review.warnings += task.root.warnings
         review.outputs = describe_outputs(saved.plan.outputs, task.job.secrets)
         for change in review.changes:
             change.way_back = "kept"
-        return Proposal(task, saved, "import", review, checkout=self._checkout)
+        return Proposal(task, saved, "import", review, checkout=checkout)
 
-    def _plan(self) -> SavedPlan:
+    def _plan_alone(self) -> SavedPlan | None:
+        """Returns a plan that leaves the object as it is, or None if its provider will not plan that.
+
+        Helm's looks for the chart by the bare name that it imports, and always plans to mend a failed release.
+        """
+        try:
+            saved = self._plan(ignores_changes=True)
+        except EngineError:
+            return None
+        own = (change for change in saved.plan.changes if change.address == self._address)
+        return None if any(change.action == "update" and not _only_imports(change) for change in own) else saved
+
+    def _plan(self, *, ignores_changes: bool) -> SavedPlan:
+        task, address = self._task, self._address
+        saved = self._plan_pinned({addresses.block_of(address)} if ignores_changes else set())
+        _require_absent(task, address)
+        if not any(change.address == address for change in saved.plan.changes):
+            raise BadInput(f"The configuration has no instance {address}. Check its key.")
+        return saved
+
+    def _plan_pinned(self, ignored: set[str]) -> SavedPlan:
         root, block = self._task.root, addresses.block_of(self._address)
         needed = set(filter(_is_managed, root.graph.dependencies([block]) & root.graph.resources)) - {block}
         try:
-            return self._plan_with(ignored={block}, pinned=needed)
+            return self._plan_with(ignored=ignored, pinned=needed)
         except EngineError as error:
             root.workdir.cli_variables.require(self._task.job, error.errors)
             if diagnostics.excluded_moves(error.errors):
@@ -117,7 +174,7 @@ class _Importer:
                 raise
         # What replace_triggered_by names has to be in the plan, and cannot be pinned.
         present = needed & set(map(addresses.block_of, root.state.managed))
-        return self._plan_with(ignored={block, *present}, pinned=needed - present)
+        return self._plan_with(ignored=ignored | present, pinned=needed - present)
 
     def _plan_with(self, *, ignored: set[str], pinned: set[str]) -> SavedPlan:
         self._checkout.set_overrides(dict.fromkeys(sorted(ignored), IGNORE_CHANGES))

@@ -50,6 +50,10 @@ class ApplyFailed(Failed):
         )
 
 
+class ResultInDoubt(ApplyFailed):
+    """The apply's only errors are updates whose results differ from their plans. They have not been reported yet."""
+
+
 def block_digest(plan: Plan, address: str) -> str:
     """Returns a digest of a resource's block, which tells on resume whether it has been edited."""
     return short_digest(plan.blocks.get(addresses.block_of(address)))
@@ -112,19 +116,31 @@ def _take_step(proposal: Proposal) -> None:
         raise StalePlan
 
     # Errors can quote secrets that this apply made, and only the state can say which values those are.
-    if not saved.plan.makes_secrets:
+    in_doubt = _is_in_doubt(proposal, transcript)
+    if not (saved.plan.makes_secrets or in_doubt):
         report.errors(transcript.failures())
     unsaved = state_health.rescue_unsaved_state(root, Path(saved.engine.settings.directory), transcript.state_dump)
     after = None if unsaved else _state_if_readable(task, report)
-    if saved.plan.makes_secrets:
-        report.errors(transcript.failures())
     outcome = verify.assess(checkpoint, transcript, saved.state, after)
+    can_check = in_doubt and after is not None and not outcome.untracked and not job.wants_stop()
+    if (saved.plan.makes_secrets or in_doubt) and not can_check:
+        report.errors(transcript.failures())
     job.steps_applied += proposal.kind != "metadata" or after is None or after.serial != saved.state.serial
     bookkeeping.before_step_ends(root, step, outcome)
     ok = transcript.ok and not outcome.unfinished and after is not None
     report.emit(events.StepEnded(step.step, ok, outcome.effects, root.label))
     bookkeeping.after_step_ends(task, job.run, job.stored, outcome)
+    if can_check:
+        raise ResultInDoubt(outcome)
     _raise_unless_done(proposal, outcome, unsaved)
+
+
+def _is_in_doubt(proposal: Proposal, transcript: Transcript) -> bool:
+    """Whether all that failed may in fact have worked. A rollback finds that out in its own verification."""
+    updated = {change.address for change in proposal.changes if change.action == "update"}
+    errors = transcript.failures()
+    doubtful = [error for error in errors if diagnostics.is_inconsistent_result(error) and error.address in updated]
+    return proposal.kind == "apply" and bool(errors) and doubtful == errors
 
 
 def _checkpoint(proposal: Proposal) -> Checkpoint:
@@ -154,8 +170,13 @@ def _apply(proposal: Proposal, step: events.StepStarted, report: Reporter, *, ha
             commands.add(message.text)
         listener(message)
 
+    def attempt() -> Transcript:
+        if saved.import_id is not None:
+            return engine.import_object(saved.plan.changes[0].address, saved.import_id)
+        return engine.apply(saved.file, listen, output, has_ephemeral=has_ephemeral)
+
     def apply() -> Transcript:
-        return waiting_for_lock(task, lambda: engine.apply(saved.file, listen, output, has_ephemeral=has_ephemeral))
+        return waiting_for_lock(task, attempt)
 
     config = task.root.config
     before = None if proposal.checkout else config.scan_if_small()

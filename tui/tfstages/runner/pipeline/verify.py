@@ -69,7 +69,11 @@ class _Resource:
         )
 
     def saw(self, hook: str, action: str) -> bool:
-        return (self._change.address, action) in getattr(self._transcript, hook)
+        address, reported = self._change.address, getattr(self._transcript, hook)
+        # A creation that takes over what a failed install left is an update to the engine.
+        if action == self._change.action == "create" and (address, "update") in reported:
+            return True
+        return (address, action) in reported
 
     @property
     def _differs(self) -> bool:

@@ -21,6 +21,7 @@ class SavedPlan:
     state: State  # as it was when the plan was made
     snapshot: str | None  # the configuration that it was made from, if that is today's and could be stored
     made_at: float
+    import_id: str | None = None  # if set, the engine's `import` makes its one change, and `file` is not applied
 
     def is_old(self, job: Job) -> bool:
         """Whether its credentials may have expired. It goes by the wall clock, which runs on while a laptop sleeps."""
