@@ -6,7 +6,7 @@ from tfstages.model.errors import BadInput, Failed, Refused
 from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage
 from tfstages.model.text import did_you_mean, listing
-from tfstages.runner.apply import closing, rounds
+from tfstages.runner.apply import after_retry, closing, remake, rounds, writers
 from tfstages.runner.apply.run_stages import finish_stage, pass_earlier_gates, run_stage, run_stages
 from tfstages.runner.approval import policy
 from tfstages.runner.approval.approval import Approval, require_approval
@@ -91,10 +91,12 @@ class _Retry:
                 self._held = applied.task.held
         for stage, targets in groups[1:] if rerun and replace else ():
             replace = self._apply_group(stage, targets, replace, scope, approval)
+        remarks = after_retry.make_again_what_is_lost(self._task, self._roots, scope, [s.written_name for s in rerun])
         summary = "Done" if job.steps_applied else "No changes"
         if job.steps_applied:
             self._update_outputs()
-        return closing.conclude(job, self._roots, summary, {stage.root for stage in job.stages.stages if stage.is_rest})
+        closed = {stage.root for stage in job.stages.stages if stage.is_rest}
+        return closing.conclude(job, self._roots, summary, closed, remarks)
 
     def _stage_of(self, name: str) -> Stage | None:
         """Returns the stage that owns an address, or the last of them if its instances are spread over several."""
@@ -207,7 +209,9 @@ class _Retry:
         if stage and stage.auto:
             return self._apply_in_rounds(task, request, scope)
         try:
+            request = writers.apply_first(task, request, scope, self._title, approval)
             proposal = carry_out(lambda: self._propose(stage, request, scope), approval)
+            remake.in_stage(proposal, scope)
         except EngineError as error:
             task.report.errors(error.errors)
             raise Failed(str(error)) from None
@@ -217,7 +221,7 @@ class _Retry:
                 finish_stage(task, stage)
             task.set_status("done" if finished else "pending")
         done = {change.address for change in proposal.changes}
-        return tuple(address for address in replace if address not in done)
+        return tuple(address for address in request.replace if address not in done)
 
     def _apply_in_rounds(self, task: Task, request: PlanRequest, scope: Scope) -> tuple[str, ...]:
         """Applies targets in an automatic stage, which is the last of its root, and notes which rounds are done."""
@@ -226,6 +230,7 @@ class _Retry:
         targets = dict.fromkeys(_with_any_key(name, self._named) for name in request.targets or ())
         last = rounds.apply(task, request._replace(targets=tuple(targets)), scope, self._title)
         self._require_known(last, request)
+        last = remake.in_stage(last, scope)
         try:
             left = next_round.find(task.in_stage(job.stages.stage(auto)), EVERYTHING)
             self._held = left.task.held
