@@ -6,8 +6,9 @@ from textwrap import dedent
 
 import pytest
 
-from tfstages.config.load import load, variables_in
-from tfstages.model.stages import Retry, Root, ShellCommand
+from tfstages.config.earlier import root_in
+from tfstages.config.load import load
+from tfstages.model.stages import Retry, Root, ShellCommand, Stage
 
 REST = "stages: [{name: all, targets: rest}]\n"
 
@@ -192,6 +193,10 @@ def test_several_roots(read, tmp_path):
 
 
 def test_the_variables_of_an_earlier_version_of_the_file():
+    def variables_in(content, name):
+        found = root_in(content, Stage(name, ()))
+        return found and (found.var_files, found.vars)
+
     assert variables_in(SEVERAL.encode(), "last") == (("prod.tfvars",), {"size": 1})
     assert variables_in(SEVERAL.encode(), "apps") == ((), {"size": 2})
     assert variables_in(b"stages: [", "last") is None

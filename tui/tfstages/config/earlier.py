@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tfstages.config import nodes
 from tfstages.config.keys import FILE_KEYS, read_section
-from tfstages.config.load import _settings as root_settings
+from tfstages.config.load import root_settings
 from tfstages.config.nodes import Mistake
 from tfstages.model.stages import Input, Stage
 

@@ -41,20 +41,6 @@ def load(shown_as: str) -> StagesFile:
         raise BadInput(f"{shown_as}:{other} {error.strerror}.") from None
 
 
-def variables_in(content: bytes, stage_name: str) -> tuple[tuple[str, ...], dict[str, Any]] | None:
-    """Return the `var_files` and `vars` that an earlier version of a stages file gave a stage.
-
-    Returns None if `content` is not a valid stages file.
-    """
-    try:
-        top = read_section(nodes.compose(content), "the file", FILE_KEYS)
-        own = next((section for section in top.values["stages"] if section.values["name"] == stage_name), top)
-        settings = top.values if own is top else _settings(top, own, Path()).values
-    except Mistake:
-        return None
-    return settings.get("var_files", ()), settings.get("vars", {})
-
-
 def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
     top = read_section(document, "the file", FILE_KEYS)
     folder = path.parent.resolve()
@@ -62,7 +48,7 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
     stages: dict[str, Stage] = {}
     last_of: dict[str, Stage] = {}
     for section in top.values["stages"]:
-        settings = _settings(top, section, folder)
+        settings = root_settings(top, section, folder)
         root = _join(roots, _root(folder, settings), section, folder, is_top=settings is top)
         first = (targets := section.values["targets"])[0].text
         stage = Stage(
@@ -100,14 +86,14 @@ def _check_used(top: Section, folder: Path) -> None:
 
     Otherwise `workspace: prod` could be silently ignored, and every stage would run in another workspace.
     """
-    used = [_settings(top, stage, folder).values for stage in top.values["stages"]]
+    used = [root_settings(top, stage, folder).values for stage in top.values["stages"]]
     for key in ROOT_KEYS:
         if key in top.values and not any(key in settings for settings in used):
             cause = f"{key} applies to no stage: a stage with its own dir inherits only env. Move it into the stages."
             raise Mistake(top.nodes[key], cause)
 
 
-def _settings(top: Section, stage: Section, folder: Path) -> Section:
+def root_settings(top: Section, stage: Section, folder: Path) -> Section:
     """Return the root settings that apply to a stage.
 
     A stage with its own `dir` inherits only `env`, because a different root module has different variables.
