@@ -101,10 +101,13 @@ class Lab:
         listed = json.loads(self.kubectl("get", kind, "--namespace", namespace, "--output", "json").stdout)
         return {item["metadata"]["name"]: item for item in listed["items"]}
 
+    def helm_argv(self, *arguments):
+        """Returns a command line of helm itself, which is fetched only for the tests that ask it."""
+        return prefix("kubernetes-helm") / "bin" / "helm", "--kubeconfig", self._kubeconfig, *arguments
+
     def helm(self, *arguments):
-        """Returns the answer of helm itself, which is fetched only for the tests that ask it."""
-        program = prefix("kubernetes-helm") / "bin" / "helm"
-        return json.loads(self.run(program, "--kubeconfig", self._kubeconfig, *arguments, "-o", "json").stdout)
+        """Returns helm's answer in JSON."""
+        return json.loads(self.run(*self.helm_argv(*arguments), "-o", "json").stdout)
 
     def edit(self, name, old, new):
         """Replaces text that occurs exactly once in a file."""
