@@ -37,7 +37,7 @@ def test_the_engine_leaves_out_what_is_held_and_nothing_else(stack):
     stack.engine("init")
     stack.engine("apply", "-auto-approve")
     before = stack.state()
-    outputs = output("fixed", 2), output("new", "terraform_data.new.id")
+    outputs = output("other", "terraform_data.other.output"), output("new", "terraform_data.new.id")
     sites(
         stack,
         2,
@@ -54,7 +54,7 @@ def test_the_engine_leaves_out_what_is_held_and_nothing_else(stack):
     assert plain_plan(stack) == held(stack) == waiting
     after = stack.state()
     assert all(after.get(name) == before.get(name) for name in waiting)
-    assert {name: one["value"] for name, one in stack.raw_state()["outputs"].items()} == {"fixed": 2}
+    assert {name: one["value"] for name, one in stack.raw_state()["outputs"].items()} == {"other": 2}
 
 
 @pytest.mark.long

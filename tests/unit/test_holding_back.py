@@ -264,6 +264,21 @@ def test_outputs_are_written_unless_they_come_from_what_waits(fake, layout):
     assert "output.db" in pending(fake)
 
 
+def test_no_null_is_written_for_the_output_of_a_held_creation(fake):
+    fake.stages(all="rest")
+    shop(fake, 1, output("fixed", 1), output("db", "terraform_data.db.id"))
+    fake.apply(**exclude("db"))
+    assert "db" not in fake.raw_state()["outputs"] and "output.db" in pending(fake)
+
+
+def test_a_stage_that_rolls_itself_back_leaves_it_alone(fake):
+    before = deployed(fake, {"all": {"targets": "rest", "on_failure": "rollback"}})
+    shop(fake, 2, data("flaky", fails_while("broken")))
+    fake.signal("broken")
+    fake.apply(1, **exclude("db"))
+    assert fake.state() == before
+
+
 def test_a_stage_that_stays_empty_runs_no_gate(fake):
     fake.stages(one={"targets": "db", "before": ["false"], "wait": [{"command": "false", "timeout": "1s"}]}, two="rest")
     shop(fake, 1)

@@ -26,19 +26,23 @@ def plan_for_the_rest(task: Task, held: Holding) -> SavedPlan | None:
         saved = planner.plan(task, PlanRequest(None, refresh_only=True), trial=True)
     except EngineError:  # An output names an instance whose creation is held back.
         saved = None
-    # Applying it would take out of the state whatever a refresh drops.
-    if saved and not any(drift.action == "delete" for drift in saved.plan.drift.values()):
-        # An output of something that does not exist yet is unknown in the plan, and the state gets none.
-        written = [one for one in saved.plan.outputs if (one.before, one.after) != (None, None)]
-        if not any(one.address in held.outputs for one in written):
-            shown = without_held(saved, held)
-            if not shown.plan.outputs:  # The metadata of what is held back stays as it is.
-                return replace(shown, plan=replace(shown.plan, state_to_write=saved.state))
-            if saved.plan.is_applyable:
-                return shown
+    if saved and _leaves_alone(saved, held):
+        if not saved.plan.outputs:  # The metadata of what is held back stays as it is.
+            return replace(saved, plan=replace(saved.plan, state_to_write=saved.state))
+        if saved.plan.is_applyable:
+            return saved
     for name in sorted(held.survey.outputs.keys() - held.outputs.keys()):
         held.outputs[name] = _WRITTEN_TOGETHER
         action = held.survey.outputs[name]
         held.changes.append(HeldChange(f"output.{name}", action, task.root.label, reason=_WRITTEN_TOGETHER))
     plans.publish(task, held)
     return None
+
+
+def _leaves_alone(saved: SavedPlan, held: Holding) -> bool:
+    """Whether a refresh-only plan drops no object, and writes no output that waits.
+
+    For an output of something that does not exist yet it would write null, which other roots would take for a value.
+    """
+    drops = any(drift.action == "delete" for drift in saved.plan.drift.values())
+    return not drops and held.outputs.keys().isdisjoint(output.address for output in saved.plan.outputs)

@@ -16,7 +16,8 @@ from tfstages.runner.root.task import Task
 def record(job: Job) -> None:
     """Makes the command's exclusions those of the run that it has joined."""
     if inherited := [one for one in job.run.excluded if one not in job.asked_to_exclude]:
-        job.report.say(f"This run still holds back {listing(inherited)}. The apply after it takes that.", "warning")
+        ways = "The next run takes that, and so does `tfstages retry ADDRESS`."
+        job.report.say(f"This run still holds back {listing(inherited)}. {ways}", "warning")
     if job.asked_to_exclude:
         job.report.emit(events.Excluded(list(job.asked_to_exclude)))
 

@@ -32,7 +32,8 @@ class Waiting:
             for block in self._uses.get(address, ()):
                 self._deleted_users.setdefault(block, []).append(address)
         self._queue = deque[tuple[str, str]]()
-        self._followed: set[str] = set()
+        self._followed: set[str] = set()  # resources
+        self._reached: set[str] = set()  # blocks whose dependents are all kept out, in every module instance
         self.holding = Holding(survey)
 
     def hold(self, reasons: dict[str, str]) -> None:
@@ -81,9 +82,14 @@ class Waiting:
 
     def _keep_out_dependents(self, node: str, instance: str | None, reason: str) -> None:
         """Keeps out what depends on a node, but not across the instances of a module that `instance` is in."""
+        if node in self._reached:
+            return
+        dependents = self._graph.dependents([node])
+        if instance is None or not any(part.key for part in addresses.parse(instance).parts[:-1]):
+            self._reached |= dependents
         for name in sorted(self._graph.outputs([node])):
             self.holding.outputs.setdefault(name, reason)
-        for block in sorted(self._graph.dependents([node]) - self.holding.blocks):
+        for block in sorted(dependents - self.holding.blocks):
             known = self._instances.get(block, [])
             reached = [name for name in known if instance is None or addresses.depends_on(name, [node], instance)]
             if len(reached) == len(known) or block in self._survey.unplanned:
