@@ -10,9 +10,9 @@ from tfstages.runner.approval import approved_match, edited_files, policy
 from tfstages.runner.approval.approval import Approval, require_approval
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.job.questions import HoldBack
-from tfstages.runner.pipeline import bookkeeping
+from tfstages.runner.pipeline import bookkeeping, doubtful_results, failed_installs
 from tfstages.runner.pipeline.backup import Backups
-from tfstages.runner.pipeline.step import StalePlan, take_step
+from tfstages.runner.pipeline.step import ResultInDoubt, StalePlan, take_step
 from tfstages.runner.planning import state_metadata
 from tfstages.runner.planning.holding_back import plans as holding_back
 from tfstages.runner.root.task import Task
@@ -28,6 +28,7 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
     """
     approval = Approval() if approval is None else approval
     approved_late: Proposal | None = None
+    applied: Proposal | None = None  # in part, and what is left of it is being planned
     backups, stale = Backups(), 0
     while True:
         proposal = propose()
@@ -42,7 +43,8 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
         if proposal.is_empty or (is_precaution and job.command.approval == "nobody"):
             baselines.record_unchanged(task.root, proposal.saved)
             bookkeeping.note_in_effect(task, proposal.saved)
-            return proposal
+            return applied or proposal
+        failed_installs.take_over(proposal)
         if is_precaution:
             covered_by: str | None = "no change to any resource"
         elif approved_late:
@@ -74,7 +76,10 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
         else:
             try:
                 take_step(proposal)
-                return proposal
+                return proposal if proposal.changes else applied or proposal
+            except ResultInDoubt as doubt:
+                doubtful_results.confirm(proposal, doubt)
+                applied, approved_late = proposal, None
             except StalePlan:
                 if (stale := stale + 1) == _MOST_STALE_PLANS:
                     raise Refused(
