@@ -47,7 +47,7 @@ def assert_everything_is_gone(lab):
 
 def test_suggested_stages_go_up_are_rolled_back_and_return_after_a_taint(lab):
     use_suggested_stages(lab)
-    lab.tfstages("apply", "--yes")
+    assert "Connected to kubernetes 127.0.0.1:6443\n" in lab.tfstages("apply", "--yes").stderr
     assert_everything_is_there(lab)
 
     bad = {"TF_VAR_greeting": "bye", "TF_VAR_widget_size": "99"}

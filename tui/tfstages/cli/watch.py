@@ -20,7 +20,7 @@ from tfstages.render.board import Board
 from tfstages.render.graph import MANY
 from tfstages.render.graph_status import STOPPED, GraphStatus, activities
 from tfstages.render.lines import Line, tagged
-from tfstages.render.summary import INTERRUPTED, reaches, where
+from tfstages.render.summary import INTERRUPTED, connected_to, where
 from tfstages.store.layout import StoredJob
 
 _POLL_SECONDS = 0.02
@@ -224,7 +224,7 @@ class Watch:
         output.lines(tagged(self.board.tag_of(root, stage), lines), err=err)
 
     def _destinations(self, root: str | None) -> list[Line]:
-        return [Line(f"Connected to {text}") for text in reaches(self.board, root)]
+        return list(map(Line, connected_to(self.board, root)))
 
     def _print_idle(self) -> None:
         idle, self._idle = self._idle, []

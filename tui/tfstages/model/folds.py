@@ -1,5 +1,6 @@
 """Marks the parts of a change that a review only counts, until it is unfolded."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from tfstages.model import values
@@ -32,6 +33,26 @@ def mark_planned(nodes: list[Node], expressions: dict[str, Any] | None, *, is_ne
         if is_new and _is_empty(node) and node.name not in (expressions or ()):
             node.fold = "empty"
         _mark_empty_fields(node)
+    if not is_new:
+        _mark_null_for_empty(nodes)
+
+
+def _mark_null_for_empty(nodes: list[Node]) -> None:
+    """Marks the changes between null and an empty collection, unless they are all that the engine has to change."""
+    changed = [leaf for node in nodes for leaf in _changed_parts(node)]
+    # An element of a list takes up a place, even if it is empty.
+    leaves = (leaf for leaf in changed if leaf.form == "value" and not (leaf.forces or leaf.name[1:-1].isdigit()))
+    hollow = [leaf for leaf in leaves if leaf.kind in ("added", "removed") and is_nothing(leaf.before, leaf.after)]
+    for leaf in hollow if len(hollow) < len(changed) else ():
+        leaf.fold = "empty"
+
+
+def _changed_parts(node: Node) -> Iterator[Node]:
+    """Yields the parts that come, go or change as a whole. A document is one, since `{}` in it can mean something."""
+    if node.kind == "changed" and node.form in ("map", "list") and not (node.note or node.fold):
+        yield from (part for child in node.children for part in _changed_parts(child))
+    elif node.kind not in ("same", "unknown") and not node.fold:
+        yield node
 
 
 def _changes(node: Node) -> list[Node]:
@@ -89,6 +110,7 @@ def of_drift(nodes: list[Node], drift: ResourceChange, planned: ResourceChange) 
     found = [
         node for node in nodes if node.kind != "same" and (node.children or not is_nothing(node.before, node.after))
     ]
+    _mark_null_for_empty(found)
     for node in found:
         _mark_empty_fields(node)
         was, will_be = values.child(drift.before, node.name), values.child(planned.after, node.name)

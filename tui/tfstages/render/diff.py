@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from tfstages.model.align import IDENTIFYING
 from tfstages.model.compare import UNKNOWN, Comparison
-from tfstages.model.folds import is_nothing
 from tfstages.model.resources import Action, ResourceChange
 from tfstages.model.review import Attribute, Kind, Node
 from tfstages.model.secrets import MASK, Secrets
@@ -52,8 +51,6 @@ def node_parts(
         drawing.folded["more"] = sum(_size(node) for node in nodes) - len(known_by)
         known_by = []
     else:
-        # If nothing else changes, it is why the engine plans an update.
-        drawing.hides_empty = action in ("update", "replace") and any(map(_is_real_change, nodes))
         yield from drawing.children(nodes, "", indent, whole, forced=False)
     yield from drawing.footer(indent, known_by, is_new=action in ("create", "replace"))
 
@@ -81,19 +78,6 @@ def _first_values(nodes: list[Node]) -> list[tuple[str, str]]:
     """Returns the first few short values of an object that has no name or ID."""
     short = ((node.name, node.before) for node in nodes if node.form == "value" and node.before)
     return [(name, text) for name, text in short if len(text) <= _CONTEXT_LETTERS and "\n" not in text][:3]
-
-
-def _is_between_empties(node: Node) -> bool:
-    """Returns whether this goes from null to an empty collection, or back. An element of a list takes up a place."""
-    is_element = node.name[1:-1].isdigit()
-    is_leaf = node.kind in ("added", "removed") and not (node.children or node.forces or is_element)
-    return is_leaf and is_nothing(node.before, node.after)
-
-
-def _is_real_change(node: Node) -> bool:
-    if node.kind == "changed" and node.form in ("map", "list") and not node.note:
-        return any(map(_is_real_change, node.children))
-    return node.kind not in ("same", "unknown") and not node.fold and not _is_between_empties(node)
 
 
 def _size(node: Node) -> int:
@@ -141,12 +125,6 @@ class _Drawing:
         self._repeated: list[str] = []
         self._above: list[str] = []  # the paths of the enclosing headings
         self._in_new_part = 0
-        self._in_document = 0
-        self.hides_empty = False  # a change between null and an empty collection
-
-    def _is_hidden_as_empty(self, node: Node, whole: Kind | None = None) -> bool:
-        # In a JSON or YAML string, `{}` and no value can mean very different things.
-        return self.hides_empty and whole is None and not self._in_document and _is_between_empties(node)
 
     def _shows(self, node: Node, whole: Kind | None) -> bool:
         if self._unfolded:
@@ -155,8 +133,6 @@ class _Drawing:
             is_asked_for = whole == "added" and (node.configured or self._in_new_part > 0)
             return node.forces or is_asked_for or not self._is_resource
         if node.kind == "same" or (node.fold and not (node.forces and whole is None)):
-            return False
-        if self._is_hidden_as_empty(node, whole):
             return False
         if node.kind == "changed" and node.form in ("map", "list") and not node.note:
             return any(self._shows(child, whole) for child in node.children)
@@ -174,8 +150,6 @@ class _Drawing:
             self._repeated.append(path)
         elif node.fold:
             self.folded[node.fold] += 1
-        elif self._is_hidden_as_empty(node):
-            self.folded["empty"] += 1
         else:
             for child in node.children:
                 self._leave_out(child, _join(path, _step(child, node)))
@@ -223,7 +197,6 @@ class _Drawing:
         inner = indent + (2 if node.kind != "changed" else 4)
         self._above.append(path)
         self._in_new_part += is_new_part
-        self._in_document += node.form in ("JSON", "YAML")
         if node.form == "text":
             yield from self._text(node, inner)
         elif is_list_of_values and all(child.form == "value" for child in node.children):
@@ -233,7 +206,6 @@ class _Drawing:
         else:
             yield from self.children(node.children, "", inner, whole, forced or node.forces)
         self._in_new_part -= is_new_part
-        self._in_document -= node.form in ("JSON", "YAML")
         self._above.pop()
 
     def _value(self, node: Node, path: str, indent: int, sign: Kind | None, tail: Parts) -> Iterator[Parts]:

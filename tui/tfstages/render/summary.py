@@ -71,9 +71,10 @@ def where(connection: events.Connected) -> str:
 
 
 def places(board: Board) -> list[str]:
-    """Returns where each root is or, for a graph of many, one line on them all."""
+    """Returns where each root is or, for a graph of many, one line on them all. Then what they are connected to."""
     found = board.connections.values()
-    return [where_all(board)] if board.is_graph and len(found) > MANY else list(map(where, found))
+    roots = [where_all(board)] if board.is_graph and len(found) > MANY else list(map(where, found))
+    return roots + connected_to(board)
 
 
 def destinations(board: Board, root: str | None = None) -> list[Destination]:
@@ -82,10 +83,10 @@ def destinations(board: Board, root: str | None = None) -> list[Destination]:
     return list(dict.fromkeys(one for found in own for one in found))
 
 
-def reaches(board: Board, root: str | None = None) -> list[str]:
+def connected_to(board: Board, root: str | None = None) -> list[str]:
     """Returns one line on the `destinations`, or none if none is known."""
     names = list(map(str, destinations(board, root)))
-    return [listing(names, 6)] if names else []
+    return [f"Connected to {listing(names, 6)}"] if names else []
 
 
 def still_broken(board: Board) -> str:
@@ -227,7 +228,6 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     facts, now = heading(board, live), _now(board, live)
     yield from (Line(text, "error") for text in facts["damaged"])
     yield from (Line(place, "quiet") for place in places(board))
-    yield from (Line(f"Connected to {text}") for text in reaches(board))
     name = f"Run {facts['run']}" if facts["run"] else "Status"
     by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
     yield Line(f"{name}: {_worded(facts)}{by}", "heading")
@@ -278,7 +278,7 @@ def markdown(journal: list[events.Event], live: bool) -> str:
     facts, now, changes = heading(board, live), _now(board, live), board.run.changes if board.run else {}
     lines = [f"# tfstages run {facts['run']}: {_worded(facts)}", ""]
     lines += [f"- Where: {_code(where(connection))}" for connection in board.connections.values()]
-    lines += [f"- Connected to: {_code(text)}" for text in reaches(board)]
+    lines += [f"- Connected to: {_code(str(one))}" for one in destinations(board)]
     lines += [
         f"- Started: {clock(facts['started'])} {time.strftime('%Z')}, by {_code(facts['user'] + '@' + facts['host'])}",
         f"- Took: {duration(facts['seconds'])}",
