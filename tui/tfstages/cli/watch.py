@@ -3,6 +3,7 @@
 import copy
 import shutil
 import signal
+import sys
 import time
 from collections.abc import Iterable
 
@@ -24,6 +25,7 @@ from tfstages.render.summary import INTERRUPTED, connected_to, where
 from tfstages.store.layout import StoredJob
 
 _POLL_SECONDS = 0.02
+_REDRAW_SECONDS = 0.2  # Working out the progress line looks at every resource of the step.
 _SLOW_PLAN_SECONDS = 1.0
 _SETTLED = {"done": "good", "destroyed": "good", "rolled back": "good", "failed": "error"}
 
@@ -86,7 +88,7 @@ class Watch:
 
     def run(self, interrupts: Interrupts | None = None, *, answers: bool = False) -> int:
         """Follows the job to its end, and returns its exit code. With `answers`, it asks reviews at the terminal."""
-        tail = self._job.tail()
+        tail, redraw_at = self._job.tail(), 0.0
         while True:
             alive = self._job.control.is_alive()
             for event in tail.events():
@@ -105,7 +107,9 @@ class Watch:
             if answers and self.board.review and not (self._cancels or self.board.is_graph):
                 self._asker.poll(self.board.review)
             else:
-                output.status(self._progress())
+                if time.monotonic() >= redraw_at and sys.stderr.isatty():
+                    redraw_at = time.monotonic() + _REDRAW_SECONDS
+                    output.status(self._progress())
                 time.sleep(_POLL_SECONDS)
         output.status("")
         if self.board.end:
