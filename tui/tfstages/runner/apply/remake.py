@@ -93,41 +93,47 @@ def make_again(task: Task, lost: list[str], scope: Scope) -> Proposal:
 
 
 def in_no_stage(task: Task, scope: Scope) -> None:
-    """Makes again what the job's replacements took from a root, and that no stage would look at."""
+    """Makes again what the run's replacements took from a root, and that no stage would look at."""
     exposed = [name for name in _exposed(task) if task.root.ownership.owner(name) is None]
     if lost := _find_lost(task, exposed, only_losses=True):
         in_stage(make_again(task, lost, replace(scope, resources=(*scope.resources, *lost))), scope)
 
 
-def _replaced_in_job(task: Task) -> list[NetChange]:
-    nets, own = vanishing.replaced_in_run(task, task.root.label), task.job.stored.id
-    return [net for net in nets if net.last_changed and net.last_changed.job == own]
+def _replaced(task: Task) -> list[NetChange]:
+    return [net for net in vanishing.replaced_in_run(task, task.root.label) if net.last_changed]
 
 
 def _exposed(task: Task) -> dict[str, str]:
-    return vanishing.at_risk(task, _replaced_in_job(task))
+    return vanishing.at_risk(task, _replaced(task))
 
 
 def missing_elsewhere(job: Job, roots: Roots, done: Container[str]) -> Iterator[Missing]:
-    """Refreshes, stage by stage, what the job's replacements may have taken from the stages that it has not `done`."""
-    after_a_replacement: set[str] = set()  # stages of other roots
-    for stage in [stage for stage in job.stages.stages if not stage.is_round and stage.root in roots.opened]:
-        task = Task(job, roots.opened[stage.root], stage := job.stages.stage(stage.written_name))
-        later = {one.written_name for one in vanishing.stages_after(task)} if _replaced_in_job(task) else set()
-        if not all(name in done for name in later) and vanishing.containers(
-            task, (net.address for net in _replaced_in_job(task))
-        ):
-            after_a_replacement |= later
-        if stage.written_name in done or not (stage.written_name in after_a_replacement or _replaced_in_job(task)):
+    """Refreshes, stage by stage, what the run's replacements may have taken from the stages that are not `done`."""
+    downstream = _after_a_replacement(roots, done)
+    for name in dict.fromkeys(stage.written_name for stage in job.stages.stages if stage.root in roots.opened):
+        stage = job.stages.stage(name)
+        task = Task(job, roots.opened[stage.root], stage)
+        if name in done or not (name in downstream or _replaced(task)):
             continue
-        names = task.root.state.managed if stage.written_name in after_a_replacement else _exposed(task)
+        exposed = task.root.state.managed if name in downstream else _exposed(task)
         task.root.inputs.refresh()
         try:
-            if lost := _find_lost(task, (name for name in names if _is_in(task, stage, name)), only_losses=True):
+            if lost := _find_lost(task, (one for one in exposed if _is_in(task, stage, one)), only_losses=True):
                 yield Missing(task, lost)
         except (EngineError, NoProgress) as error:
             yield Missing(task, [], str(error))
         task.root.set_aside()
+
+
+def _after_a_replacement(roots: Roots, done: Container[str]) -> set[str]:
+    """Returns the stages that are not `done`, and come after another root in which the run has replaced something."""
+    found = set()
+    for task in roots.tasks():
+        if replaced := [net.address for net in _replaced(task)]:
+            later = {stage.written_name for stage in vanishing.stages_after(task) if stage.written_name not in done}
+            if later and vanishing.containers(task, replaced):
+                found |= later
+    return found
 
 
 def _is_in(task: Task, stage: Stage, address: str) -> bool:

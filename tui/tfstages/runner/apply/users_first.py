@@ -7,6 +7,7 @@ from functools import partial
 from tfstages.model.errors import Failed, NeedsRecovery, Refused, Stop
 from tfstages.model.ledger import status_for
 from tfstages.model.text import listing
+from tfstages.runner.apply.attempts import with_retries
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.root.registry import Roots
@@ -14,7 +15,7 @@ from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import stage_plan, vanishing
 from tfstages.runner.stage_plans.early_deletions import Search, Users, foreseeing
 from tfstages.runner.stage_plans.stage_plan import Scope
-from tfstages.terraform.engine import EngineError, PlanRequest
+from tfstages.terraform.engine import PlanRequest
 
 
 def arrange(proposal: Proposal, roots: Roots, scope: Scope) -> Proposal:
@@ -53,10 +54,12 @@ def _find(proposal: Proposal, search: Search, task: Task, scope: Scope) -> Users
     """Returns a root's users that can go first, if it has any, and warns in the review of those that cannot."""
     root, inputs = task.root, search.inputs_for(task)
     has_deletion = any(change.action == "delete" for change in proposal.saved.plan.changes)
+    # What only mentions a replaced object is about to be given the new one, whose values are not known yet.
+    if not (inputs or has_deletion):
+        return None
     with task.job.alone(f"stage on {root.key}"):
         mentions = sorted(search.mentions(task))
-        # What only mentions a replaced object is about to be given the new one, whose values are not known yet.
-        is_affected = bool(root.state.managed and (inputs or (mentions and has_deletion)))
+        is_affected = bool(root.state.managed and (inputs or mentions))
         root.set_aside()
     if not is_affected:
         return None
@@ -133,13 +136,12 @@ def _checked(users: Users, task: Task, request: PlanRequest, scope: Scope) -> Pr
 
 def _take_step(task: Task, propose: Callable[[], Proposal]) -> None:
     """Applies a part of a stage ahead of its turn, which is still to come."""
+    assert task.stage
     task.set_status("planning")
     try:
-        carry_out(propose)
+        with_retries(task, task.stage.retry, partial(carry_out, propose))
     except Stop as stop:
         task.set_status(status_for(stop.code))
-        if isinstance(stop, EngineError):
-            task.report.errors(stop.errors)
         if isinstance(stop, Failed) and not isinstance(stop, NeedsRecovery):
             raise Failed(
                 f"It was not applied, since its users in stage {task.stage_name} had to go first. {stop}"

@@ -35,15 +35,12 @@ def by_resources(attributes: Iterable[tuple[str, Any]], root: str) -> set[str]:
     return found
 
 
-def may_write(plan: Plan) -> bool:
-    """Whether applying a plan may write a file: by a resource, or by a data source that is read only then."""
-    for record in plan.document.get("resource_changes") or ():
-        after = record["change"].get("after")
-        if record["change"]["actions"] == ["no-op"] or not isinstance(after, dict):
-            continue
-        if addresses.type_of(record["address"]) in _FILE_TYPES or any(map(after.get, _OUTPUT_ARGUMENTS)):
-            return True
-    return False
+def may_overwrite(plan: Plan, root: str) -> bool:
+    """Whether applying a plan may write a file that exists: by a resource, or by a data source that is read then."""
+    records = (one for one in plan.document.get("resource_changes") or () if one["change"]["actions"] != ["no-op"])
+    return any(
+        map(os.path.exists, by_resources(((one["address"], one["change"].get("after")) for one in records), root))
+    )
 
 
 def named_in(commands: Iterable[str], paths: Iterable[str]) -> set[str]:

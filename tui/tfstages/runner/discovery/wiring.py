@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfstages.hcl.file_functions import reads_files
 from tfstages.hcl.module import is_configuration, with_modules
 from tfstages.hcl.syntax import Block
 from tfstages.model.lazy import cached_property
@@ -56,7 +55,7 @@ class Wiring:
     @cached_property
     def file_reads(self) -> list[FileRead]:
         """Each reading, at plan time, of a file that the configuration writes."""
-        return self._reading.file_reads() if any(map(reads_files, self._blocks())) else []
+        return self._reading.file_reads()
 
     @cached_property
     def provisioned(self) -> set[str]:

@@ -84,7 +84,7 @@ class Search:
         written = {
             addresses.block_of(c.address) for c in saved.plan.changes if c.action in ("create", "update", "replace")
         }
-        if self._job.stages.outputs_taken_from(root.label):
+        if (written or unsettled) and self._job.stages.outputs_taken_from(root.label):
             sources = (*written, *(f"var.{name}" for name in unsettled))
             self._premature |= {(root.label, name) for name in root.graph.outputs(sources)}
         if written or unsettled or root.label not in self._is_foreseen:
@@ -155,7 +155,7 @@ class Search:
                     "data.terraform_remote_state." in name for name in sources
                 )
             owner = root.ownership.owner(change.address)
-            if is_sure and owner and not is_moving and stages.stage(owner).name in self._asked:
+            if is_sure and owner and not is_moving and self._asked & {owner, stages.stage(owner).written_name}:
                 users.early.append(change)
             else:
                 users.late.append(change.address)

@@ -6,11 +6,14 @@ or fail in the middle of the apply.
 
 from dataclasses import dataclass, replace
 
+from tfstages.hcl.file_functions import reads_files
+from tfstages.hcl.module import with_modules
 from tfstages.model import address as addresses
 from tfstages.model.resources import ResourceChange
 from tfstages.model.text import listing
 from tfstages.model.used_objects import UsedObjects
 from tfstages.runner.capture import written_files
+from tfstages.runner.capture.config_files import module_folders
 from tfstages.runner.discovery import targets, waits
 from tfstages.runner.discovery.waits import Wait
 from tfstages.runner.root.task import Task
@@ -31,7 +34,7 @@ class WritersFirst:
 
 def stale_readers(task: Task, request: PlanRequest, run_plan: RunPlan) -> list[Wait]:
     """Returns what a request's plan has planned with the content of a file that it is about to rewrite."""
-    if not written_files.may_write(run_plan.saved.plan):
+    if not (written_files.may_overwrite(run_plan.saved.plan, task.root.definition.dir) and _reads_any_file(task)):
         return []
     root, plan = task.root, run_plan.saved.plan.without(set(run_plan.repeated))
     found = waits.of_rewritten_files(plan, root.wiring, root.graph)
@@ -40,6 +43,13 @@ def stale_readers(task: Task, request: PlanRequest, run_plan: RunPlan) -> list[W
     reach = root.graph.under(request.targets)
     reach |= root.graph.dependencies(reach)
     return [wait for wait in found if wait.blocks & reach]
+
+
+def _reads_any_file(task: Task) -> bool:
+    """Whether the configuration reads a file at all. Unlike asking which, this needs no graph from the engine."""
+    workdir, engine = task.root.workdir, task.root.engine.settings.binary.name
+    folders = module_folders(workdir.shared / "modules").values()
+    return any(map(reads_files, with_modules(workdir.directory, folders, as_read_by=engine)))
 
 
 def writers_first(task: Task, request: PlanRequest, run_plan: RunPlan) -> WritersFirst | None:
