@@ -163,3 +163,15 @@ def test_a_held_back_change_is_marked_so_and_a_held_back_failure_stays_one(faile
     failed.clear("broken")
     failed.apply()
     assert {row.status for row in failed.board().rows.values()} <= {"in state", "done"}
+
+
+def test_a_plan_that_failed_is_forgotten_once_the_next_one_works(fake):
+    fake.configure(data("a", lifecycle("prevent_destroy = true"), triggers_replace=1))
+    fake.stages(one="a")
+    fake.apply()
+    fake.configure(data("a", lifecycle("prevent_destroy = true"), triggers_replace=2))
+    fake.do(commands.Plan(), code=1)
+    assert fake.board().problems and keys(fake, stage="one")[:2] == ["enter", "p"]
+    fake.configure(data("a", triggers_replace=2))
+    fake.do(commands.Plan())
+    assert not fake.board().problems and fake.board().stages["one"].status == "planned"

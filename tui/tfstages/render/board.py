@@ -59,6 +59,7 @@ class Board(Ledger):
         self._preview_places: list[int] = []
         self.policy: list[tuple[str, list[PolicyResult]]] = []  # of each review in the run, with its title
         self.problems: list[events.Problem] = []
+        self._job_problems: list[events.Problem] = []  # of the latest job
         self.results: list[events.Result] = []
         self.holds: dict[str, dict[str, RolledBack]] = {}  # by root and address
         self.faults: list[events.StateFault] = []
@@ -163,6 +164,7 @@ class Board(Ledger):
                 self._start_step(event)
             case events.Problem():
                 self.problems.append(event)
+                self._job_problems.append(event)
             case events.StepEnded() if step := self.open_steps.get(event.step):
                 self.rows.end_step(step, event)
             case events.Undone():
@@ -213,6 +215,13 @@ class Board(Ledger):
         for change in (change for review in self.previews if review.is_drift for change in review.changes):
             if row := self.rows.get((change.root, change.address)):
                 row.drifted = False
+        if not self.joined:  # What went wrong in a job outside the run, such as a plan, ends with that job.
+            self.problems = [problem for problem in self.problems if problem not in self._job_problems]
+            statuses = self.run.stages if self.run else {}
+            for stage in self.broken:
+                if not (self.run and stage.name in self.run.failed_stages):
+                    stage.status = statuses.get(stage.name, "pending")
+        self._job_problems = []
         self._were_broken = {stage.name: structs.replace(stage) for stage in self.broken}
         self.previews, self._preview_places, self.results, self.faults, self.rests_on = [], [], [], [], {}
         for stage in self.stages.values():

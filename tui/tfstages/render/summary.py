@@ -91,7 +91,7 @@ def connected_to(board: Board, root: str | None = None) -> list[str]:
 
 def still_broken(board: Board) -> str:
     """Returns a sentence on the stages that an earlier job left broken, if the latest job's ending is about others."""
-    if board.end is None or board.end is board.failure or board.end.code in _ENDINGS or not board.broken:
+    if board.end is None or board.end.code in _ENDINGS or not board.broken or not board.failure:
         return ""
     return f"Still {board.broken[0].status}: {named('stage', [stage.name for stage in board.broken], 3)}."
 

@@ -129,8 +129,9 @@ def _on_resource(board: Board, row: Row) -> list[str]:
 def _on_stage(board: Board, item: Item | None) -> list[str]:
     """Return the keys that act, and that apply to a stage, a module or an empty list."""
     stage = item.stage if item and item.kind == "stage" else None
+    is_broken = any(one.name == stage for one in board.broken)
     offers = _anywhere(board) | {
-        "r": any(one.name == stage for one in board.broken) and bool(board.run) and not _was_destroy(board),
+        "r": is_broken and bool(board.run and stage in board.run.failed_stages) and not _was_destroy(board),
         "z": stage is not None and stage in _undoable(board),
         "s": stage is not None,
         "w": board.is_graph and bool(board.graph.needs.get(stage or "")),
@@ -150,14 +151,16 @@ def _first(board: Board, item: Item | None, row: Row | None) -> str:
         return "t r Z u"
     if row and (row.status in ("failed", "skipped") or _may_exist(board, row)):
         return "i r Z escape enter l p"
-    if stage and stage.status in BROKEN:
-        return "r Z escape e enter l z"
     if any(review.is_pending for review in board.previews) and board.job and board.job.command == "plan":
         return "v escape e p enter" if board.previews[0].is_drift else "v a s escape r Z enter"
+    if stage and stage.status in BROKEN:
+        if not (run and stage.name in run.failed_stages):  # Only a plan has failed.
+            return "enter p escape e l"
+        return "r Z escape e enter l z" if stage.status == "failed" else "a Z escape e enter l z"
     if run and run.rollbacks and not board.broken and not _has_resumed(run):
         # The files may still hold what was rolled back, and an apply would bring it back.
         return "escape e p d Z enter h l" if not row else "escape e enter p d Z h l"
-    if board.broken:
+    if any(one.status == "failed" for one in board.broken):
         return "escape e enter Z p l"
     if run and run.is_open:
         return "escape enter a Z p" if row else "a Z p escape enter"
