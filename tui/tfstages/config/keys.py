@@ -19,6 +19,7 @@ _DURATION = r"(?:\d{1,9}(?:\.\d+)? ?(?:ms|s|m|h) ?)+|\d{1,9}(?:\.\d+)?"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 _POSITIVE = r"[1-9][0-9]{0,5}"
 _VARIABLE = r"[^\W\d][\w-]*"
+_BACKUP_TIMEOUT = 3600
 _SIZE = r"(\d{1,9}) ?([kKMG])B"
 
 
@@ -255,6 +256,14 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
     return _one_or_more(Kind(read, {"anyOf": [TEXT.schema, section_schema(keys)]}))
 
 
+def _backup(node: Node, what: str) -> tuple[ShellCommand, ...]:
+    commands: tuple[ShellCommand, ...] = _commands(_BACKUP_TIMEOUT).read(node, what)
+    # `true` is a command too, and would pass for a backup that saved nothing.
+    if any(one.command.strip().lower() in ("true", "false", "yes", "no", "on", "off") for one in commands):
+        raise Mistake(node, f"{what} is not a switch. Give the command that saves the data, or remove the key.")
+    return commands
+
+
 RETRY_KEYS = {
     "attempts": Key(POSITIVE, "The total number of attempts, including the first. Default: 3."),
     "delay": Key(DURATION, "The pause before the second attempt; it doubles each time. Default: 10s."),
@@ -342,7 +351,7 @@ FILE_KEYS = {
         _one_or_more(ADDRESS), "Addresses or * patterns that hold data, besides the types that are known to."
     ),
     "backup": Key(
-        _commands(3600),
+        _commands(_BACKUP_TIMEOUT)._replace(read=_backup),
         "Commands run for each object that holds data, just before it is deleted or replaced. "
         "If one fails, the step is not applied.",
     ),

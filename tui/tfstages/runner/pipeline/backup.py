@@ -94,7 +94,7 @@ def _back_up(proposal: Proposal, change: ResourceChange) -> None:
         "TFSTAGES_CREATION_FAILED": "1" if data_loss.failed_creation(task, change) else "",
     }
     for command in task.job.stages.backup:
-        task.report.waiting(f"Backing up {name}.", command.timeout)
+        task.report.waiting(f"Backing up {name}", command.timeout)
         _run(task, command, name, change, variables)
     task.report.waiting("")
     task.report.say(f"The `backup` command passed for {name}.", address=address)

@@ -59,9 +59,11 @@ def take_over(proposal: Proposal) -> None:
     except Refused as error:
         task.report.say(f"That takes a copy of the configuration, but {error}.", "warning")
         return
-    # One at a time, since a release that has been uninstalled since fails the whole plan.
-    leftovers = [one for one in leftovers if _plan_with_imports(proposal, checkout, [one])]
-    if not (leftovers and (saved := _best_plan(proposal, checkout, leftovers))):
+    saved = _best_plan(proposal, checkout, leftovers)
+    if saved is None and len(leftovers) > 1:  # One that has been uninstalled since fails the whole plan.
+        leftovers = [one for one in leftovers if _plan_with_imports(proposal, checkout, [one])]
+        saved = _best_plan(proposal, checkout, leftovers) if leftovers else None
+    if saved is None:
         return
     taken = {one.creation.address for one in leftovers}
     plan = saved.plan.without(proposal.skipped).with_changes_of(proposal.saved.plan, taken)
@@ -105,14 +107,15 @@ def _todays_checkout(task: Task) -> Checkout:
 
 def _best_plan(proposal: Proposal, checkout: Checkout, leftovers: list[_Leftover]) -> SavedPlan | None:
     """Returns the plan that takes these over, with helm's own description if that changes no other release."""
-    plain = _plan_with_imports(proposal, checkout, leftovers)
     creations = (one.creation for one in leftovers)
     blocks = {addresses.block_of(one.address) for one in creations if not values.child(one.after, "description")}
-    if plain and blocks and checkout is not proposal.checkout:  # Another's checkout has overrides of its own.
+    if blocks and checkout is not proposal.checkout:  # Another's checkout has overrides of its own.
         with suppress(Refused):
             checkout.set_overrides(dict.fromkeys(sorted(blocks), _HELMS_OWN_DESCRIPTION))
-            return _plan_with_imports(proposal, checkout, leftovers) or plain
-    return plain
+            if saved := _plan_with_imports(proposal, checkout, leftovers):
+                return saved
+        checkout.set_overrides({})
+    return _plan_with_imports(proposal, checkout, leftovers)
 
 
 def _plan_with_imports(proposal: Proposal, checkout: Checkout, leftovers: list[_Leftover]) -> SavedPlan | None:
