@@ -19,7 +19,7 @@ _DURATION = r"(?:\d{1,9}(?:\.\d+)? ?(?:ms|s|m|h) ?)+|\d{1,9}(?:\.\d+)?"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 _POSITIVE = r"[1-9][0-9]{0,5}"
 _VARIABLE = r"[^\W\d][\w-]*"
-_BACKUP_TIMEOUT = 3600
+_SWITCHES = ["true", "false", "yes", "no", "on", "off"]
 _SIZE = r"(\d{1,9}) ?([kKMG])B"
 
 
@@ -227,7 +227,15 @@ def _regex(node: Node, what: str) -> str:
     return value
 
 
+def _not_a_switch(node: Node, what: str) -> str:
+    # `true` is a command too, and would pass for a backup that saved nothing.
+    if (value := _system_text(node, what)).strip().lower() in _SWITCHES:
+        raise Mistake(node, f"{what} is not a switch. Give the command that saves the data, or remove the key.")
+    return value
+
+
 TEXT = Kind(_system_text, {"type": _SCALAR, "pattern": r"\S"})
+NOT_A_SWITCH = Kind(_not_a_switch, {**TEXT.schema, "not": {"enum": [True, False, *_SWITCHES]}})
 NAME = Kind(_name, {**TEXT.schema, "maxLength": 100})
 POSITIVE = Kind(
     _positive, {"type": ["integer", "string"], "pattern": f"^{_POSITIVE}$", "minimum": 1, "maximum": 999999}
@@ -237,9 +245,9 @@ ADDRESS = Kind(_target, {"type": "string", "pattern": r"^(?:rest$|auto$|\*|[^-].
 _PAIRS: Schema = {"type": "object", "additionalProperties": {"type": [*_SCALAR, "null"]}}
 
 
-def _commands(default_timeout: float, **more: Key) -> Kind:
+def _commands(default_timeout: float, text: Kind = TEXT, **more: Key) -> Kind:
     keys = {
-        "command": Key(TEXT, "A shell command, run in the root module's folder.", required=True),
+        "command": Key(text, "A shell command, run in the root module's folder.", required=True),
         "timeout": Key(
             Kind(_timeout, {**DURATION.schema, "exclusiveMinimum": 0}),
             f"How long to allow before it counts as failed. Default: {default_timeout / 60:g}m.",
@@ -251,17 +259,9 @@ def _commands(default_timeout: float, **more: Key) -> Kind:
         if isinstance(node, MappingNode):
             values = read_section(node, what, keys).values
             return ShellCommand(timeout=values.pop("timeout", default_timeout), **values)
-        return ShellCommand(_system_text(node, what), default_timeout)
+        return ShellCommand(text.read(node, what), default_timeout)
 
-    return _one_or_more(Kind(read, {"anyOf": [TEXT.schema, section_schema(keys)]}))
-
-
-def _backup(node: Node, what: str) -> tuple[ShellCommand, ...]:
-    commands: tuple[ShellCommand, ...] = _commands(_BACKUP_TIMEOUT).read(node, what)
-    # `true` is a command too, and would pass for a backup that saved nothing.
-    if any(one.command.strip().lower() in ("true", "false", "yes", "no", "on", "off") for one in commands):
-        raise Mistake(node, f"{what} is not a switch. Give the command that saves the data, or remove the key.")
-    return commands
+    return _one_or_more(Kind(read, {"anyOf": [text.schema, section_schema(keys)]}))
 
 
 RETRY_KEYS = {
@@ -351,7 +351,7 @@ FILE_KEYS = {
         _one_or_more(ADDRESS), "Addresses or * patterns that hold data, besides the types that are known to."
     ),
     "backup": Key(
-        _commands(_BACKUP_TIMEOUT)._replace(read=_backup),
+        _commands(3600, NOT_A_SWITCH),
         "Commands run for each object that holds data, just before it is deleted or replaced. "
         "If one fails, the step is not applied.",
     ),
