@@ -191,6 +191,20 @@ def test_files_that_a_provisioner_writes_reach_the_real_folder_and_an_edit_is_no
     assert (stack.root / "made.log").read_text() == "edited by hand\n1\n"
 
 
+def test_an_edited_file_that_a_provisioner_overwrites_from_a_copy_is_put_aside(one_stack):
+    stack = one_stack
+    stack.stages(one="rest")
+    for version in (1, 2):
+        stack.write("make.sh", f"echo {version} > made.log\n")
+        runs = 'provisioner "local-exec" { command = "sh ${path.module}/make.sh" }'
+        stack.configure(data("a", runs, triggers_replace=version))
+        stack.apply()
+    stack.write("made.log", "edited by hand\n")
+    assert stack.roll_back() == {"a": "recreated"}
+    assert (stack.root / "made.log").read_text() == "1\n"
+    assert [file.read_text() for file in stack.store.local.home.glob("displaced/*/made.log")] == ["edited by hand\n"]
+
+
 def test_a_folder_past_the_limit_is_reported_before_the_apply(one_stack):
     stack = one_stack
     stack.configure(data("a"))
