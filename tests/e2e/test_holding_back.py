@@ -79,6 +79,7 @@ def test_a_providers_users_and_a_files_readers_wait_for_their_source(stack, prov
     stack.stages(all="auto")
     proxy = 'provider "tls" {\n  proxy {\n    url = "http://127.0.0.1:1/${terraform_data.proxy.id}"\n  }\n}\n'
     key = 'resource "tls_private_key" "key" {\n  algorithm = "ED25519"\n}\n'
+    stack.write("note.txt", "old")
     note = 'resource "local_file" "note" {\n  filename = "note.txt"\n  content = "a"\n}\n'
     stack.configure(data("proxy"), proxy, key, note, data("reader", input='file("note.txt")'), data("other"))
     stack.apply("--exclude", "terraform_data.proxy", "--exclude", "local_file.*")
