@@ -10,7 +10,7 @@ async def test_h_holds_the_selected_change_back_and_the_next_review_names_what_w
     run = record()
     review = run.ask("apps", CHANGES, can_hold_back=True)
     async with screen() as ui:
-        await ui.shows("h hold back")
+        await ui.shows("h hold back", "Tab next")
         await ui.press("tab", "h")
         answer = run.job.control.answer_to(review.id)
         assert (answer.approved, answer.exclusion) == (False, '.:a.web["eu"]')
@@ -28,3 +28,12 @@ async def test_h_answers_nothing_where_it_is_not_offered(record, screen):
         await ui.press("h")
         await ui.shows("Nothing can be held back")
     assert run.job.control.answer_to(review.id) is None
+
+
+async def test_h_needs_no_confirmation_word(record, screen):
+    run = record()
+    review = run.ask("apps", CHANGES, can_hold_back=True, confirm="lose data")
+    async with screen() as ui:
+        await ui.shows("Type lose data", "h hold back")
+        await ui.press("h")
+        assert run.job.control.answer_to(review.id).exclusion == ".:a.db"

@@ -168,7 +168,7 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool, 
         errors = [*board.faults, *board.problems]
         held = [change for _, in_root in sorted(board.held_back.items()) for change in in_root.changes]
         facts = {"exit_code": code, "message": message, "pending": pending, "held_back": held}
-        output.json(facts | {"steps": board.previews, "errors": errors}, indent=2)
+        output.json(facts | {"steps": board.previews, "errors": errors, "destinations": board.destinations}, indent=2)
     elif markdown:
         from tfstages.render.comment import comment
 

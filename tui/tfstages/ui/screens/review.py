@@ -120,10 +120,20 @@ class RunReview(Question):
     def hints(self) -> list[Hint]:
         """Return the question's hints, and those for leaving it unanswered."""
         hints = super().hints()
-        if self.prompt:
-            return hints
-        holding = [("h", "hold back")] if self.hold_back else []
-        return [*hints[:3], *holding, *hints[3:], ("l", "log"), ("q", "leave")]
+        if self.hold_back:  # Early in the line, and with the key that selects, since a narrow screen drops the last.
+            selecting = [hint for hint in hints if hint[0] == "tab"]
+            others = [hint for hint in hints if hint not in selecting]
+            at = 3 if self.document.lines_below else 2
+            hints = [*others[:at], ("h", "hold back"), *selecting, *others[at:]]
+        return hints if self.prompt else [*hints, ("l", "log"), ("q", "leave")]
+
+    def press(self, key: str, at: float) -> None:
+        """Handle a key. Holding back what would lose data takes no confirmation word first."""
+        is_untouched = self.prompt and not (self.prompt_line.text or self.interrupted)
+        if key == "h" and self.hold_back and is_untouched and at >= self._plan.shown_at:
+            self.do_hold_back()
+        else:
+            super().press(key, at)
 
     def do_hold_back(self) -> None:
         """Close the page, and ask for a new plan without the selected change."""
