@@ -133,7 +133,7 @@ def test_on_the_screen_r_takes_a_failed_install_over_and_a_rollback_removes_it(l
     with Terminal(lab.argv("tfstages"), lab.root, lab.env) as screen:
         screen.wait_for("r retry")
         assert ADDRESS in screen.selected()
-        press(screen, "r", "is taken over")
+        press(screen, "r", "the failed release that")
         press(screen, "y", "Done")
     assert status(lab) == ("deployed", 2)
     assert lab.roll_back("--run")[ADDRESS] == "removed"

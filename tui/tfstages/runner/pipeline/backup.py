@@ -93,8 +93,8 @@ def _back_up(proposal: Proposal, change: ResourceChange) -> None:
         "TFSTAGES_DEPOSED": change.deposed or "",
         "TFSTAGES_CREATION_FAILED": "1" if data_loss.failed_creation(task, change) else "",
     }
+    task.report.waiting(f"Backing up {name}.")  # Its timeout, counted down, would read as an estimate.
     for command in task.job.stages.backup:
-        task.report.waiting(f"Backing up {name}", command.timeout)
         _run(task, command, name, change, variables)
     task.report.waiting("")
     task.report.say(f"The `backup` command passed for {name}.", address=address)
