@@ -68,7 +68,7 @@ def commands(stack: Stack, shape: str, size: int) -> Iterator[tuple[str, str]]:
     yield "apply --approved", "apply --approved ../approved.json"
     for name in ("status", "report", "history", "logs", "output", "graph", "recover"):
         yield name, name
-    yield "rollback", "rollback --yes"
+    yield "rollback", "rollback --yes --allow-wider"
     yield "apply, all changed", "apply --yes --reapply"
     yield "retry --taint", f"retry --yes --taint {one}"
     yield "import", "import --yes terraform_data.adopted some-id"
