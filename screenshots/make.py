@@ -47,9 +47,17 @@ class Camera:
 
     def _frame(self) -> SimpleNamespace:
         text, screen = self.terminal.text(), self.terminal.screen
+        buffer = {y: copy.copy(screen.buffer[y]) for y in range(screen.lines)}
+        # A resumed run and a rollback say who started the run. The stand-in has the same width.
+        who = f"{getpass.getuser()}@{socket.gethostname()}"
+        stand_in = "me@host".ljust(len(who))[: len(who)]
+        for y, line in enumerate(text.split("\n")):
+            for found in re.finditer(re.escape(who), line):
+                for x, letter in enumerate(stand_in, found.start()):
+                    buffer[y][x] = buffer[y][x]._replace(data=letter)
+        text = text.replace(who, stand_in)
         if shown := [word for word in self._private if re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text)]:
             sys.exit(f"The screen shows {shown[0]}, which belongs to this machine:\n{text}")
-        buffer = {y: copy.copy(screen.buffer[y]) for y in range(screen.lines)}
         return SimpleNamespace(buffer=buffer, lines=screen.lines, columns=screen.columns)
 
     def watch(self, *phrases: str, press: str = "", hold: float = 0.5) -> None:
@@ -105,7 +113,7 @@ def stills(example: Example) -> None:
         camera.watch("Stage shop failed", press="y")
         camera.watch("y approve", press="Z")
         camera.watch("Rollback:", press="y")
-        camera.watch("Rollback:", press="G")
+        camera.watch("Rollback:", "Enter: all", press="G")
         camera.save("rollback.png")
 
 

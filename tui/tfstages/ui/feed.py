@@ -42,6 +42,7 @@ class Feed:
     def open(self, job: StoredJob) -> None:
         """Make this the job whose journal is followed."""
         self.job, self.live, self._tail = job, job.control.is_alive(), job.tail()
+        self.last_routine = ""
 
     def now(self) -> float:
         """Return the time to measure durations against: the present, or the last event's once the job is over."""

@@ -207,7 +207,8 @@ class RunScreen(View):
         subject = self.resources.selection if self._log_of_selection else None
         if subject != self.log_pane.subject:
             self.log_pane.show(self.feed.log, subject)
-        self.log_pane.activity = self.feed.last_routine if self.feed.live and not self.board.review else ""
+        is_planning = self.feed.live and not (self.board.review or self.board.step)
+        self.log_pane.activity = self.feed.last_routine if is_planning else ""
         super().redraw()
 
     def notice(self) -> Line | None:

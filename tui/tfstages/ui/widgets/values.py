@@ -10,7 +10,7 @@ from tfstages.render.board import Board, Row
 from tfstages.render.present import Line, drift_parts
 from tfstages.ui.spans import Spans, paragraph, shorten, toned
 from tfstages.ui.widgets.details import drift_of, title_of
-from tfstages.ui.widgets.pane import Pane
+from tfstages.ui.widgets.pane import WIDE, Pane
 from tfstages.ui.widgets.resource_list import ResourceList
 
 _NAMING = ("name", "id", "arn", "namespace", "kind")
@@ -69,7 +69,9 @@ class ValuesPane(Pane):
         return self._values().of(row) if row else Line("")
 
     def heading(self) -> Spans:
-        """Return the resource's address."""
+        """Return the resource's address, unless the pane above has it."""
+        if self.app.size.width >= WIDE:
+            return [("Values", "")]
         item = self._resources.selection
         return [(shorten(title_of(item), self.size.width - 30), "")] if item else []
 
