@@ -1,6 +1,5 @@
 """The values that the screen shows for each resource, read from a real state."""
 
-
 from support.stack import data
 from support.terminal import Terminal
 

@@ -120,3 +120,25 @@ def test_an_address_counts_in_every_root_and_an_answer_only_in_its_own(estate, f
     assert estate.state() == {}
     fake.do(commands.Apply(), answers=["terraform_data.x", True])
     assert list(estate.state()) == ["b.x"]
+
+
+@pytest.mark.parametrize("by_state", [False, True])
+def test_a_replacement_waits_for_an_excluded_user_even_if_the_output_keeps_its_value(estate, by_state):
+    def write(version):
+        database = data("database", input='"shop"', triggers_replace=version)
+        estate.configure("net", database, output("name", "terraform_data.database.input"))
+        name = "data.terraform_remote_state.net.outputs.name" if by_state else "var.name"
+        estate.configure("db", estate.reader_of("net") if by_state else variable("name"), data("schema", input=name))
+        estate.stages(net={}, db={"needs": ["net"]} if by_state else {"inputs": {"name": "net.name"}})
+
+    write(1)
+    estate.run("apply", code=0)
+    before = estate.state()
+    write(2)
+    estate.run("apply", code=0, exclude=("terraform_data.schema",))
+    assert estate.state() == before
+    assert pending(estate)["net.database"] == "db: terraform_data.schema still uses it"
+    estate.run("apply", code=0)
+    replaced = estate.state()
+    estate.run("rollback", code=0, whole_run=True, exclude=("terraform_data.schema",))
+    assert estate.state() == replaced != before

@@ -243,3 +243,16 @@ def test_a_baseline_from_git_has_the_inputs_of_its_own_commit(fake):
     estate.run("apply", code=0)
     estate.run("rollback", code=0, whole_run=True)
     assert estate.state()["app.app"]["input"] == "a"
+
+
+def test_the_review_warns_that_a_new_instance_goes_with_its_count_while_another_root_uses_it(fake):
+    estate = Estate(fake)
+    for arguments, value in (({}, "terraform_data.a.id"), ({"count": 2}, "terraform_data.a[1].id")):
+        estate.configure("net", data("a", **arguments), output("id", value))
+        estate.configure("app", variable("net"), data("b", input="var.net"))
+        estate.stages(net={}, app={"inputs": {"net": "net.id"}})
+        estate.run("apply", code=0)
+    estate.run("rollback", code=0, whole_run=True)
+    warnings = {change.address: change.warning for change in estate.asked()[0].changes}
+    assert "before app: terraform_data.b can let go of it" in warnings["terraform_data.a[1]"]
+    assert estate.state()["app.b"]["input"] == estate.state()["net.a"]["id"]

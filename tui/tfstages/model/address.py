@@ -164,3 +164,11 @@ def sort_key(address: str) -> tuple[tuple[str, int, str], ...]:
     return tuple(
         (name, int(key), "") if key and key.isdigit() else (name, -1, key or "") for name, key in parse(address).parts
     )
+
+
+def by_block(instances: Iterable[str]) -> dict[str, list[str]]:
+    """Returns these addresses in order, by their block."""
+    found: dict[str, list[str]] = {}
+    for address in sorted(instances):
+        found.setdefault(block_of(address), []).append(address)
+    return found

@@ -83,6 +83,12 @@ class Goal:
         return {name: found for name, (found, _) in attributes_in(self.state).items()}
 
     @cached_property
+    def by_block(self) -> dict[str, list[str]]:
+        """The address that each resource of the goal has now, by its block then."""
+        now = {one.old_address: one.address for one in self.changes.values() if one.is_restore}
+        return {block: [now.get(n, n) for n in own] for block, own in addresses.by_block(self.state.managed).items()}
+
+    @cached_property
     def old_files(self) -> list[str]:
         """The snapshots that the root as a whole may have come from, likeliest first."""
         used = Counter(change.baseline for change in self.changes.values() if change.is_restore)

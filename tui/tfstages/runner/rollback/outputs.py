@@ -111,7 +111,8 @@ def _find(scope: Scope) -> OutputsPlan | None:
 
 def _gives_old_outputs(scope: Scope, found: OutputsPlan, *, strictly: bool) -> bool:
     """Whether the outputs are as at the goal, other than those that come from something which may differ."""
-    old, graph, changes = scope.goal.state.outputs, found.checkout.graph, scope.changes.values()
+    old, graph = scope.goal.state.outputs, found.checkout.graph
+    changes = (*scope.goal.changes.values(), *(undo.change for undo in scope.undos.values()))
     loose = [one.block for one in changes if not strictly or scope.has_new_identity(one) or not scope.is_back(one)]
     loose += [block for block in graph.resources if addresses.parse(block).is_data]
     loose += [f"var.{name}" for name in scope.files.sources(found.snapshot)]

@@ -111,7 +111,7 @@ def _changed_in(scope: Scope) -> list[str]:
     """Returns the objects that may have taken new values since the goal, and have not been put back."""
     goal = scope.goal
     not_undone = {address for address, change in goal.changes.items() if not change.is_undone}
-    following = {undo.address for undo in scope.undos.values() if undo.change.is_undone}
+    following = {name for name, undo in scope.undos.items() if undo.change.is_undone or _why_kept(scope, name)}
     known = goal.state.managed.keys() | {change.old_address for change in goal.changes.values()}
     return [name for name in scope.task.root.state.managed if name in not_undone | following or name not in known]
 

@@ -186,11 +186,6 @@ class Scope:
         return self.is_whole and not any(map(self.has_given_up_on, self.verdicts))
 
     @property
-    def changes(self) -> dict[str, Change]:
-        """The goal's changes, and the followers."""
-        return self.goal.changes | {address: undo.change for address, undo in self.undos.items()}
-
-    @property
     def moves(self) -> dict[str, str]:
         """The old address of each object that is still at a new one."""
         moved = (change for change in self.goal.changes.values() if change.address != change.old_address)

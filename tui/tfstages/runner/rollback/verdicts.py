@@ -1,7 +1,7 @@
 """Gives each resource its verdict, from what is there and not from what was attempted, and explains each difference."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec import structs
 
@@ -214,7 +214,8 @@ def _cause(undo: Undo, planned: ResourceChange, block: dict[str, Any], found: Di
         is_refused = pending[0].after == found.before and not any(one.unknown for one in pending)
         return (True, _NOT_TAKEN) if is_refused else (False, _UNSTEADY)
     if source:
-        return None if source.is_back else (False, f"{{}} points at the new {source.name}, which is not rolled back")
+        name, is_back = source
+        return None if is_back else (False, f"{{}} points at the new {name}, which is not rolled back")
     if not is_configured:
         is_computed = path[0] in scope.task.root.schema_of(undo.address).computed_only
         return (True, _KEPT) if stays and found.after and not is_computed else (False, _BY_PROVIDER)
@@ -223,7 +224,7 @@ def _cause(undo: Undo, planned: ResourceChange, block: dict[str, Any], found: Di
     if name := source_not_back(undo):
         cause = f"{{}} may come from {name}, which is not rolled back"
         return (True, f"{cause}. Roll back that too") if stays and not undo.is_follower else (False, cause)
-    if _upstream(undo) or undo.needs(_renewed(scope)):  # It may hold a hash of what has been made again.
+    if _upstream(undo) or _renewed_sources(undo):  # It may hold a hash of what has been made again.
         return None
     if lacking := left_out.behind_values(scope.task.root.config, scope.files.snapshot(undo.change.baseline)):
         return True, _SAME_AS_NEW + lacking
@@ -290,28 +291,27 @@ def _changed_outputs(scope: Scope) -> set[str]:
     return {name for name in old if old[name] != now.get(name)}
 
 
-def _renewed(scope: Scope) -> Iterator[Change]:
-    return (change for change in scope.changes.values() if scope.has_new_identity(change))
+def _renewed(scope: Scope, blocks: Iterable[str]) -> list[Change]:
+    names = (name for block in blocks for name in scope.goal.by_block.get(block, ()))
+    changes = (scope.undos[name].change if name in scope.undos else scope.goal.changes.get(name) for name in names)
+    return [change for change in changes if change and scope.has_new_identity(change)]
 
 
-class Source(NamedTuple):
-    """A resource that has a new identity."""
-
-    name: str
-    is_back: bool
+def _renewed_sources(undo: Undo) -> list[Change]:
+    return undo.needs(_renewed(undo.scope, undo.scope.files.graph(undo.change.baseline).dependencies([undo.block])))
 
 
-def _new_identity_in(undo: Undo, found: Difference) -> Source | None:
-    """Returns the dependency whose old ID a value held, and whose new ID it holds now. That only words a verdict."""
+def _new_identity_in(undo: Undo, found: Difference) -> tuple[str, bool] | None:
+    """Returns the dependency whose old ID a value held and whose new one it holds now, and whether that is back."""
     scope = undo.scope
-    candidates = [(scope, change) for change in undo.needs(_renewed(scope))]
-    candidates += [(other, change) for other in scope.upstream for change in _renewed(other)]
+    candidates = [(scope, change) for change in _renewed_sources(undo)]
+    candidates += [(other, change) for other in scope.upstream for change in _renewed(other, other.goal.by_block)]
     for owner, change in candidates:
         now = owner.task.root.attributes.get(owner.place_of(change))
         for name, old in _identifiers(change).items():
             new = values.child(now, name)
             if new is not None and values.holds(found.before, old) and values.holds(found.after, str(new)):
-                return Source(scope.name_of(owner, change.address), owner.is_back(change))
+                return scope.name_of(owner, change.address), owner.is_back(change)
     return None
 
 

@@ -92,7 +92,7 @@ class Inputs:
         self.refresh()
 
     def foresee(self, values: dict[str, OutputValue]) -> None:
-        """Gives some variables values that are only planned so far. No plan that is made with them may be applied."""
+        """Gives some variables values that are only planned so far. Only users that go first are applied with them."""
         self.foreseen = values
         self._learn(*values.values())
         self.refresh()

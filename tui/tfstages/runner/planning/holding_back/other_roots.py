@@ -82,16 +82,18 @@ def hold_for_later(task: Task, waiting: Waiting) -> None:
     """Holds back the destruction of what is still used by a later root's resource that will be held back."""
     root, holding = task.root, waiting.holding
     survey, users = holding.survey, task.job.exclusions.users_of(root.label)
-    changing = survey.outputs.keys() if survey.is_whole else root.state.outputs.keys()
     # An object that has left the files has left the graph too, but its ID is still in an output and in its user.
-    published = texts_in([root.state.outputs.get(name) for name in changing])
+    every = {name: texts_in(value) for name, value in root.state.outputs.items()}
+    changing = {name: texts for name, texts in every.items() if name in survey.outputs or not survey.is_whole}
     while users:
         held = {(root.label, name) for name in holding.outputs}
         stuck = [user for user in users if user.is_excluded or user.outputs & held]
         reasons = {}
         for address in sorted(survey.destroyed.keys() - holding.instances):
-            fed = {(root.label, name) for name in root.graph.outputs([addresses.block_of(address)]) & changing}
-            texts = survey.destroyed[address] & published
+            # A replacement takes along what lives in the old object, even if the output, such as a name, stays.
+            outputs = every if survey.pending[address] == "replace" else changing
+            fed = {(root.label, name) for name in root.graph.outputs([addresses.block_of(address)]) & outputs.keys()}
+            texts = survey.destroyed[address] & frozenset[str]().union(*outputs.values())
             if user := next((user for user in stuck if user.outputs & fed or user.texts & texts), None):
                 reasons[address] = f"{user.name} still uses it"
         if not reasons:

@@ -21,8 +21,8 @@ class Waiting:
         self._graph = Graph(nodes, [*edges, *survey.edges])
         self._survey = survey
         self._undivided = undivided
-        self._instances = _by_block(survey.addresses | survey.pending.keys())
-        self._destroyed = _by_block(survey.destroyed)
+        self._instances = addresses.by_block(survey.addresses | survey.pending.keys())
+        self._destroyed = addresses.by_block(survey.destroyed)
         self._uses: dict[str, set[str]] = {}  # the blocks that each existing resource was last applied with
         for item in state.objects:
             self._uses.setdefault(item.address, set()).update(item.depends_on)
@@ -109,10 +109,3 @@ class Waiting:
                 is_at_risk = address in pending or pending[used] == "replace"
                 if is_at_risk and addresses.depends_on(address, [block], used):
                     self._keep_out(used, f"{address} still uses it", cause=used)
-
-
-def _by_block(instances: Iterable[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for address in sorted(instances):
-        found.setdefault(addresses.block_of(address), []).append(address)
-    return found
