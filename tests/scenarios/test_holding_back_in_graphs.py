@@ -142,3 +142,18 @@ def test_a_replacement_waits_for_an_excluded_user_even_if_the_output_keeps_its_v
     replaced = estate.state()
     estate.run("rollback", code=0, whole_run=True, exclude=("terraform_data.schema",))
     assert estate.state() == replaced != before
+
+
+def test_a_root_that_only_passes_an_output_on_holds_back_too(estate):
+    def write(version):
+        estate.configure("net", data("vpc", triggers_replace=version), output("id", "terraform_data.vpc.id"))
+        estate.configure("between", variable("id"), output("id", "var.id"))
+        estate.configure("app", variable("id"), data("app", input="var.id"))
+        estate.stages(net={}, between={"inputs": {"id": "net.id"}}, app={"inputs": {"id": "between.id"}})
+
+    write(1)
+    estate.run("apply", code=0)
+    before = estate.state()
+    write(2)
+    estate.run("apply", code=0, exclude=("terraform_data.app",))
+    assert estate.state() == before

@@ -274,7 +274,7 @@ def test_in_a_graph_each_runs_in_its_own_root_and_a_failure_keeps_what_that_root
     fake.clear("full")
     estate.run("destroy", code=0)
     made = [(Path(one["folder"]).name, one["TF_OUTPUT_id"]) for one in backups(fake)]
-    assert made == [("shop", "shop"), ("net", "net")]
+    assert made == [("net", "net"), ("shop", "shop")]  # The second may live in the first.
 
 
 def test_a_dump_in_the_configurations_folder_stays_out_of_the_records(deployed):

@@ -294,7 +294,7 @@ def test_an_answer_holds_a_change_back_and_the_next_review_names_what_waits(fake
     first, second = (event.review for event in fake.events(events.ReviewOpened))
     assert first.can_hold_back and [short(change.address) for change in second.changes] == ["other"]
     assert [line.text.strip() for line in held_back.lines(second.held_back)] == [
-        "held back, for a later apply",
+        "held back, for later",
         "terraform_data.db (to replace): excluded",
         "terraform_data.app (to update): it depends on terraform_data.db",
     ]

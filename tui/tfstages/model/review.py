@@ -74,6 +74,7 @@ class Change(Struct):
     loses_data: str = ""  # if it destroys something that holds data: what that is, such as `database`
     needs_consent: bool = False  # that loss takes a typed confirmation or --allow-data-loss
     rolled_back: RolledBack | None = None  # if a rollback has undone this very change
+    protected_inside: list[Identifier] = []  # what `protect` covers, and may be lost with it
     runs_backup: bool = False  # the stages file's `backup` runs for it before its data is lost
 
     @property

@@ -21,7 +21,7 @@ def lines(changes: Iterable[HeldChange], indent: str = "  ") -> Iterator[Line]:
     """Yields a heading and a line for each change, the excluded ones first. With no changes it yields nothing."""
     ordered = sorted(changes, key=lambda change: bool(change.reason))
     if ordered:
-        yield Line("held back, for a later apply", "heading")
+        yield Line("held back, for later", "heading")
     yield from (Line(indent + describe(change), "warning") for change in ordered[:_MOST_LINES])
     if len(ordered) > _MOST_LINES:
         yield Line(f"{indent}and {len(ordered) - _MOST_LINES} more, which --json lists", "warning")

@@ -114,7 +114,10 @@ def _tell_of_policy(scope: Task | Job, review: Review) -> None:
 class Approval:
     """The changes that were approved, with their values before and after."""
 
-    def __init__(self, *, binding: bool = False, by_action: bool = False, unattended: bool = False) -> None:
+    def __init__(
+        self, tasks: Iterable[Task] = (), *, binding: bool = False, by_action: bool = False, unattended: bool = False
+    ) -> None:
+        self.tasks = {task.root.label: task for task in tasks}  # if one review covers several steps: its roots
         self.binding = binding  # any other change is out of scope
         self.unattended = unattended  # any other change is refused
         self._by_action = by_action  # the caller checks the new values itself
@@ -123,6 +126,11 @@ class Approval:
     def add(self, root: str, changes: Iterable[ResourceChange]) -> None:
         """Adds changes that have been approved."""
         self._changes |= {(root, *change.key): change for change in changes}
+
+    def destroyed_in(self, root: str) -> list[str]:
+        """Returns the addresses in a root, as they were then, whose current objects are approved to be destroyed."""
+        own = (change for (label, _, deposed), change in self._changes.items() if label == root and not deposed)
+        return [change.previous or change.address for change in own if change.destroys]
 
     def clear(self) -> None:
         """Forgets every approved change."""

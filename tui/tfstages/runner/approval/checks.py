@@ -17,7 +17,11 @@ def protect(review: Review, command: Command, stages: StagesFile) -> str | None:
     """Refuses to delete or replace what the stages file protects."""
     going = [change for change in (*review.changes, *review.later) if change.action in DESTRUCTIVE]
     protected = [change.address for change in going if stages.protects(change.address, change.previous)]
-    return f"The plan would delete or replace {listing(protected)}, which `protect` forbids." if protected else None
+    if protected:
+        return f"The plan would delete or replace {listing(protected)}, which `protect` forbids."
+    if outer := next((change for change in going if change.protected_inside), None):
+        return f"Replacing {outer.address} may take {listing(outer.protected_inside)} with it, which `protect` forbids."
+    return None
 
 
 def no_destroy(review: Review, command: Command, stages: StagesFile) -> str | None:

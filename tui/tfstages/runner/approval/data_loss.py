@@ -7,6 +7,7 @@ the way to something else, so there an ordinary approval does not cover it.
 from msgspec import structs
 
 from tfstages.config import data_holding
+from tfstages.model import address as addresses
 from tfstages.model.commands import Retry, Rollback
 from tfstages.model.resources import ResourceChange
 from tfstages.model.review import Change
@@ -28,7 +29,7 @@ def heed_entries_of(job: Job, run: Run) -> None:
 def mark(task: Task, raw: ResourceChange, change: Change) -> None:
     """Fills in whether a reviewed change loses data, whether that takes consent, and whether `backup` runs first."""
     change.loses_data, change.needs_consent = _noun(task, raw), needs_consent(task, raw)
-    change.runs_backup = needs_backup(task, raw)
+    change.runs_backup, change.protected_inside = needs_backup(task, raw), protected_inside(task, raw)
 
 
 def mark_by_state(task: Task, change: Change) -> None:
@@ -42,6 +43,16 @@ def mark_by_state(task: Task, change: Change) -> None:
 
 def _noun(task: Task, raw: ResourceChange) -> str:
     return data_holding.noun_for(task.job.stages, raw.address, raw.previous, raw.before) if raw.destroys else ""
+
+
+def protected_inside(task: Task, raw: ResourceChange) -> list[str]:
+    """Returns the protected objects that depend on one which holds data and is replaced. They may live in it."""
+    stages, outer = task.job.stages, raw.previous or raw.address
+    if not (stages.protect and raw.action == "replace" and _noun(task, raw)):
+        return []
+    inner = (item for item in task.root.state.managed.values() if item.address != outer)
+    names = (item.address for item in inner if addresses.depends_on(item.address, item.depends_on, outer))
+    return list(filter(stages.protects, names))
 
 
 def needs_consent(task: Task, raw: ResourceChange) -> bool:

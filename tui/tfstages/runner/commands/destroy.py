@@ -51,7 +51,7 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     runs.join(job, roots.opened, [stage.name for stage in stages], resume=False)
     labels = list(dict.fromkeys(task.root.label for task in reversed(tasks)))
     scheduler.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.opened[label])))
-    approval = Approval(binding=True, by_action=True)
+    approval = Approval(roots.tasks(), binding=True, by_action=True)
     review = _review(tasks, command.stage, {stage.name for stage in named}, approval)
     emptied = _emptied(tasks, review) if command.stage else []
     if emptied:

@@ -29,7 +29,7 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
     approval = Approval() if approval is None else approval
     approved_late: Proposal | None = None
     applied: Proposal | None = None  # in part, and what is left of it is being planned
-    backups, stale = Backups(), 0
+    backups, stale = Backups(approval), 0
     while True:
         proposal = propose()
         task, job = proposal.task, proposal.task.job
@@ -63,15 +63,13 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
             approved_late = None
             continue
         approval.add(task.root.label, proposal.changes)
-        if proposal.first:
-            proposal.first()
         if not covered_by and proposal.saved.is_old(job):
             age = duration(job.stages.plan_max_age)
             task.report.say(f"The plan is over {age} old and its credentials may have expired.")
             approved_late = proposal
             backups.forget()
-        elif backups.make(proposal) and proposal.saved.is_old(job):
-            task.report.say("The backup has outlasted plan_max_age, and the plan's credentials may have expired.")
+        elif (done := _prepare(proposal, backups)) and proposal.saved.is_old(job):
+            task.report.say(f"{done} has outlasted plan_max_age, and the plan's credentials may have expired.")
             approved_late = None
         else:
             try:
@@ -90,6 +88,18 @@ def carry_out(propose: Callable[[], Proposal], approval: Approval | None = None)
                 if job.command.approval == "ask" and not approval.unattended:
                     approval.clear()
         task.report.say("Planning again.")
+
+
+def _prepare(proposal: Proposal, backups: Backups) -> str:
+    """Does what has to come before an approved step, and returns what that was, if anything.
+
+    The backups come before the deletion of users in later roots, which may empty the objects.
+    """
+    has_backed_up = backups.make(proposal)
+    if proposal.first:
+        proposal.first()
+        return "Deleting its users"
+    return "The backup" if has_backed_up else ""
 
 
 def _hold_back(task: Task, exclusion: str) -> None:

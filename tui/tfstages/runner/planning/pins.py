@@ -51,7 +51,7 @@ def targets_without(
 
     # Pinning a block would also drop its other instances, where they are in the plan only as dependencies.
     siblings = [name for name in known - pinned if addresses.block_of(name) in pinned_blocks]
-    named = {target for name in (children[None] if targets is None else targets) for target in expand(name)}
+    named = {target for name in (children.get(None, ()) if targets is None else targets) for target in expand(name)}
     named |= {name for name in siblings if not addresses.covered(named, name)}
     return (*sorted(named), *map(pin, sorted(pinned_blocks)))
 

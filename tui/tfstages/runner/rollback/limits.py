@@ -19,6 +19,8 @@ def check(undo: Undo, change: ResourceChange) -> None:
         return
     elif task.job.stages.protects(change.address, undo.address):
         undo.give_up("`protect` forbids deleting or replacing it")
+    elif inside := data_loss.protected_inside(task, change):
+        undo.give_up(f"replacing it may take {listing(inside)} with it, which `protect` forbids")
     elif undo.change.is_foreign:
         undo.give_up("it would have to be replaced, and someone else made the object that is there now")
     elif change.action == "replace" and scope.files.prevents_destroy(block, scope.goal.newest_files):

@@ -83,7 +83,7 @@ class Rollback:
         """Plans the roots, and returns whether there is something to undo. Raises Refused unless that is approved."""
         job, terms, scopes = self.job, self.terms, self.terms.scopes.values()
         scoping.work_out(job, terms, root_order, excluded)
-        terms.approval = Approval(by_action=True, unattended=terms.unattended)
+        terms.approval = Approval((scope.task for scope in scopes), by_action=True, unattended=terms.unattended)
         shown = Review(self.heading.title, preface=list(self.heading.preface), notes=[_FILES_NOTE], can_hold_back=True)
         review.fill_in(shown, scopes, self.unreachable, terms.approval)
         has_work = shown.changes or any(scope.changing_outputs for scope in scopes)

@@ -17,7 +17,7 @@ from tfstages.runner.rollback.goal import Change
 from tfstages.runner.rollback.scope import HELD_BACK, Scope, Undo, give_up
 from tfstages.runner.snapshots import left_out, snapshot_code, write_only
 from tfstages.runner.snapshots.plans.selected import SelectedPlan
-from tfstages.terraform import advice, delayed_deletion
+from tfstages.terraform import advice, delayed_deletion, leftovers
 from tfstages.terraform.engine import EngineError
 
 _MADE_EARLIER = "it has its old values, but had been made again before this rollback, which destroyed nothing of it"
@@ -39,7 +39,7 @@ def without_planning(scope: Scope, undo: Undo) -> None:
     if change.obstacle:
         undo.give_up(change.obstacle)
     elif change.kind == "lost" or (change.kind == "nothing" and change.effects[-1] == "lost"):
-        undo.decide("may exist outside state", _how_to_check(change.first))
+        undo.decide("may exist outside state", leftovers.of_creation(change.first))
     elif change.kind == "invoked":
         undo.decide("cannot be undone", f"{who} invoked this action")
     elif change.kind == "imported" and not scope.is_in_state(change.address):
@@ -53,20 +53,6 @@ def without_planning(scope: Scope, undo: Undo) -> None:
     elif change.is_restore and change.baseline is None:
         hint = "" if scope.goal.is_return else "; try --to REV"
         undo.give_up(f"the configuration that it had {scope.goal.when} is not known{hint}")
-
-
-def _how_to_check(attempt: ResourceChange | None) -> str:
-    planned, marks = (attempt.after, attempt.after_sensitive) if attempt else (None, None)
-    names = [
-        f"{key} = {values.child(planned, key)}"
-        for key in ("name", "identifier", "bucket", "filename")
-        if isinstance(values.child(planned, key), str) and not values.any_marked(values.child(marks, key))
-    ]
-    which = f" ({names[0]})" if names else ""
-    return (
-        f"its creation did not finish, and left nothing in the state. Look for it{which} at the provider. "
-        "If this run made it, import or delete it; if it was there before, it may be someone else's"
-    )
 
 
 def recreation_warning(undo: Undo) -> str:
@@ -144,6 +130,8 @@ def _on_present(scope: Scope, undo: Undo, planned: ResourceChange, block: dict[s
             remarks.insert(0, recreation_warning(undo) if has_made else _MADE_EARLIER)
         if undo.applied and undo.applied.forgets_old:
             remarks.append("the object that it replaces was forgotten, not destroyed")
+        if change.has_failed and change.kind == "updated":
+            remarks += leftovers.of_update(change.address)
         if change.old is None:
             undo.decide("kept", change.reason)
         undo.decide("recreated" if is_new else "restored", "; ".join((*remarks, *explained)))

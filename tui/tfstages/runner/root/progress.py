@@ -17,3 +17,4 @@ class Progress:
     converged_at: int | None = None  # the job's epoch just after the last stage applied an untargeted plan
     backup_outputs: dict[str, Any] = field(default_factory=dict)  # what `backup` is given as the root's outputs
     is_rolling_back: bool = False  # its latest step was a rollback's
+    backed_up_early: dict[str, object] = field(default_factory=dict)  # each object's ID, by address
