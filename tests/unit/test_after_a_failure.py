@@ -8,6 +8,7 @@ from support.stack import data, fails_while, lifecycle
 from tfstages.model import commands, events
 from tfstages.model.stage_names import name_for_round
 from tfstages.render import summary
+from tfstages.render.board import Board
 from tfstages.render.outline import Item
 from tfstages.store.layout import events_of
 from tfstages.ui import guidance
@@ -83,6 +84,16 @@ def test_a_declined_review_leaves_the_failed_run_in_view(failed, command):
     found = failed.json("status")
     assert (found["run"], found["outcome"], found["exit_code"]) == (2, "failed", 3)
     assert (2, "failed") in failed.history()
+
+
+def test_a_live_plan_is_not_taken_for_the_failed_run(failed):
+    failed.do(commands.Plan())
+    *so_far, end = events_of(failed.store.current_jobs())
+    assert isinstance(end, events.JobEnded)
+    board = Board(so_far)
+    assert any(line.text.startswith("Plan: running") for line in summary.status_lines(board, True))
+    found = summary.document(board, True)
+    assert (found["run"], found["command"], found["outcome"]) == (None, "plan", "running")
 
 
 def test_a_stage_that_is_up_is_not_pending_after_a_declined_review(fake):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import approving
 from support.estates import Estate, output, variable
 from support.stack import data, fails_while, run_on_destroy, short
 from tfstages.model import commands, events
@@ -93,6 +94,17 @@ def test_the_second_review_can_be_declined_and_the_next_apply_resumes(fake):
     assert not is_there(fake) and not fake.board().run.completed
     fake.apply()
     assert is_there(fake) and BOX in fake.reviewed()[NOTE].reason
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_an_approved_file_stops_at_the_loss_and_the_next_one_has_it(fake, layout):
+    deploy(fake, layout)
+    approving.review(fake)
+    assert f"{NOTE}: its create was not reviewed" in approving.apply(fake, 3)
+    assert not is_there(fake) and not fake.board().run.completed
+    assert [change["address"] for change in approving.review(fake)["changes"]] == [NOTE]
+    approving.apply(fake)
+    assert is_there(fake) and fake.board().run.completed
 
 
 def test_a_replacement_that_failed_halfway_explains_the_loss_too(fake):

@@ -129,8 +129,8 @@ def _sorted_rows(board: Board) -> list[Row]:
 
 
 def heading(board: Board, live: bool) -> dict[str, Any]:
-    """Returns the facts that `history --json` prints for a run."""
-    run = board.run
+    """Returns the facts that `history --json` prints for a run, or for a live job that is no part of one."""
+    run = board.joined_run if live and board.unfinished else board.run
     first = run.first_job if run else board.job
     busy = run.busy_seconds if run else 0.0
     if board.job and board.unfinished:
@@ -228,7 +228,8 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     facts, now = heading(board, live), _now(board, live)
     yield from (Line(text, "error") for text in facts["damaged"])
     yield from (Line(place, "quiet") for place in places(board))
-    name = f"Run {facts['run']}" if facts["run"] else "Status"
+    subject = board.job.command.capitalize() if live and board.job else "Status"
+    name = f"Run {facts['run']}" if facts["run"] else subject
     by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
     yield Line(f"{name}: {_worded(facts)}{by}", "heading")
     width, graph_status = max(map(len, board.stages), default=0), GraphStatus(board)
