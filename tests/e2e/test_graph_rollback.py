@@ -24,6 +24,7 @@ def test_upstream_is_made_again_before_an_input_and_a_remote_state_point_at_it(s
     assert len(estate.asked()) == 1
 
 
+@pytest.mark.long
 def test_sets_of_ids_and_instances_keyed_by_them_follow_what_is_made_again(stack):
     estate = Estate(stack)
 
@@ -51,6 +52,7 @@ def test_sets_of_ids_and_instances_keyed_by_them_follow_what_is_made_again(stack
     assert_back()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scope", [{"whole_run": True}, {"to_run": 1}], ids=["run", "to-run"])
 def test_what_uses_an_instance_with_a_computed_key_follows_it_also_after_a_failure(stack, scope):
     estate = Estate(stack)

@@ -62,7 +62,7 @@ def test_suggested_stages_go_up_are_rolled_back_and_return_after_a_taint(lab):
     assert_everything_is_there(lab)
 
 
-@pytest.mark.both_engines
+@pytest.mark.parametrize("engine_name", ["terraform", pytest.param("tofu", marks=pytest.mark.long)])
 def test_with_no_stages_file_providers_wait_for_their_kubeconfig_and_a_resource_for_its_crd(lab, engine_name):
     (lab.root / "stages.yaml").unlink()
     lab.use_literal_kubeconfig()

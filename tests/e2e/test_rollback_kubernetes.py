@@ -75,6 +75,7 @@ def cluster_identity(lab):
     return lab.objects("namespaces")["default"]["metadata"]["uid"]
 
 
+@pytest.mark.long
 def test_a_helm_upgrade_that_failed_half_way_is_rolled_back(lab):
     keep_only(lab, "helm", RELEASE)
     (lab.root / "namespace.tf").unlink()

@@ -153,12 +153,14 @@ def test_a_replaced_database_goes_back_only_with_consent_and_gets_its_grants_aga
     assert_the_old_files_plan_nothing(lab)
 
 
-def test_grants_that_vanished_with_the_database_come_back_though_the_run_never_planned_them(lab):
+def test_grants_that_vanished_with_the_database_come_back_though_the_run_never_made_them_again(lab):
     (lab.root / "stages.yaml").unlink()
     lab.flags = ("--auto-stages",)
     lab.apply()
     lab.configure(SHOP.replace("UTF8", "LATIN1"))
-    lab.apply()
+    # An approved file has no change that makes up for a loss, so the run stops with the grants gone.
+    lab.run("plan", "--out", approved := lab.folder / "approved.json")
+    assert "its create was not reviewed" in lab.run("apply", "--approved", approved, code=3).text
     assert (encoding(lab), grants(lab)) == ("LATIN1", set())
 
     assert lab.roll_back("--run", "--allow-data-loss").approvals_needed == 1

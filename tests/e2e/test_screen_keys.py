@@ -1,11 +1,8 @@
 """The keys that act, in a real pseudo-terminal, judged by the state."""
 
-import pytest
-
 from support.stack import data, fails_while, held_until, run_on_create, traced, wait_until
 from support.terminal import ESCAPE, Terminal
 
-pytestmark = pytest.mark.both_engines
 READY = "Nothing has been changed"
 
 

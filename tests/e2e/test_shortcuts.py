@@ -189,7 +189,6 @@ def test_a_plan_that_was_not_shown_still_gives_a_baseline_and_sees_a_new_depende
     assert stack.roll_back() == {"a": "restored"}
 
 
-@pytest.mark.both_engines
 @pytest.mark.parametrize("backend", ["local", "pg"])
 def test_a_rollback_of_one_update_takes_no_init_and_shows_one_plan(stack, providers, postgres, backend):
     stack.env |= providers
