@@ -1,5 +1,8 @@
 """The ways in which a run saves time, and that none of them skips anything."""
 
+import re
+import shutil
+
 import pytest
 
 from support.backends import use_backend
@@ -213,3 +216,44 @@ def test_a_rollback_of_one_update_takes_no_init_and_shows_one_plan(stack, provid
         "apply",
         "plan",
     ]
+
+
+@pytest.mark.parametrize("backend", ["local", "http"])
+def test_providers_that_are_gone_are_installed_again_though_reading_the_state_needs_none(
+    stack, providers, http_backend, backend
+):
+    stack.env |= providers
+    if backend == "http":
+        use_backend(stack, http_backend.block())
+    stack.stages(one="rest")
+
+    def without_providers():
+        for folder in stack.root.glob("**/providers/registry.*"):
+            shutil.rmtree(folder)
+        return stack
+
+    for version in (1, 2):
+        stack.configure('resource "random_id" "r" { byte_length = 1 }', data("a", input=version))
+        without_providers().apply()
+    assert without_providers().roll_back() == {"a": "restored"}
+    stack.engine("taint", "terraform_data.a")
+    without_providers().run("untaint", "terraform_data.a", "--yes")
+    assert not stack.state()["a"]["tainted"]
+    without_providers().run("destroy", "--yes")
+    assert stack.state() == {}
+
+
+def test_a_provider_that_does_not_match_its_checksum_is_never_started(one_stack, providers, http_backend):
+    (stack := one_stack).env |= providers
+    use_backend(stack, http_backend.block())
+    stack.configure('resource "random_id" "r" { byte_length = 1 }')
+    stack.stages(one="rest")
+    stack.apply()
+    before, lock = stack.raw_state(), stack.root / ".terraform.lock.hcl"
+    original = lock.read_text()
+    lock.write_text(re.sub(r'"h1:[^"]+"', f'"h1:{"A" * 43}="', original))
+    stack.configure('resource "random_id" "r" { byte_length = 2 }')
+    assert "checksums" in stack.apply(code=1).text
+    lock.write_text(original)
+    stack.engine("init")
+    assert stack.raw_state() == before

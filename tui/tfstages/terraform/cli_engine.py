@@ -11,7 +11,7 @@ from tfstages.hcl.syntax import Unreadable
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.resources import State
-from tfstages.terraform import binary, diagnostics, encryption_variables, process, runner_lock, stream
+from tfstages.terraform import binary, diagnostics, encryption_variables, lock_file, process, runner_lock, stream
 from tfstages.terraform.argv import FLAG, command_line
 from tfstages.terraform.backend import read_backend
 from tfstages.terraform.diagnostics import Diagnostic
@@ -74,12 +74,15 @@ class CliEngine:
         return self._stream(argv, listener, self._environment(self.settings.init_workspace), installs=True)
 
     def workspaces(self) -> list[str]:
-        listed = self._capture("workspace list", workspace="default").decode(errors="replace")
+        listed = self._capture("workspace list", environment=self._environment("default")).decode(errors="replace")
         return [line[2:].strip() for line in listed.splitlines() if line.startswith(("* ", "  "))]
 
     def pull(self, patience: float | None = None) -> State:
+        environment = self._environment()
+        if read_backend(self.settings.data_dir):  # A `state_store`, which is no backend, is served by a provider.
+            environment |= lock_file.without_providers(self.settings)
         try:
-            return parse_state(self._capture("state pull", patience=patience))
+            return parse_state(self._capture("state pull", environment=environment, patience=patience))
         except subprocess.TimeoutExpired:
             raise EngineError("`state pull`", [Diagnostic("the backend did not answer.")]) from None
 
@@ -198,7 +201,12 @@ class CliEngine:
         return transcript
 
     def _capture(
-        self, command: str, *arguments: str, workspace: str | None = None, patience: float | None = None, **options: Any
+        self,
+        command: str,
+        *arguments: str,
+        environment: dict[str, str] | None = None,
+        patience: float | None = None,
+        **options: Any,
     ) -> bytes:
         """Runs a short command to its end. It uses no file and ignores a cancel, since those are when it is needed."""
         argv = self._argv(command, *arguments, **options)
@@ -206,7 +214,7 @@ class CliEngine:
             answer = subprocess.run(
                 argv,
                 cwd=self.settings.started_in or self.settings.directory,
-                env=self._environment(workspace),
+                env=environment or self._environment(),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=patience,

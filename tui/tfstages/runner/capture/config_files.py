@@ -20,10 +20,11 @@ from tfstages.records.snapshots import Snapshot, Snapshots
 from tfstages.runner.capture import ephemeral, limits
 from tfstages.runner.capture.limits import MAX_FILES
 from tfstages.runner.capture.named_paths import NamedPaths, folders_above, paths_in
+from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.variables import automatic_files
 
 OPERATORS_FILES = (*module.SUFFIXES, ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tfbackend")
-LOCK_FILE = ".terraform.lock.hcl"
+
 _NEVER = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
 _TOOLS_FOLDERS = ("node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
 _YAML = (".yaml", ".yml")

@@ -20,10 +20,11 @@ from tfstages.model.graph import Graph
 from tfstages.model.resources import State
 from tfstages.records.blobs import keyring
 from tfstages.records.snapshots import Snapshot, Snapshots
-from tfstages.runner.capture.config_files import LOCK_FILE, module_folders
+from tfstages.runner.capture.config_files import module_folders
 from tfstages.runner.root.workdir import short_digest
 from tfstages.terraform import variables
 from tfstages.terraform.engine import Engine
+from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.plan import Plan, SchemaFacts
 
 BACKEND_OVERRIDE = "_backend_override.tf.json"  # how the name of the file that binds a checkout to its backend ends

@@ -34,7 +34,7 @@ from tfstages.runner.root.early_plan import EarlyPlan, start_early_plan
 from tfstages.runner.root.plan_memo import PlanMemo
 from tfstages.runner.root.progress import Progress
 from tfstages.runner.root.workdir import Workdir
-from tfstages.terraform import diagnostics, runner_lock
+from tfstages.terraform import diagnostics, lock_file, runner_lock
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.plan import SchemaFacts
@@ -98,7 +98,10 @@ def _check_workspace(workdir: Workdir) -> None:
 
 def _pull(workdir: Workdir) -> State:
     # A plain local state is read without starting the engine. One that is empty, cut, encrypted or newer is not.
-    if file := workdir.backend.state_file(str(workdir.directory), workdir.engine.settings.workspace):
+    # Nor is it while a provider is missing, so that the engine asks for `init` before a rollback needs that provider.
+    settings = workdir.engine.settings
+    file = workdir.backend.state_file(str(workdir.directory), settings.workspace)
+    if file and (workdir.has_run_init or all(lock_file.installed(settings).values())):
         if workdir.has_run_init and not os.path.lexists(file):  # Without that, the backend may have been edited.
             return State()
         with contextlib.suppress(OSError, ValueError, KeyError):

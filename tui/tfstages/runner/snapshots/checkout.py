@@ -20,7 +20,7 @@ from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
 from tfstages.records.snapshots import File, Snapshot
 from tfstages.runner.capture import ephemeral
-from tfstages.runner.capture.config_files import LOCK_FILE, OPERATORS_FILES, module_folders
+from tfstages.runner.capture.config_files import OPERATORS_FILES, module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.planning import planner
 from tfstages.runner.root.config_queries import requirements
@@ -30,6 +30,7 @@ from tfstages.terraform import diagnostics
 from tfstages.terraform.backend import Backend, bind
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EngineError, PlanRequest, quiet
+from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.state import quoted
 from tfstages.terraform.stream import Transcript
 

@@ -14,13 +14,13 @@ from tfstages.model import address as addresses
 from tfstages.model.errors import BadInput
 from tfstages.model.resources import ResourceChange
 from tfstages.model.text import listing
-from tfstages.runner.capture.config_files import LOCK_FILE
 from tfstages.runner.planning import planner
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import snapshot_code
 from tfstages.runner.snapshots.checkout import Checkout
 from tfstages.terraform.engine import EngineError
+from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.plan import Plan
 
 _IN_THE_PLAN = (*SUFFIXES, ".tfvars", ".tfvars.json", LOCK_FILE, "/modules.json", ".tfstate", ".md")
