@@ -24,7 +24,6 @@ from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.variables import automatic_files
 
 OPERATORS_FILES = (*module.SUFFIXES, ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tfbackend")
-
 _NEVER = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
 _TOOLS_FOLDERS = ("node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
 _YAML = (".yaml", ".yml")

@@ -14,10 +14,11 @@ from tfstages.hcl.module import SUFFIXES
 from tfstages.local import git
 from tfstages.local.digests import Digests
 from tfstages.model.stages import Root
+from tfstages.terraform.lock_file import LOCK_FILE
 
 _LOADED = (*SUFFIXES, ".auto.tfvars", ".auto.tfvars.json", "terraform.tfvars", "terraform.tfvars.json")
 _WRITES_WITH_GIT = re.compile(r"(?:^|[\s;&|(])git\s[^;&|]*\b(?:add|checkout|commit|merge|pull|reset|restore|switch)\b")
-_ENGINES_OWN = (".tfstate", ".tfstate.backup", ".tfstate.lock.info", ".tfplan", ".terraform.lock.hcl")
+_ENGINES_OWN = (".tfstate", ".tfstate.backup", ".tfstate.lock.info", ".tfplan", LOCK_FILE)
 
 
 @dataclass
