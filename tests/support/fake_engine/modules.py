@@ -19,7 +19,10 @@ def install(configuration, home):
 
 def check_installed(configuration, data_dir):
     file = data_dir / _MANIFEST
+    # Like the engines, it takes a list that an `init` has just emptied, and is about to write, for one with no modules.
+    text = file.read_text() if file.exists() else ""
+    installed = json.loads(text)["Modules"] if text else []
     for entry in _entries(configuration):
-        if not file.exists() or entry not in json.loads(file.read_text())["Modules"]:
+        if entry not in installed:
             detail = 'This module is not yet installed. Run "terraform init" to install all modules required.'
             raise Problem("Module not installed", detail)
