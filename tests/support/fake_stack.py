@@ -6,6 +6,7 @@ import msgspec
 
 from support.fake_engine import FakeEngines
 from support.stack import Stack, full, short
+from tfstages.client import prepared, read_estate
 from tfstages.config.implied import implied
 from tfstages.config.load import load
 from tfstages.local.job_control import Answer
@@ -15,8 +16,8 @@ from tfstages.model.errors import Stop
 from tfstages.render.board import Board
 from tfstages.render.summary import heading
 from tfstages.runner.perform import job_for, perform
-from tfstages.runner.team_records import TeamRecords, catch_up
-from tfstages.store.layout import events_of
+from tfstages.runner.team_records import TeamRecords
+from tfstages.store.layout import Store, events_of
 from tfstages.store.new_job import new_job
 
 ANY = "any exit code"
@@ -36,6 +37,7 @@ class FakeStack(Stack):
         self.engines = FakeEngines()
         self.settings["env"] = {"SIGNALS": str(self.signals)}
         self.inputs_given = ()  # as by --var
+        self.environments = ()  # as by --env
         self.state_file = self.root / "terraform.tfstate"
 
     def do(self, command, code=0, answers=()):
@@ -45,7 +47,10 @@ class FakeStack(Stack):
         returns either. With None, nobody answers.
         """
         file = self.root / self.file
-        stages, script = (load if file.exists() else implied)(str(file)), list(answers or ())
+        stages, script = (
+            load(str(file), self.environments) if file.exists() else implied(str(file)),
+            list(answers or ()),
+        )
 
         def answer_to(review):
             if answers is None:
@@ -55,12 +60,11 @@ class FakeStack(Stack):
             return Answer(False, "operator", answer) if isinstance(answer, str) else Answer(answer, "operator")
 
         stages = msgspec.structs.replace(stages, cli_variables=self.inputs_given or stages.cli_variables)
-        if stages.records:
-            try:
-                catch_up(stages, command, self.engines)
-            except Stop as refusal:
-                assert refusal.code == code or code == ANY, refusal
-                return str(refusal)
+        try:
+            stages, command = prepared(stages, command, lambda: self.engines)
+        except Stop as refusal:
+            assert refusal.code == code or code == ANY, refusal
+            return str(refusal)
         with new_job(self.store, stages, command) as (stored, _):
             job = job_for(Order(stages, stored.id, msgspec.to_builtins(command)), self.engines)
             job.stored.control.answer_to = answer_to
@@ -89,13 +93,18 @@ class FakeStack(Stack):
 
     def history(self):
         """Each run's number and outcome, newest first, with the team's."""
-        stages, store = load(str(self.root / self.file)), self.store
+        stages = load(str(self.root / self.file), self.environments)
+        store = Store(stages.path, self.environments)
         if stages.records:
             (records := TeamRecords(stages, self.engines)).refresh()
             store.hidden = set(records.team.unrelated)
             records.send_leftovers()
         facts = (heading(Board(events_of(jobs)), jobs[-1].control.is_alive()) for jobs in store.runs())
         return [(one["run"], one["outcome"]) for one in facts]
+
+    def estate(self):
+        stages = load(str(self.root / self.file), self.environments)
+        return read_estate(stages, TeamRecords(stages, self.engines) if stages.records else None)
 
     def raw_state(self):
         file = self.state_file

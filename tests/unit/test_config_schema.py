@@ -8,7 +8,8 @@ import yaml
 from jsonschema import Draft7Validator
 
 from tfstages.config import nodes
-from tfstages.config.keys import FILE_KEYS, RETRY_KEYS, ROOT_KEYS, STAGE_KEYS, json_schema, read_section
+from tfstages.config.keys import FILE_KEYS, RETRY_KEYS, ROOT_KEYS, STAGE_KEYS, json_schema
+from tfstages.config.kinds import read_section
 from tfstages.config.nodes import Mistake
 
 REPOSITORY = Path(__file__).parents[2]

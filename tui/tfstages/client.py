@@ -14,9 +14,10 @@ import msgspec
 
 from tfstages.config.implied import implied, may_share
 from tfstages.local.files import open_private
-from tfstages.model import events
-from tfstages.model.commands import Command, Order
+from tfstages.model import events, selection
+from tfstages.model.commands import Command, Destroy, Order, Recover, names_in
 from tfstages.model.errors import BadInput, Failed, Refused, Stop
+from tfstages.model.estate import EstateView
 from tfstages.model.findings import Findings, Query
 from tfstages.model.first_plan import FirstPlan
 from tfstages.model.inputs import Sources, overlaid
@@ -27,19 +28,21 @@ from tfstages.store.new_job import new_job, stage_infos
 
 if TYPE_CHECKING:
     from tfstages.runner.team_records import TeamRecords
+    from tfstages.terraform.engine import Engines
     from tfstages.terraform.outputs import Output
 
 _REFRESH_SECONDS = 1.5
 
 
-def with_values(stages: StagesFile, cli_variables: Sources) -> StagesFile:
+def with_values(stages: StagesFile, cli_variables: Sources, *, checks: bool = True) -> StagesFile:
     """Returns the stages file with these values for variables on top. Raises BadInput for one that no root takes."""
     if not cli_variables:
         return stages
     from tfstages.terraform import inputs
 
     stages = msgspec.structs.replace(stages, cli_variables=overlaid(stages.cli_variables, cli_variables))
-    inputs.check(stages)
+    if checks:
+        inputs.check(stages)
     return stages
 
 
@@ -48,7 +51,10 @@ def read_outputs(stages: StagesFile, root: str | None) -> "tuple[dict[str, dict[
     from tfstages.runner import state_query
     from tfstages.terraform.cli_engine import CliEngines
 
-    labels = [label for label in stages.roots if root is None or os.path.normpath(root) == os.path.normpath(label)]
+    typed = (
+        [os.path.normpath(os.path.join(one, root)) for one in ("", *stages.environments)] if root is not None else []
+    )
+    labels = [label for label in stages.roots if root is None or os.path.normpath(label) in typed]
     if not labels:
         known = listing(label or "." for label in stages.roots)
         raise BadInput(f"{stages.shown_as} has no root {root}. Choose from: {known}")
@@ -85,13 +91,52 @@ def team_records(stages: StagesFile) -> "TeamRecords":
     return TeamRecords(stages, CliEngines())
 
 
-def start(stages: StagesFile, command: Command) -> StoredJob:
-    """Starts a detached runner for a command, and returns its job. Raises Refused if another is live."""
+def _real_engines() -> "Engines":
+    from tfstages.terraform.cli_engine import CliEngines
+
+    return CliEngines()
+
+
+def prepared(
+    stages: StagesFile, command: Command, engines: "Callable[[], Engines]" = _real_engines
+) -> tuple[StagesFile, Command]:
+    """Returns the stages and the command as a runner is to get them, once the team's newest jobs are here."""
+    stages, command = selection.narrowed(stages, command)
+    estate = None
     if stages.records:
         from tfstages.runner.team_records import catch_up
-        from tfstages.terraform.cli_engine import CliEngines
 
-        catch_up(stages, command, CliEngines())
+        estate = catch_up(stages, command, engines())
+    if isinstance(command, Destroy | Recover):
+        from tfstages.estate import departed
+        from tfstages.estate.records import Estate
+
+        store = Store(stages.path)
+        estate = estate or Estate(stages, store)
+        if isinstance(command, Recover):
+            return departed.beside(
+                estate, stages, {key for job in store.interrupted_jobs() for key in job.deployments}
+            ), command
+        if command.stage and (gone := departed.named(estate, stages, names_in(command.stage))):
+            return gone, msgspec.structs.replace(command, stage=tuple(stage.name for stage in gone.stages))
+        if not stages.has_auto:
+            stages.matching(names_in(command.stage))
+        selection.require_environment(stages)
+    return stages, command
+
+
+def read_estate(stages: StagesFile, records: "TeamRecords | None" = None) -> EstateView:
+    """Returns how each stage stands, by this machine's records and those of the team's that are given."""
+    from tfstages.estate.records import Estate
+    from tfstages.estate.view import view_of
+
+    store = records.store if records else Store(stages.path)
+    return view_of(records.estate if records else Estate(stages, store), stages, store)
+
+
+def start(stages: StagesFile, command: Command) -> StoredJob:
+    """Starts a detached runner for a command, and returns its job. Raises Refused if another is live."""
+    stages, command = prepared(stages, command)
     store = Store(stages.path)
     try:
         with (
@@ -143,12 +188,20 @@ def write_new(file: str, text: str) -> None:
 class Client:
     """All that the screen does besides reading journals. It reads the stages file afresh for each action."""
 
-    def __init__(self, stages_file: str, cli_variables: Sources = (), *, may_imply: bool = False) -> None:
+    def __init__(
+        self,
+        stages_file: str,
+        cli_variables: Sources = (),
+        *,
+        may_imply: bool = False,
+        environments: tuple[str, ...] = (),
+    ) -> None:
         """With `may_imply`, the stages are found automatically for as long as there is no file."""
         self._file = stages_file
         self._may_imply = may_imply
         self._cli_variables = cli_variables
-        self.store = Store(stages_file)
+        self._environments = environments
+        self.store = Store(stages_file, environments)
         self._queries: list[Future[Findings]] = []
         self._starting = Lock()
 
@@ -160,7 +213,7 @@ class Client:
     def _load(self) -> StagesFile:
         from tfstages.config.load import load  # YAML is slow to import, and attaching to a live run needs none
 
-        stages = implied(self._file) if self.has_no_file else load(self._file)
+        stages = implied(self._file) if self.has_no_file else load(self._file, self._environments)
         if not self._cli_variables:
             return stages
         from tfstages.terraform.inputs import read_again
@@ -170,6 +223,14 @@ class Client:
     def stages(self) -> list[events.StageInfo]:
         """Returns the stages that the file now lists."""
         return stage_infos(self._load())
+
+    def estate(self) -> tuple[EstateView, str]:
+        """Returns how each stage stands, and a warning if that is without the team's records."""
+        stages = self._load()
+        try:
+            return read_estate(stages, team_records(stages) if stages.records else None), ""
+        except Stop as error:
+            return read_estate(stages), f"{error} This is only what this machine has."
 
     def start(self, command: Command, answers: Sources = ()) -> StoredJob:
         """Starts a job, with the values that the operator was asked for."""

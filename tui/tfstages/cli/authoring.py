@@ -39,7 +39,13 @@ def check(settings: Settings, static: bool) -> int:
     from tfstages.model.errors import Exit
     from tfstages.model.text import count
 
-    stages = settings.stages() if settings.auto_stages else load(settings.file)
+    stages = settings.stages() if settings.auto_stages else load(settings.file, settings.env)
+    if stages.waves:
+        from tfstages.estate import places
+
+        places.refuse_shared_states(
+            stages, {label: places.place_of(stages, root) for label, root in stages.whole.roots.items()}
+        )
     findings = find(stages, _first_plans(stages, static=static))
     errors = sum(finding.severity == "error" for finding in findings)
     if settings.json:

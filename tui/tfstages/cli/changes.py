@@ -68,10 +68,11 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
     from tfstages import client
     from tfstages.cli.output import output
     from tfstages.cli.watch import Interrupts, Watch
+    from tfstages.model.commands import Destroy, names_in
     from tfstages.model.errors import Exit
 
     for name in ("stage", "start", "until", "to"):
-        if asked.get(name) == "":  # as an unset shell variable gives
+        if "" in names_in(asked.get(name)):  # as an unset shell variable gives
             raise click.UsageError("An option was given an empty value.")
     _only_one_of(**{"--stage": asked.get("stage"), "--from or --until": asked.get("start") or asked.get("until")})
     if asked.get("with_needs") and not asked["stage"]:
@@ -83,10 +84,10 @@ def start(settings: Settings, kind: "type[Command]", *, detach: bool = False, **
         asked["exclude"] = _exclusions(asked["exclude"])
     if asked.get("root") == ".":
         asked["root"] = ""
-    stages = settings.stages_with_values()
-    for name in ("stage", "start", "until"):
-        if asked.get(name) and not stages.has_auto:  # Only the runner knows the names of rounds.
-            stages.position(asked[name])
+    may_have_left = kind is Destroy and bool(asked["stage"])  # A root that has left the file has variables of its own.
+    stages = settings.stages_with_values(checks=not may_have_left)
+    if not (stages.has_auto or may_have_left):  # Only the runner knows the names of rounds.
+        stages.matching(name for key in ("stage", "start", "until") for name in names_in(asked.get(key)))
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
     is_approved = settings.yes or asked.get("approved")
     command = kind(approval="yes" if is_approved else "ask" if at_terminal or detach else "nobody", **asked)
@@ -167,7 +168,8 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool, 
         message = board.end.message if board.end else None
         errors = [*board.faults, *board.problems]
         held = [change for _, in_root in sorted(board.held_back.items()) for change in in_root.changes]
-        facts = {"exit_code": code, "message": message, "pending": pending, "held_back": held}
+        facts: dict[str, object] = {"exit_code": code, "message": message, "pending": pending, "held_back": held}
+        facts |= {"passed_over": board.passed_over, "departed": board.departed}
         output.json(facts | {"steps": board.previews, "errors": errors, "destinations": board.destinations}, indent=2)
     elif markdown:
         from tfstages.render.comment import comment
@@ -194,6 +196,7 @@ def plan(settings: Settings, **asked: Any) -> int:
 
     _only_one_of(**{"--markdown": asked["markdown"], "--json": settings.json})
     _only_one_of(**{"--out": asked["out"], "--drift": asked["drift"]})
+    _only_one_of(**{"--changed": asked["changed"], "--drift": asked["drift"]})
     _only_one_of(**{"--exclude": asked["exclude"], "--drift": asked["drift"]})
     if asked["out"] is not None:
         asked["out"] = _file_name("--out", os.path.realpath(_file_name("--out", asked["out"])))
@@ -217,6 +220,8 @@ def apply(settings: Settings, approved: str | None, **asked: Any) -> int:
         file = _read_approved(_file_name("--approved", approved))
         if all(asked[name] is None for name in ("stage", "start", "until")):
             asked.update(file.selection.items(), with_needs=file.with_needs)
+        asked["changed"] |= file.changed
+        settings.env = settings.env or tuple(file.environments)
         asked |= {"approved": file, "approved_name": clean(approved)}
     return start(settings, Apply, **asked)
 
@@ -250,7 +255,7 @@ def untaint(settings: Settings, **asked: Any) -> int:
 
 @click.command()
 @click.argument("addresses", nargs=-1, metavar="[ADDRESS]...", shell_complete=options.complete_address)
-@options.stage_option("--stage", help="What the run changed in this stage.")
+@options.stages_option("What the run changed in this stage.")
 @click.option("--run", "whole_run", is_flag=True, help="Everything that the run changed.")
 @click.option("--to", metavar="REV", help="Take the last good configuration from this git commit.")
 @click.option("--to-run", type=click.IntRange(min=1), metavar="N", help="Go back, or forwards, to just after run N.")
@@ -290,7 +295,7 @@ def import_(settings: Settings, address: str, identity: str, **asked: Any) -> in
 
 
 @click.command()
-@options.stage_option("--stage", help="This stage, and what depends on it.")
+@options.stages_option("This stage, and what depends on it.")
 @options.changing
 def destroy(settings: Settings, **asked: Any) -> int:
     """Tear down, last stage first."""

@@ -18,7 +18,8 @@ from tfstages.cli.output import output
 from tfstages.cli.screen import wants_ascii
 from tfstages.client import Client
 from tfstages.demo import script
-from tfstages.demo.example import Example
+from tfstages.demo.example import Example, Rollout
+from tfstages.model.commands import Apply
 from tfstages.model.errors import Exit, Failed
 from tfstages.render import summary
 from tfstages.render.board import Board
@@ -60,6 +61,7 @@ class Tour:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
         self._folder = Path(tempfile.mkdtemp(prefix="tfstages-demo-"))
         self.example = Example(self._folder / "demo", self._speed)
+        self._rollout = Rollout(self._folder / "rollout", self._speed)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -67,7 +69,7 @@ class Tour:
             signal.signal(number, signal.SIG_IGN)
         for operator in self._operators:
             operator.finish()
-        for file in (self.example.one_shot_file, self.example.stages_file):
+        for file in (self.example.one_shot_file, self.example.stages_file, self._rollout.stages_file):
             if job := Store(file).live_job():
                 job.control.cancel()
                 while job.control.is_alive():
@@ -83,7 +85,12 @@ class Tour:
         finished = self._scene(example.one_shot_file, script.ONE_SHOT, auto)
         if finished := finished and self._scene(example.stages_file, script.STAGED, auto):
             self._stay_away(auto)
-            finished = self._scene(example.stages_file, script.RETURNED, auto)
+            deploying = Client(str(self._rollout.stages_file)).start(Apply(approval="yes"))  # meanwhile, unseen
+            if finished := self._scene(example.stages_file, script.RETURNED, auto):
+                while deploying.control.is_alive():
+                    time.sleep(0.02)
+                self._rollout.set_release("3.0")
+                finished = self._scene(self._rollout.stages_file, script.ROLLOUT, auto)
         output.note(f"{'That was the tour' if finished else 'The tour ends here'}. Its temporary folder is removed.")
         return Exit.DONE
 

@@ -21,4 +21,6 @@ def graph(settings: Settings) -> None:
         return
     needs = StageGraph(stages).needs
     listed = [{"name": one.name, "root": one.root, "needs": needs[one.name], "inputs": one.inputs} for one in stages]
+    for entry, one in zip(listed, stages, strict=True):
+        entry |= {"environment": one.environment, "waits_for": one.waits_for} if one.environment else {}
     output.json({"stages": listed}, indent=2)

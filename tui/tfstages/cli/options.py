@@ -30,6 +30,7 @@ class Settings:
     var: tuple[str, ...] = ()
     var_file: tuple[str, ...] = ()
     max_parallel: int | None = None
+    env: tuple[str, ...] = ()
     has_started_job: bool = False
 
     @cached_property
@@ -61,15 +62,16 @@ class Settings:
 
     def stages(self) -> "StagesFile":
         """Reads the stages file, or gives a root module without one its automatic stage."""
-        from tfstages.config.implied import implied
+        from tfstages.config.implied import check_selection, implied
 
         if self.goes_without_file():
+            check_selection(self.file, self.env)
             return implied(self.file)
         from tfstages.config.load import load
 
-        return load(self.file)
+        return load(self.file, self.env)
 
-    def stages_with_values(self) -> "StagesFile":
+    def stages_with_values(self, *, checks: bool = True) -> "StagesFile":
         """Reads the stages file, and puts --max-parallel and the values of --var-file and --var on top."""
         from msgspec import structs
 
@@ -77,14 +79,16 @@ class Settings:
 
         stages = self.stages()
         return with_values(
-            structs.replace(stages, max_parallel=self.max_parallel or stages.max_parallel), self.cli_variables
+            structs.replace(stages, max_parallel=self.max_parallel or stages.max_parallel),
+            self.cli_variables,
+            checks=checks,
         )
 
     def store(self) -> "Store":
         """Opens the records. That needs no valid stages file, so a live run can be reached during an edit."""
         from tfstages.store.layout import Store
 
-        store = Store(self.file)
+        store = Store(self.file, self.env)
         store.hidden = self.hidden_jobs
         return store
 
@@ -119,6 +123,15 @@ def _complete_stage(context: click.Context, parameter: click.Parameter, typed: s
     return [stage.name for stage in stages.stages if stage.name.startswith(typed)]
 
 
+def _complete_environment(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from tfstages.model.errors import Stop
+
+    try:
+        return [name for name in context.ensure_object(Settings).stages().whole.environments if name.startswith(typed)]
+    except Stop:
+        return []
+
+
 def complete_address(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """Returns the last run's addresses that start with what was typed, for the shell."""
     from tfstages.model.errors import Stop
@@ -137,8 +150,27 @@ def stage_option(*names: str, help: str) -> Decorator:
     return click.option(*names, metavar="NAME", shell_complete=_complete_stage, help=help)
 
 
+def stages_option(help: str) -> Decorator:
+    """Returns `--stage`, which repeats. The command gets None, one name, or several."""
+
+    def as_names(context: click.Context, parameter: click.Parameter, typed: tuple[str, ...]) -> object:
+        return typed if len(typed) > 1 else next(iter(typed), None)
+
+    help = f"{help} Repeatable; takes * patterns."
+    return click.option(
+        "--stage", multiple=True, metavar="NAME", callback=as_names, shell_complete=_complete_stage, help=help
+    )
+
+
 common = combined(
     _setting("-f", "--file", type=click.Path(), metavar="FILE", help="The stages file. Default: stages.yaml."),
+    _setting(
+        "--env",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_complete_environment,
+        help="Only this environment. Repeatable.",
+    ),
     _setting("--auto-stages", is_flag=True, help="With no stages file, find the stages automatically."),
     _setting("--json", is_flag=True, help="JSON on stdout; JSON Lines for a stream."),
     _setting("--verbose", is_flag=True, help="Also print the engine's routine lines."),
@@ -180,9 +212,10 @@ exclude = click.option(
     help="Hold back this change, and what depends on it. Repeatable; takes * patterns.",
 )
 selection = combined(
-    stage_option("--stage", help="Only this stage."),
+    stages_option("Only this stage."),
     click.option("--with-needs", is_flag=True, help="With --stage, also all that it needs."),
     stage_option("--from", "start", help="Start at this stage."),
     stage_option("--until", help="End with this stage."),
+    click.option("--changed", is_flag=True, help="Only the roots that differ from their last completed apply."),
 )
 root = click.option("--root", metavar="DIR", help="Which root the addresses are in, if the file has several.")

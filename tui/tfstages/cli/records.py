@@ -10,14 +10,17 @@ from tfstages.cli import options, team
 from tfstages.cli.options import Settings
 
 if TYPE_CHECKING:
+    from tfstages.model.commands import StageNames
+    from tfstages.model.estate import EstateView
+    from tfstages.runner.team_records import TeamRecords
     from tfstages.store.layout import Store, StoredJob
 
 
 def _store(settings: Settings, newest_runs: int | None) -> "Store":
-    """Opens the records, with the team's newest runs or all of them. If there are none, it checks the stages file."""
+    """Opens the records, with the team's newest runs or all. Without any, or with --env, it checks the stages file."""
     team.refresh(settings, newest_runs)
     store = settings.store()
-    if not store.job_ids():
+    if settings.env or not store.job_ids():
         settings.stages()
     return store
 
@@ -37,14 +40,21 @@ def jobs_of(store: "Store", run: int | None) -> list["StoredJob"]:
 @click.command()
 @options.common
 def status(settings: Settings) -> None:
-    """Show where the live run, or the last one, stands."""
+    """Show where the live run, or the last one, stands, and each stage in each environment."""
+    import shutil
+    import time
+
+    import msgspec
+
     from tfstages.cli.output import output
-    from tfstages.render import summary
+    from tfstages.render import estate, summary
     from tfstages.render.board import Board
+    from tfstages.render.graph import MANY
+    from tfstages.render.lines import Line
     from tfstages.store import standing
     from tfstages.store.layout import events_of
 
-    team.refresh(settings, newest_runs=1)
+    view = _estate(settings, team.refresh(settings, newest_runs=1))
     store = settings.store()
     jobs = store.current_jobs()
     live = bool(jobs) and jobs[-1].control.is_alive()
@@ -56,9 +66,71 @@ def status(settings: Settings) -> None:
 
         board.list_stages(stage_infos(settings.stages()))
     if settings.json:
-        output.json(summary.document(board, live), indent=2)
-    else:
-        output.lines(summary.status_lines(board, live))
+        output.json(summary.document(board, live) | {"estate": msgspec.to_builtins(view)}, indent=2)
+        return
+    has_table = view is not None and bool(view.waves or len({cell.root for cell in view.cells}) > 1)
+    output.lines(
+        summary.status_lines(
+            board, live, is_brief=has_table and (bool(view and view.waves) or len(board.stages) > MANY)
+        )
+    )
+    if view and has_table:
+        output.lines(estate.table_lines(view, time.time(), shutil.get_terminal_size().columns))
+    output.lines(Line(estate.departure(root), "warning") for root in (view.departed if view else ()))
+
+
+def _estate(settings: Settings, records: "TeamRecords | None") -> "EstateView | None":
+    """Returns how each stage stands, or None if the stages file or the records cannot be read just now."""
+    from tfstages.cli.output import output
+    from tfstages.client import read_estate
+    from tfstages.model.errors import BadInput, Refused
+
+    try:
+        return read_estate(settings.stages(), records)
+    except BadInput:  # A live run can be reached during an edit.
+        if settings.env:
+            raise
+    except Refused as error:
+        output.note(f"{str(error).removesuffix(' Nothing was changed.')} Only the last run is shown.", "warning")
+    return None
+
+
+@click.command("end-watch")
+@options.stages_option("Only the watch of this stage.")
+@options.common
+def end_watch(settings: Settings, stage: "StageNames") -> None:
+    """End the live run's watch early, and go on as if it had passed."""
+    from fnmatch import fnmatchcase
+
+    from tfstages.cli.output import output
+    from tfstages.model.commands import names_in
+    from tfstages.model.environments import bare
+    from tfstages.model.errors import Refused
+    from tfstages.model.text import listing, named
+    from tfstages.render.board import Board
+
+    job = settings.store().live_job()
+    board = Board(job.events() if job else ())
+
+    def is_meant(name: str) -> bool:
+        environment = board.graph.infos[name].environment
+        is_named = any(fnmatchcase(one, typed) for typed in names_in(stage) for one in (name, bare(environment, name)))
+        return (is_named or not stage) and (environment in settings.env or not settings.env)
+
+    meant = {name: wait for name, wait in board.watches.items() if is_meant(name)}
+    if not (job and meant):
+        raise Refused(
+            f"No such watch is under way. These are: {listing(board.watches)}."
+            if board.watches
+            else "No watch is under way."
+        )
+    if len(meant) > 1 and not (stage or settings.env):
+        raise Refused(f"Several watches are under way. Choose with --stage: {listing(meant)}.")
+    for wait in meant.values():
+        job.control.end_watch(wait.watch or 0)
+    output.json({"stages": list(meant)}) if settings.json else output.result(
+        f"Ending the watch of {named('stage', list(meant))}."
+    )
 
 
 @click.command()
@@ -184,4 +256,4 @@ def report(settings: Settings, run: int | None) -> None:
     output.json(summary.document(Board(journal), live) | whole_journal, indent=2)
 
 
-COMMANDS = (status, logs, cancel, history, report)
+COMMANDS = (status, logs, cancel, end_watch, history, report)

@@ -36,7 +36,12 @@ def open_screen(settings: Settings) -> int:
         require_terminal()
     # A live run can be reached even while its stages file is missing.
     is_automatic = settings.file == DEFAULT_FILE if live else settings.goes_without_file()
-    operator = Client(settings.file, settings.cli_variables, may_imply=is_automatic and is_bare_root(settings.file))
+    operator = Client(
+        settings.file,
+        settings.cli_variables,
+        may_imply=is_automatic and is_bare_root(settings.file),
+        environments=settings.env,
+    )
     stages = None if live else settings.stages_with_values()
     require_terminal()
     # The engine reads the state while Textual is being imported.

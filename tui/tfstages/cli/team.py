@@ -3,22 +3,26 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tfstages.cli import options
 from tfstages.cli.options import Settings
 
+if TYPE_CHECKING:
+    from tfstages.runner.team_records import TeamRecords
+
 _ONLY_LOCAL = "This is only what this machine has."
 _NEW_KEY = "TFSTAGES_NEW_RECORDS_KEY"
 
 
-def refresh(settings: Settings, newest_runs: int | None = None) -> None:
+def refresh(settings: Settings, newest_runs: int | None = None) -> "TeamRecords | None":
     """Brings the team's journals here, if the stages file shares its records. Warns if they cannot be reached."""
     from tfstages.config.implied import may_share
 
     if not may_share(settings.file):
-        return
+        return None
     from tfstages import client
     from tfstages.cli.output import output
     from tfstages.model.errors import BadInput
@@ -30,21 +34,22 @@ def refresh(settings: Settings, newest_runs: int | None = None) -> None:
         stages = settings.stages_with_values()
     except BadInput as mistake:  # A live run can be reached during an edit.
         output.note(f"{mistake} {_ONLY_LOCAL}", "warning")
-        return
+        return None
     if not stages.records:
-        return
+        return None
     try:
         records = client.team_records(stages)
         is_leased = bool(records.refresh(newest_runs))
         settings.hidden_jobs = frozenset(records.team.unrelated)
     except (Unreachable, NotInitialised) as error:
         output.note(f"{error} {_ONLY_LOCAL}", "warning")
-        return
+        return None
     try:
         if not is_leased and (sent := records.send_leftovers()):
             output.note(f"Sent {count(sent, 'earlier job')} to {stages.records}.")
     except Unreachable as error:
         output.note(f"{error} Some of this machine's records are still to be sent.", "warning")
+    return records
 
 
 def _new_passphrase() -> bytes:

@@ -18,6 +18,7 @@ from tfstages.model.text import duration, listing, named
 from tfstages.records.journal import Tail
 from tfstages.render import present
 from tfstages.render.board import Board
+from tfstages.render.estate import departure
 from tfstages.render.graph import MANY
 from tfstages.render.graph_status import STOPPED, GraphStatus, activities
 from tfstages.render.lines import Line, tagged
@@ -214,9 +215,13 @@ class Watch:
                 is_report = as_result and self.board.job is not None and self.board.job.command == "recover"
                 self._print(event.root, None, [Line(event.text, "error")], err=not is_report)
             case events.Waiting() if event.reason and not self._stream:
-                limit = f" (for up to {duration(event.until - event.at + 0.5)})" if event.until > event.at + 0.5 else ""
+                span = duration(event.until - event.at + 0.5)
+                limit = f" (for up to {span})" if event.until > event.at + 0.5 else ""
+                limit = limit if event.watch is None else f" (for {span}; `tfstages end-watch` ends it early)"
                 busy = self.board.busy.get(event.root)
                 self._print(event.root, busy.stage if busy else None, [Line(f"{event.reason}{limit}", "warning")])
+            case events.Departed() if not self._stream:
+                output.lines([Line(departure(event), "warning")], err=not as_result)
             case events.Cancelling() if not event.forced:
                 output.note("Cancelling: the engine finishes what is in flight and saves the state.", "warning")
             case events.JobEnded() if event.code or as_result:

@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfstages.config import nodes
-from tfstages.config.keys import FILE_KEYS, read_section
+from tfstages.config.environments import filled_in
+from tfstages.config.keys import FILE_KEYS
+from tfstages.config.kinds import read_section
 from tfstages.config.load import root_settings
 from tfstages.config.nodes import Mistake
+from tfstages.model.environments import bare
 from tfstages.model.stages import Input, Stage
 
 
 class EarlierRoot(NamedTuple):
-    """What an earlier version of a stages file gave a root."""
+    """What an earlier version of a stages file gave a root. Its stages are named without the environment."""
 
     var_files: tuple[str, ...]
     vars: dict[str, Any]
@@ -24,12 +27,15 @@ def root_in(content: bytes, today: Stage) -> EarlierRoot | None:
     """Returns what an earlier version of a stages file gave a stage's root, or None if that does not say."""
     try:
         top = read_section(nodes.compose(content), "the file", FILE_KEYS)
-        stages = [(section.values, root_settings(top, section, Path()).values) for section in top.values["stages"]]
+        environment = today.environment if "environments" in top.values else ""
+        sections = (filled_in(section, environment) for section in top.values["stages"])
+        stages = [(one.values, root_settings(filled_in(top, environment), one, Path()).values) for one in sections]
     except Mistake:
         return None
-    settings = next((found for stage, found in stages if stage["name"] == today.written_name), None)
+    settings = next((found for stage, found in stages if stage["name"] == today.bare_name), None)
     if settings is None:  # The stage has been renamed, and its folder tells.
-        in_folder = (found for _, found in stages if os.path.normpath(found.get("dir", ".")) == (today.root or "."))
+        folder = "." if today.root == today.environment else bare(today.environment, today.root)
+        in_folder = (found for _, found in stages if os.path.normpath(found.get("dir", ".")) == folder)
         if (settings := next(in_folder, None)) is None:
             return None
     own = [stage for stage, found in stages if found == settings]

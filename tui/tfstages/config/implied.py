@@ -1,11 +1,13 @@
 """What can be told without parsing a stages file, such as the one automatic stage of a root that has none."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from tfstages.model.errors import BadInput
 from tfstages.model.rounds import WHOLE
 from tfstages.model.stages import Root, Stage, StagesFile
+from tfstages.model.text import did_you_mean, listing
 
 DEFAULT_FILE = "stages.yaml"
 CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
@@ -44,6 +46,15 @@ def refuse_beside_other_files() -> None:
             raise BadInput(
                 f"There is no {DEFAULT_FILE}, but {file} looks like a stages file. Use it with -f {file}{without}."
             )
+
+
+def check_selection(shown_as: str, selected: Sequence[str], environments: Sequence[str] = ()) -> None:
+    """Raises BadInput unless all that `--env` names are among a file's environments."""
+    for name in (name for name in selected if name not in environments):
+        if not environments:
+            raise BadInput(f"--env {name}: {shown_as} has no `environments`.")
+        hint = " Repeat --env for several." if "," in name else did_you_mean(name, environments)
+        raise BadInput(f"--env {name}: the environments are {listing(environments, 20)}.{hint}")
 
 
 def may_share(shown_as: str) -> bool:

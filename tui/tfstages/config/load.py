@@ -2,30 +2,44 @@
 
 import os
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from yaml import Node
 
 from tfstages.config import nodes
-from tfstages.config.implied import CONFIGURATION, DEFAULT_FILE, is_bare_root, refuse_beside_other_files
-from tfstages.config.keys import FILE_KEYS, ROOT_KEYS, Section, read_section
+from tfstages.config.environments import filled_in, in_environment
+from tfstages.config.implied import (
+    CONFIGURATION,
+    DEFAULT_FILE,
+    check_selection,
+    is_bare_root,
+    refuse_beside_other_files,
+)
+from tfstages.config.keys import FILE_KEYS, ROOT_KEYS
+from tfstages.config.kinds import Section, read_section
 from tfstages.config.nodes import Mistake
 from tfstages.config.order import ordered
+from tfstages.model.environments import PLACEHOLDER, qualified
 from tfstages.model.errors import BadInput
 from tfstages.model.stages import Root, Stage, StagesFile
 from tfstages.model.text import clean, did_you_mean
 
-_FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "records", "stages"}
-_STAGE_SETTINGS = ("name", "before", "after", "wait", "retry", "needs", "inputs")
+_FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "records", "environments", "stages"}
+_STAGE_SETTINGS = ("name", "before", "after", "wait", "watch", "retry", "needs", "inputs")
+_MOST_STAGES = 10_000
 
 
-def load(shown_as: str) -> StagesFile:
-    """Read and validate the stages file at the path `shown_as`. Raises `BadInput` with the file, line and cause."""
+def load(shown_as: str, environments: Sequence[str] = ()) -> StagesFile:
+    """Read and validate the stages file at the path `shown_as`, and select these environments, or else all.
+
+    Raises `BadInput` with the file, line and cause.
+    """
     path = Path(os.path.abspath(shown_as))
     try:
-        return _build(path, shown_as, nodes.read(path))
+        return _build(path, shown_as, nodes.read(path), environments)
     except Mistake as mistake:
         raise BadInput(f"{shown_as}:{mistake.line}: {mistake}") from None
     except FileNotFoundError:
@@ -41,15 +55,53 @@ def load(shown_as: str) -> StagesFile:
         raise BadInput(f"{shown_as}:{other} {error.strerror}.") from None
 
 
-def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
+def _build(path: Path, shown_as: str, document: Node, selected: Sequence[str]) -> StagesFile:
     top = read_section(document, "the file", FILE_KEYS)
-    folder = path.parent.resolve()
+    folder, waves = path.parent.resolve(), top.values.get("environments", ())
+    environments = [name for wave in waves for name in wave]
+    check_selection(shown_as, selected, environments)
+    if len(environments) * len(top.values["stages"]) > _MOST_STAGES:
+        raise Mistake(top.nodes["environments"], f"in all, these pass the limit of {_MOST_STAGES:,} stages.")
     roots: dict[str, Root] = {}
+    stages: list[Stage] = []
+    for environment in environments or [""]:
+        # Someone who works in one environment may not have the files of another.
+        place = _Place(folder, environment, is_checked=not selected or environment in selected)
+        stages += _stages_in(place, top, roots)
+    _check_used(top, folder)
+    binary, records = top.values.get("binary"), top.values.get("records")
+    file = StagesFile(
+        path=str(folder / path.name),
+        shown_as=shown_as,
+        roots={stage.root: roots[stage.root] for stage in stages},
+        stages=tuple(stages),
+        binary=_resolve(folder, binary) if binary and "/" in binary else binary,
+        records=_resolve(folder, records) if records and "://" not in records else records,
+        waves=waves,
+        **{key: top.values[key] for key in _FILE_SETTINGS if key in top.values},
+    )
+    return file.only(selected) if selected else file
+
+
+class _Place(NamedTuple):
+    """The stages file's folder, and the environment that its stages are being read for."""
+
+    folder: Path
+    environment: str
+    is_checked: bool  # its folders and files have to exist
+
+
+def _stages_in(place: _Place, written: Section, roots: dict[str, Root]) -> tuple[Stage, ...]:
+    """Return one environment's stages in order, and add their roots to `roots`."""
+    top = filled_in(written, place.environment)
     stages: dict[str, Stage] = {}
     last_of: dict[str, Stage] = {}
-    for section in top.values["stages"]:
-        settings = root_settings(top, section, folder)
-        root = _join(roots, _root(folder, settings), section, folder, is_top=settings is top)
+    for own in written.values["stages"]:
+        section = filled_in(own, place.environment)
+        settings = root_settings(top, section, place.folder)
+        root = _root(place, settings)
+        label = place.environment if settings is top else _label(place, root, own)
+        root = _join(roots, msgspec.structs.replace(root, label=label), section, is_top=settings is top)
         first = (targets := section.values["targets"])[0].text
         stage = Stage(
             targets=() if first in ("rest", "auto") else targets,
@@ -67,18 +119,16 @@ def _build(path: Path, shown_as: str, document: Node) -> StagesFile:
             cause = f"stage {other.name} has `targets: {word}`, so it must be the last stage of its root."
             raise Mistake(other.line, cause)
         stages[stage.name] = last_of[stage.root] = stage
-    _check_used(top, folder)
-    binary, records = top.values.get("binary"), top.values.get("records")
-    in_order = ordered(stages, roots)
-    return StagesFile(
-        path=str(folder / path.name),
-        shown_as=shown_as,
-        roots={stage.root: roots[stage.root] for stage in in_order},
-        stages=in_order,
-        binary=_resolve(folder, binary) if binary and "/" in binary else binary,
-        records=_resolve(folder, records) if records and "://" not in records else records,
-        **{key: top.values[key] for key in _FILE_SETTINGS if key in top.values},
-    )
+    return in_environment(ordered(stages, roots), place.environment)
+
+
+def _label(place: _Place, root: Root, written: Section) -> str:
+    """Return what to call the root of a stage that has its own `dir`. The environment is in it once, and leads it."""
+    parts = os.path.relpath(root.dir, place.folder).split("/")
+    if PLACEHOLDER in written.values["dir"]:
+        parts = [part for part in parts if part != place.environment]
+    is_named = root.workspace and not (place.environment and PLACEHOLDER in written.values["workspace"])
+    return qualified(place.environment, "/".join(parts)) + (f"@{root.workspace}" if is_named else "")
 
 
 def _check_used(top: Section, folder: Path) -> None:
@@ -126,18 +176,18 @@ def _missing(what: str, written: str, resolved: str, relative_to: str) -> str:
     return f"the {what} {written} does not exist ({relative_to}).{hint}"
 
 
-def _root(folder: Path, settings: Section) -> Root:
-    values = settings.values
+def _root(place: _Place, settings: Section) -> Root:
+    folder, values = place.folder, settings.values
     where = settings.nodes.get("dir", settings.node)
     written = values.get("dir", ".")
     directory = _folder(folder, values)
-    if not os.path.isdir(directory):
+    if place.is_checked and not os.path.isdir(directory):
         raise Mistake(where, _missing("folder", written, str(directory), "dir is relative to this file"))
-    if not any(name.endswith(CONFIGURATION) for name in os.listdir(directory)):
+    if place.is_checked and not any(name.endswith(CONFIGURATION) for name in os.listdir(directory)):
         raise Mistake(where, f"the folder {written} has no .tf files. Point dir at the root module.")
 
     def existing(key: str, name: str) -> str:
-        if not os.path.isfile(resolved := _resolve(directory, name)):
+        if not os.path.isfile(resolved := _resolve(directory, name)) and place.is_checked:
             entry = next((node for node in nodes.items(settings.nodes[key]) if node.value == name), settings.nodes[key])
             raise Mistake(entry, _missing("file", name, resolved, f"{key} is relative to the root module"))
         return resolved
@@ -155,29 +205,26 @@ def _root(folder: Path, settings: Section) -> Root:
         vars=values.get("vars", {}),
         env=values.get("env", {}),
         backend_config=backend_config,
+        environment=place.environment,
     )
 
 
-def _join(roots: dict[str, Root], root: Root, stage: Section, folder: Path, *, is_top: bool) -> Root:
+def _join(roots: dict[str, Root], root: Root, stage: Section, *, is_top: bool) -> Root:
     """Return the entry of `roots` that a stage uses, adding `root` if there is none yet.
 
     Stages that use the same state share one `Root`, so that they cannot disagree about its variables.
     """
-    same_dir = [known for known in roots.values() if known.dir == root.dir]
+    same_dir = [known for known in roots.values() if (known.dir, known.environment) == (root.dir, root.environment)]
     if same_dir and not is_top and ROOT_KEYS.keys() & stage.values.keys() == {"dir"}:
         if len(same_dir) > 1:
             cause = "earlier stages use this dir for several workspaces or backends. Repeat the settings of one."
             raise Mistake(stage.nodes["dir"], cause)
         return same_dir[0]
     for known in same_dir:
-        if msgspec.structs.replace(known, label="") == root:
+        if msgspec.structs.replace(known, label=root.label) == root:
             return known
         if (known.workspace, known.backend_config) == (root.workspace, root.backend_config):
             raise Mistake(stage.node, "an earlier stage uses the same dir, workspace and backend with other settings.")
-    label = ""
-    if not is_top:
-        label = os.path.relpath(root.dir, folder) + (f"@{root.workspace}" if root.workspace else "")
-        if label in roots:
-            label += f"@{stage.values['name']}"
+    label = f"{root.label}@{stage.values['name']}" if root.label in roots else root.label
     roots[label] = msgspec.structs.replace(root, label=label)
     return roots[label]

@@ -22,6 +22,7 @@ _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:\w+:)?\xa0", re.MULTILINE)
 _LONGEST_HINTED_LINE = 1000
 _SYNTAX_HINTS = {
     r"^[ -]*\t": "Indent with spaces, not tabs.",
+    r"[\[{][^\"']*\$\{": "Inside [ ] or { }, put a value with ${environment} in quotes.",
     r"^```": "Remove the Markdown fence around it.",
     r"^(?:<{7}|={7}|>{7})": "It has an unresolved merge conflict.",
     f"[{CURLY_QUOTES}]": _STRAIGHTEN,

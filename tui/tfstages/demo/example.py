@@ -47,3 +47,31 @@ class Example:
     def finish_rollout(self) -> None:
         """Remove the marker file, so that the gate passes on its next try."""
         (self.folder / "rolling-out").unlink(missing_ok=True)
+
+
+class Rollout:
+    """A working copy of the example that has three environments, each a wave of its own."""
+
+    def __init__(self, folder: Path, speed: float = 1) -> None:
+        self.folder = folder
+        self.stages_file = folder / "stages.yaml"
+        self._speed = speed
+        folder.mkdir()
+        for name in ("main.tf", "healthy.sh"):
+            shutil.copyfile(_BUNDLED / "rollout" / name, folder / name)
+        self.set_release("2.1", is_watched=False)
+
+    def set_release(self, release: str, *, is_watched: bool = True) -> None:
+        """Write the stages file, with the release that every environment is to get."""
+        times = {"for": round(6 / self._speed, 2), "interval": round(1 / self._speed, 2)}
+        watch = {"watch": {"command": "sh healthy.sh", "failures": 3} | times, "on_failure": "rollback"}
+        document = {
+            "environments": ["staging", "prod-eu", "prod-us"],
+            "backend_config": {"path": "${environment}.tfstate"},
+            "vars": {"environment": "${environment}", "release": release},
+            "stages": [
+                {"name": "cluster", "targets": "terraform_data.cluster"},
+                {"name": "apps", "targets": "rest"} | (watch if is_watched else {}),
+            ],
+        }
+        self.stages_file.write_text(yaml.safe_dump(document, sort_keys=False))

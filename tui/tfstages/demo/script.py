@@ -23,8 +23,8 @@ class Step(NamedTuple):
     release: Callable[[Example], None] = lambda _: None  # called when its key is pressed
 
 
-CHAPTERS = ("One shot", "Automatic stages", "Taint and retry", "Roll back", "Leave and return", "Tear down")
-_ONE_SHOT, _STAGES, _TAINT, _ROLL_BACK, _LEAVE, _TEAR_DOWN = CHAPTERS
+CHAPTERS = ("One shot", "Automatic stages", "Taint and retry", "Roll back", "Leave and return", "Tear down", "Rollout")
+_ONE_SHOT, _STAGES, _TAINT, _ROLL_BACK, _LEAVE, _TEAR_DOWN, _ROLLOUT = CHAPTERS
 
 ONE_SHOT = (
     Step(
@@ -183,7 +183,45 @@ RETURNED = (
     ),
     Step(
         _TEAR_DOWN,
-        "All gone. For a root module of your own, just run tfstages in its folder.",
+        "All gone. One thing is left to show: the same change in several environments.",
+        "q",
+        "to go on",
+    ),
+)
+ROLLOUT = (
+    Step(
+        _ROLLOUT,
+        "One stages file, and three environments on release 2.1. Each wave is watched before the next starts.",
+        "a",
+        "to roll out 3.0",
+        "Staging is the first wave.",
+        "review",
+    ),
+    Step(
+        _ROLLOUT,
+        "After this change, a health check has to keep passing for some time.",
+        "y",
+        "to approve it",
+        "Deploying to staging, and then watching it. The countdown is below.",
+        "review",
+    ),
+    Step(
+        _ROLLOUT,
+        "Staging stayed healthy. This review starts with how its plan differs from staging's.",
+        "y",
+        "to approve it",
+        "Deploying to prod-eu, and then watching it.",
+        "failed",
+    ),
+    Step(
+        _ROLLOUT,
+        "The watch failed, so prod-eu went back to 2.1 by itself, and prod-us was never touched.",
+        "E",
+        "to see the whole estate",
+    ),
+    Step(
+        _ROLLOUT,
+        "That is the tour. For a root module of your own, just run tfstages in its folder.",
         "q",
         "to finish",
     ),

@@ -87,6 +87,14 @@ class JobControl:
         verdict, _, who = first_line.partition(" ")
         return Answer(verdict == "yes", who, exclusion)
 
+    def end_watch(self, watch: int) -> None:
+        """Asks the runner to take a watch as passed, without waiting for its time to be up."""
+        self._request(f"end-watch-{watch}", user_name())
+
+    def watch_ended_by(self, watch: int) -> str | None:
+        """Returns who has asked to end a watch early, if anyone has."""
+        return self._requested(f"end-watch-{watch}")
+
     def cancel(self, *, force: bool = False) -> None:
         """Asks the runner to stop gracefully or, with `force`, to kill the engine."""
         self._request("cancel", user_name())

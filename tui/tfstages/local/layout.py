@@ -26,6 +26,7 @@ class LocalFiles:
         self.home = folder / "files" / stages_file
         self.run_lock = self.home / "lock"
         self.labels = self.home / "labels.json"  # what the stages file calls the root of each deployment
+        self.environments = self.home / "environments.json"  # and which environment each is in
         self._turned_away = folder / "turned-away"
         self.plugin_cache_lock = folder / "init.lock"
 

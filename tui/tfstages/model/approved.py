@@ -14,6 +14,7 @@ from tfstages.model.resources import Action
 from tfstages.model.secrets import RECORDS_KEY
 
 _FORMAT = 1
+NOT_PLANNED = "was not part of the reviewed plan"
 
 
 class _Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -44,6 +45,12 @@ class ApprovedStage(_Part, frozen=True):
     not_approved: str = ""  # why, if it is not
     waiting: list[str] = []  # in an automatic stage: what could not be planned, and so is not approved
     backup: list[str] = []  # the stages file's, which can run in any stage
+    watch: list[str] = []  # its command, and then its terms
+
+    @property
+    def was_planned(self) -> bool:
+        """Whether the plan took it, even if it had to wait."""
+        return self.not_approved != NOT_PLANNED
 
 
 class ApprovedChange(_Part, frozen=True):
@@ -77,8 +84,10 @@ class ApprovedFile(_Part, frozen=True):
     replaced_later: list[tuple[str, str]] = []  # root and address
     concerns: list[str] = []
     reapplies: list[tuple[str, str, str]] = []  # root, address and ID of each rollback whose hold the review showed
-    selection: dict[Literal["stage", "start", "until"], str] = {}
+    selection: dict[Literal["stage", "start", "until"], str | tuple[str, ...]] = {}
     with_needs: bool = False
+    changed: bool = False  # the plan took only the roots that had changed, and so the apply takes only those
+    environments: list[str] = []  # those that were selected
     exclude: list[str] = []  # what the plan held back, which the apply holds back too
     not_pinned: list[str] = []  # for a reader: what it does not approve, as `model/unpinned.py` finds that
     salt: str = ""  # of the key, if it was written with one

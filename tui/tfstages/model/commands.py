@@ -19,6 +19,14 @@ _ALWAYS_IN_REQUEST: dict[str, Any] = {
 }  # fmt: skip
 
 
+StageNames = str | tuple[str, ...] | None  # one name or `*` pattern, or several
+
+
+def names_in(stage: StageNames) -> tuple[str, ...]:
+    """Returns the names and patterns that a command's `stage` holds."""
+    return (stage,) if isinstance(stage, str) else stage or ()
+
+
 class Command(Struct, frozen=True, kw_only=True, tag_field="command", tag=str.lower):
     """What every command has: who approves its plans, and how far that approval goes."""
 
@@ -41,12 +49,13 @@ class Command(Struct, frozen=True, kw_only=True, tag_field="command", tag=str.lo
 
 
 class OnStages(Command, frozen=True):
-    """A command on one stage, on a range of stages, or by default on all."""
+    """A command on some stages, on a range of stages, or by default on all."""
 
-    stage: str | None = None
+    stage: StageNames = None
     start: str | None = None
     until: str | None = None
     with_needs: bool = False  # `stage` comes with all that it needs
+    changed: bool = False  # of those, only the roots that differ from their last completed apply
     exclude: tuple[str, ...] = ()  # what to hold back, as `model/exclusions.py` reads it
 
 
@@ -99,9 +108,9 @@ class Import(OnResources, frozen=True):
 
 
 class Rollback(OnResources, frozen=True):
-    """Undoes what the last run did to some resources, in a stage, or in all."""
+    """Undoes what the last run did to some resources, in some stages, or in all."""
 
-    stage: str | None = None
+    stage: StageNames = None
     last_round: bool = False  # of an automatic `stage`, and not all of it
     whole_run: bool = False
     to_run: int | None = None  # the run to return to, by undoing everything since
@@ -110,9 +119,9 @@ class Rollback(OnResources, frozen=True):
 
 
 class Destroy(Command, frozen=True):
-    """Destroys everything, or one stage and whatever depends on it."""
+    """Destroys everything, or some stages and whatever depends on them."""
 
-    stage: str | None = None
+    stage: StageNames = None
     last_round: bool = False  # of an automatic `stage`, and not all of it
 
 

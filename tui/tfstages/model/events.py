@@ -14,10 +14,10 @@ from tfstages.model.review import HeldChange, Review, RolledBack
 from tfstages.model.text import Identifier
 
 StageStatus = Literal[
-    "pending", "planning", "planned", "waiting", "review", "applying", "applied", "gate", "done",
+    "pending", "planning", "planned", "waiting", "review", "applying", "applied", "gate", "watch", "done",
     "failed", "refused", "cancelled", "interrupted", "rolled back", "destroyed",
 ]  # fmt: skip
-BUSY: tuple[StageStatus, ...] = ("planning", "review", "applying", "gate")
+BUSY: tuple[StageStatus, ...] = ("planning", "review", "applying", "gate", "watch")
 StepKind = Literal["apply", "moves", "outputs", "metadata", "untaint", "revert", "remove", "destroy", "import"]
 EffectKind = Literal["created", "updated", "replaced", "deleted", "forgotten", "imported", "moved", "lost", "invoked"]
 Outcome = Literal[
@@ -37,6 +37,8 @@ class StageInfo(Struct, frozen=True):
     root: Identifier = ""
     needs: list[Identifier] | None = None  # None in a file that is one line of stages, where it needs the one before
     inputs: dict[Identifier, Identifier] = {}  # each variable's STAGE.OUTPUT
+    environment: Identifier = ""
+    waits_for: list[Identifier] = []  # the last stages of the wave before, which it does not depend on
 
 
 class Round(Struct, frozen=True):
@@ -121,6 +123,7 @@ class JobStarted(_JobEvent):
     id: Identifier = ""  # unique across machines
     needs_recovery: bool = True  # if its runner is killed
     holds_data: list[Identifier] = []  # the stages file's entries, which a rollback heeds even if they are reverted
+    left_out: list[Identifier] = []  # the file's environments that were not selected
 
     @property
     def command(self) -> str:
@@ -138,6 +141,7 @@ class Connected(_RootEvent):
     engine: Identifier
     version: Identifier
     deployment: Identifier  # a digest of the root, its resolved backend and the workspace
+    environment: Identifier = ""
 
 
 class DestinationsFound(_RootEvent):
@@ -162,6 +166,7 @@ class RunJoined(_JobEvent):
     asked: list[Identifier] = []  # the stages that must be done for the run to be complete
     commit: Identifier | None = None
     id: Identifier = ""  # the run's, unique across machines
+    unchecked: list[Identifier] = []  # stages that an earlier run changed, and whose commands have yet to pass
 
 
 class RoundsFound(_JobEvent):
@@ -280,10 +285,25 @@ class HeldBack(_RootEvent):
 
 
 class Waiting(_JobEvent):
-    """The job is waiting for a lock, a gate or its next attempt."""
+    """The job is waiting for a lock, a gate, the end of a watch or its next attempt."""
 
     reason: str  # empty when the wait is over
     until: float = 0
+    watch: int | None = None  # the number by which an operator can end a watch early
+
+
+class PassedOver(_JobEvent):
+    """`--changed` has left these roots alone, since they are as they were last applied."""
+
+    roots: list[Identifier]
+
+
+class Departed(_RootEvent):
+    """A root that has left the stages file, and whose state held resources when it was last seen."""
+
+    root: Identifier
+    stage: Identifier  # what `destroy --stage` takes
+    resources: int
 
 
 class Cancelling(_JobEvent):
@@ -349,5 +369,5 @@ Event = (
     JobStarted | Connected | Inventory | RunJoined | RoundsFound | StageChanged | Previewed | ReviewOpened
     | ReviewClosed | StepStarted | Progress | Problem | StepEnded | RollbackStarted | Undone | Held
     | Waiting | Cancelling | StateFault | Recovered | Log | JobEnded | Damaged | Unknown
-    | DestinationsFound | Excluded | HeldBack
+    | DestinationsFound | Excluded | HeldBack | PassedOver | Departed
 )  # fmt: skip

@@ -147,6 +147,7 @@ class Ledger:
         self.run.add_job(self.job, event.commit)
         self.run.deployments |= {root: connection.deployment for root, connection in self.connections.items()}
         self.run.asked.update(event.asked)
+        self.run.owes_after.update(event.unchecked)
         self.run.held_back |= self.held_back
 
     def _end_job(self, event: events.JobEnded) -> None:

@@ -127,6 +127,7 @@ class Review(Struct):
     policy: list[PolicyResult] = []
     unapproved: list[str] = []  # under --approved: how the plan differs from the file
     preface: list[str] = []  # what is to be read before all else, such as which run a rollback undoes
+    rollout: list[str] = []  # what the earlier waves run, and how this plan differs from the one before it
     edited: list[str] = []  # the files that have changed during the job
     held_back: list[HeldChange] = []  # the root's changes that are left out of this plan
     can_hold_back: bool = False  # the answer may be to hold a change back, and plan again

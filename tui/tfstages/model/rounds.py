@@ -27,6 +27,7 @@ def with_rounds(stages: StagesFile, auto: str, rounds: list[Round]) -> StagesFil
             auto=auto,
             needs=last.needs,
             inputs=last.inputs,
+            environment=last.environment,
         )
         for one in rounds[:-1]
     ]

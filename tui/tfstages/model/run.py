@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from tfstages.model import events
+from tfstages.model.environments import leading
 from tfstages.model.events import Effect, Outcome, StageStatus
 from tfstages.model.review import WHOLE_STAGE
 from tfstages.model.text import age
@@ -150,7 +151,7 @@ class Run:
         self.stages: dict[str, StageStatus] = {}
         self.rounds: dict[str, list[events.Round]] = {}  # by automatic stage
         self.failed_stages: list[str] = []  # in the order in which they failed, until they are done
-        self.owes_after: set[str] = set()  # stages that changed something, and whose `after` commands have not passed
+        self.owes_after: set[str] = set()  # stages that changed something, and whose commands have yet to pass
         self.changes: dict[Key, NetChange] = {}
         self.first_steps: dict[str, FirstStep] = {}  # by root
         self.steps: dict[str, list[StepRef]] = {}  # by root, in order
@@ -160,6 +161,11 @@ class Run:
         self.completed = False
         self.last_end: events.JobEnded | None = None
         self.busy_seconds = 0.0
+
+    @property
+    def environments(self) -> set[str]:
+        """The environments that it was started for."""
+        return {stage.environment for stage in self.first_job.stages if stage.environment}
 
     @property
     def failed_stage(self) -> str | None:
@@ -287,5 +293,6 @@ class Run:
         elif end.code == 0 and not is_repair:
             known = {stage.name for stage in job.stages}
             known |= {one.name for auto in known & self.rounds.keys() for one in self.rounds[auto]}
+            known |= {name for name in (*self.asked, *self.failed_stages) if leading(name) in job.left_out}
             finished = all(map(self.has_finished, self.asked & known))
             self.completed = finished and known.isdisjoint(self.failed_stages)

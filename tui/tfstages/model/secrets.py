@@ -26,6 +26,17 @@ def without_password(address: str) -> str:
     return _PASSWORD_IN_ADDRESS.sub(lambda match: "://" if match[1] else "", address)
 
 
+def without_credentials(settings: dict[str, Any]) -> dict[str, Any]:
+    """Returns backend settings or environment variables less the credentials among them, going by name."""
+
+    def kept(value: Any) -> Any:
+        if isinstance(value, dict):
+            return without_credentials(value)
+        return without_password(value) if isinstance(value, str) else value
+
+    return {name: kept(value) for name, value in settings.items() if not _CREDENTIAL_NAME.search(name)}
+
+
 class Secrets:
     """The values that are known to be secret so far."""
 

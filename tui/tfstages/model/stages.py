@@ -1,13 +1,16 @@
 """A validated stages file."""
 
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tfstages.model import address as addresses
 from tfstages.model import needs as graphs
+from tfstages.model.environments import bare, qualified
 from tfstages.model.errors import BadInput
 from tfstages.model.inputs import Sources
 from tfstages.model.text import did_you_mean, labelled
@@ -26,6 +29,14 @@ class ShellCommand(Struct, frozen=True):
     command: str
     timeout: float
     interval: float = 2.0
+
+
+class Watch(Struct, frozen=True):
+    """A command that has to keep passing for some time after a stage has changed something."""
+
+    check: ShellCommand
+    seconds: float
+    failures: int = 1  # in a row, which fail the stage
 
 
 class Retry(Struct, frozen=True):
@@ -51,7 +62,7 @@ class Input(Struct, frozen=True):
 
 
 class Root(Struct, frozen=True):
-    """A root module with the settings that pick one of its environments."""
+    """A root module with the settings that pick one of its states."""
 
     label: str  # empty for the file's top-level root
     dir: str  # absolute
@@ -60,6 +71,14 @@ class Root(Struct, frozen=True):
     vars: dict[str, Any] = {}
     env: dict[str, str] = {}
     backend_config: tuple[str, ...] | None = None  # absolute paths, or key=value
+    environment: str = ""
+    home: str | None = None  # the folder that the operator knows it by, if the engine works in another
+    deployment: str | None = None  # its key, if that comes from the records and not from its backend
+
+    @property
+    def folder(self) -> str:
+        """The folder that the operator knows it by."""
+        return self.home or self.dir
 
 
 class Stage(Struct, frozen=True):
@@ -78,6 +97,23 @@ class Stage(Struct, frozen=True):
     auto: str | None = None  # for `targets: auto` and each of its rounds: the name that the file gives that stage
     needs: tuple[str, ...] | None = None  # written or implied. None in a file that is one line of stages
     inputs: tuple[Input, ...] = ()
+    watch: Watch | None = None
+    environment: str = ""
+
+    @property
+    def bare_name(self) -> str:
+        """Its `written_name` without the environment, which its counterparts in the others share."""
+        return bare(self.environment, self.written_name)
+
+    @property
+    def has_checks(self) -> bool:
+        """Whether what needs it has to wait for a gate or a watch."""
+        return bool(self.wait or self.watch)
+
+    @property
+    def runs_commands(self) -> bool:
+        """Whether it does more than apply plans."""
+        return bool(self.before or self.after or self.has_checks)
 
     @property
     def id(self) -> str:
@@ -124,6 +160,70 @@ class StagesFile(Struct, frozen=True, dict=True):
     policy: tuple[ShellCommand, ...] = ()
     cli_variables: Sources = ()  # what the operator gave for variables, which wins over the file
     is_implied: bool = False  # there is no such file, and its one stage is automatic
+    waves: tuple[tuple[str, ...], ...] = ()  # all of the file's environments, in order
+    left_out: "StagesFile | None" = None  # once environments have been selected: the stages and roots of the others
+
+    @cached_property
+    def environments(self) -> tuple[str, ...]:
+        """The environments that it has stages in."""
+        return tuple(dict.fromkeys(stage.environment for stage in self.stages if stage.environment))
+
+    def only(self, environments: Collection[str]) -> "StagesFile":
+        """Returns the file with the stages and roots of these environments alone."""
+
+        def part(*, is_selected: bool) -> StagesFile:
+            roots = {
+                label: one
+                for label, one in self.whole.roots.items()
+                if (one.environment in environments) == is_selected
+            }
+            stages = tuple(stage for stage in self.whole.stages if stage.root in roots)
+            return structs.replace(self, roots=roots, stages=stages, left_out=None)
+
+        return structs.replace(part(is_selected=True), left_out=part(is_selected=False))
+
+    @cached_property
+    def whole(self) -> "StagesFile":
+        """The file with the environments that were left out, too."""
+        if self.left_out is None:
+            return self
+        rank = {name: position for position, name in enumerate(name for wave in self.waves for name in wave)}
+        stages = sorted((*self.stages, *self.left_out.stages), key=lambda stage: rank.get(stage.environment, 0))
+        roots = self.roots | self.left_out.roots
+        return structs.replace(
+            self, roots={one.root: roots[one.root] for one in stages}, stages=tuple(stages), left_out=None
+        )
+
+    def earlier_environments(self, environment: str) -> list[str]:
+        """Returns the environments of the waves before this one's, in order, selected or not."""
+        position = next((position for position, wave in enumerate(self.waves) if environment in wave), 0)
+        return [name for wave in self.waves[:position] for name in wave]
+
+    @cached_property
+    def order(self) -> dict[str, tuple[str, ...]]:
+        """What each stage waits for in an apply: its needs or, if it has none, the wave before."""
+        found, last_wave = dict(self.needs), tuple[str, ...]()
+        for wave in self.waves:
+            own = [stage.name for stage in self.stages if stage.environment in wave]
+            found |= {name: last_wave for name in own if not self.needs[name]}
+            last_wave = tuple(name for name in own if not self._needed_by[name]) or last_wave
+        return found
+
+    def matching(self, typed: Iterable[str]) -> list[Stage]:
+        """Returns the stages that these names or `*` patterns mean, in order. Raises BadInput if one means none.
+
+        A name without an environment means that stage in each.
+        """
+        found: set[int] = set()
+        for text in typed:
+            names = [qualified(environment, text) for environment in self.environments]
+            exact = [text] if text in self._positions else [name for name in names if name in self._positions]
+            if not exact and "*" in text:
+                patterns = [name.replace("[", "[[]").replace("?", "[?]") for name in (text, *names)]
+                written = dict.fromkeys(stage.written_name for stage in self.stages)
+                exact = [name for name in written if any(fnmatchcase(name, pattern) for pattern in patterns)]
+            found.update(map(self.position, exact or [text]))
+        return [self.stages[position] for position in sorted(found)]
 
     def stage(self, name: str) -> Stage:
         """Returns the stage with this name or ID. Raises BadInput if there is none."""
@@ -133,8 +233,11 @@ class StagesFile(Struct, frozen=True, dict=True):
         """Returns a stage's index in the file. Raises BadInput if there is no such stage."""
         if name in self._positions:
             return self._positions[name]
+        if self.left_out and name in self.left_out.needs:
+            raise BadInput(f"Stage {name} is in {self.left_out.stage(name).environment}, which --env leaves out.")
         where = "There is" if self.is_implied else f"{self.shown_as} has"
-        raise BadInput(f"{where} no stage named {name}.{did_you_mean(name, self._positions)}")
+        known = {*self._positions, *(stage.bare_name for stage in self.stages)}
+        raise BadInput(f"{where} no stage named {name}.{did_you_mean(name, known)}")
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -225,7 +328,30 @@ class StagesFile(Struct, frozen=True, dict=True):
 
     def stages_of(self, root: str) -> list[Stage]:
         """Returns the stages of one root, in order."""
-        return [stage for stage in self.stages if stage.root == root]
+        return list(self._by_root.get(root, ()))
+
+    @cached_property
+    def _by_root(self) -> dict[str, list[Stage]]:
+        found: dict[str, list[Stage]] = {}
+        for stage in self.stages:
+            found.setdefault(stage.root, []).append(stage)
+        return found
+
+    def roots_before(self, root: str) -> list[str]:
+        """Returns the other roots that a root needs, directly or not, in order."""
+        earlier = self.upstream(*(stage.name for stage in self.stages_of(root)))
+        return list(dict.fromkeys(stage.root for stage in earlier if stage.root != root))
+
+    def roots_after(self, *roots: str) -> list[str]:
+        """Returns the other roots that need any of these, directly or not, in order."""
+        later = self.downstream(*(stage.name for root in roots for stage in self.stages_of(root)))
+        return list(dict.fromkeys(stage.root for stage in later if stage.root not in roots))
+
+    def with_sources(self, roots: Iterable[str]) -> list[str]:
+        """Returns these roots and those that their inputs come from, in order."""
+        wanted = set(roots)
+        wanted |= {self.stage(one.stage).root for root in wanted for one in self.inputs_of(root)}
+        return [label for label in self.roots if label in wanted]
 
     def protects(self, *names: str | None) -> bool:
         """Whether `protect` covers any of these addresses."""

@@ -34,7 +34,7 @@ def _named(what: str, paths: list[values.ValuePath]) -> str:
 
 def hides_a_command(stage: ApprovedStage) -> bool:
     """Whether some of a stage's commands is masked."""
-    return any(MASK in text for text in (*stage.before, *stage.after, *stage.wait, *stage.backup))
+    return any(MASK in text for text in (*stage.before, *stage.after, *stage.wait, *stage.watch, *stage.backup))
 
 
 def in_file(file: ApprovedFile, stages: set[str] | None = None) -> list[str]:

@@ -9,6 +9,7 @@ from tfstages.records.blobs.store import Blob, BlobStore, Document
 from tfstages.records.checkpoints import OwedReplacement
 from tfstages.records.facts import FACTS, Fact
 from tfstages.records.holds import Hold
+from tfstages.records.root_status import Drift, RootStatus
 from tfstages.records.snapshots import Snapshots
 
 
@@ -60,12 +61,15 @@ class DeploymentRecords:
         self.inputs = Fact(facts, "inputs", AppliedInputs)
         self.outputs_baseline = Fact(facts, "outputs-baseline", str)  # the snapshot that they came from
         self.holds = Fact(facts, "holds", dict[str, Hold])  # by the address that the files ask for
+        self.status = Fact(facts, "status", RootStatus)
+        self.drift = Document(blobs, f"{home}/drift", dict[str, Drift])  # by stage. A plan writes it, with no lease
         self.snapshots = Snapshots(blobs, home)
 
     def snapshots_in_use(self) -> set[str]:
-        """Returns the snapshots that its resources and outputs came from."""
+        """Returns the snapshots that its resources and outputs came from, and the one that was last applied."""
         baselines = (baseline.snapshot for baseline in (self.baselines.load() or {}).values())
-        return set(filter(None, (*baselines, self.outputs_baseline.load())))
+        status = self.status.load()
+        return set(filter(None, (*baselines, self.outputs_baseline.load(), status.snapshot if status else None)))
 
     def keep_unsaved_state(self, content: bytes) -> None:
         """Stores a state that the engine could not write to its backend."""

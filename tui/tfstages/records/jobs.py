@@ -1,7 +1,7 @@
 """One job's records: its journal and its checkpoints."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -20,7 +20,8 @@ from tfstages.model.inputs import Sources
 from tfstages.records import journal
 from tfstages.records.blobs.store import BlobStore, Document
 from tfstages.records.checkpoints import Checkpoint, Ending, Fingerprint
-from tfstages.records.labels import relabelling
+from tfstages.records.labels import Labels, relabelling
+from tfstages.records.selection import Selection
 from tfstages.records.states import PARTS_SUFFIX, WHOLE_SUFFIX, StateCopy
 
 
@@ -57,9 +58,13 @@ class JobRecord:
     """What is stored about one job. `journal` is the file on this machine that holds its journal.
 
     `labels` returns what the reader's stages file calls the root of each deployment, which another file may not.
+    Once the job has ended, its events are only those of the `selected` environments, if any are.
     """
 
-    def __init__(self, blobs: BlobStore, job_id: str, journal: Path, labels: Callable[[], dict[str, str]]) -> None:
+    def __init__(
+        self, blobs: BlobStore, job_id: str, journal: Path, labels: Callable[[], Labels], selected: Collection[str] = ()
+    ) -> None:
+        self._selected = selected
         self._blobs = blobs
         self._labels = labels
         self._checkpoints = f"jobs/{job_id}/checkpoints"
@@ -73,7 +78,28 @@ class JobRecord:
 
     def tail(self) -> journal.Tail:
         """Returns a reader that follows the journal from its start."""
+        if self._selected and self._listed_environments.difference(self._selected) and self.has_ended():
+            return journal.Tail(self.journal, Selection(journal.read(self.journal), self._selected))
         return journal.Tail(self.journal, relabelling(_connections(self.journal, self.version), self._labels()))
+
+    @property
+    def _listed_environments(self) -> set[str]:
+        return {stage.environment for stage in (self.started.stages if self.started else ()) if stage.environment}
+
+    @property
+    def environments(self) -> set[str]:
+        """The environments that it was on. For a job from before there were any, those that its roots are in now."""
+        if listed := self._listed_environments:
+            return listed
+        known = self._labels().environments
+        return {known.get(key, "") for key in self.deployments}
+
+    @property
+    def is_selected(self) -> bool:
+        """Whether it may have been about a selected environment. One that is live or interrupted concerns them all."""
+        if not (self._selected and (own := self.environments)):
+            return True
+        return not (own.isdisjoint(self._selected) and self.has_ended())
 
     @property
     def deployments(self) -> set[str]:

@@ -58,9 +58,10 @@ def _is_from_recover(event: Event) -> bool:
 class Tail:
     """Follows a journal: each call gives the whole lines that were added since the last."""
 
-    def __init__(self, path: Path, relabel: Callable[[Event], Event] | None = None) -> None:
+    def __init__(self, path: Path, view: Callable[[Event], Event | None] | None = None) -> None:
+        """`view` gives each event as the reader is to see it, or None to leave it out."""
         self.path = path
-        self._relabel = relabel
+        self._view = view
         self._offset = 0
         self._line_number = 0
 
@@ -83,7 +84,8 @@ class Tail:
         """Returns each new event, with the offset and the size of its line. A torn line is passed over."""
         for offset, line in self.lines():
             if event := decode(line):
-                yield offset, len(line), self._relabel(event) if self._relabel else event
+                if seen := self._view(event) if self._view else event:
+                    yield offset, len(line), seen
             elif not self._is_at_runners_end():
                 yield offset, len(line), Damaged(self.path.parent.name, self._line_number, at=0)
 

@@ -1,7 +1,9 @@
 """Configuration snapshots: copies of a root module's files and variables, stored by content."""
 
 import hashlib
+import json
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +13,9 @@ from msgspec import Struct
 from tfstages.local.digests import Digests, signature
 from tfstages.model.errors import Refused
 from tfstages.records.blobs.store import BlobStore, Document
+
+# What the engine and tfstages write beside a configuration, and is never part of it.
+NEVER_CONFIGURATION = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
 
 
 class File(Struct, frozen=True, array_like=True):
@@ -31,6 +36,11 @@ class Snapshot(Struct):
     arguments: dict[str, list[str]] = {}  # the names of those that each resource block sets
     inputs: dict[str, str] = {}  # in a graph: the `stage.output` that each of these variables came from
     needs: list[str] = []  # in a graph: the stages of other roots that the root needed
+
+
+def short_digest(*parts: object) -> str:
+    """Returns a short name that stands for these values."""
+    return digest_of(json.dumps(parts, sort_keys=True).encode())[:16]
 
 
 def digest_of(content: bytes) -> str:

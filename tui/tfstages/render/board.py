@@ -64,6 +64,8 @@ class Board(Ledger):
         self.holds: dict[str, dict[str, RolledBack]] = {}  # by root and address
         self.faults: list[events.StateFault] = []
         self.waits: dict[str | None, events.Waiting] = {}  # by root
+        self.passed_over: list[str] = []  # the roots that the latest job found unchanged
+        self.departed: list[events.Departed] = []  # as the latest job named them
         self.last_at = 0.0
         super().__init__(history)
 
@@ -81,6 +83,12 @@ class Board(Ledger):
     def waiting(self) -> events.Waiting | None:
         """The latest wait that is not over."""
         return next(reversed(self.waits.values()), None)
+
+    @property
+    def watches(self) -> dict[str, events.Waiting]:
+        """The watches that are under way, by stage."""
+        waits = ((self.busy.get(root), wait) for root, wait in self.waits.items() if wait.watch is not None)
+        return {busy.stage: wait for busy, wait in waits if busy}
 
     @property
     def in_review(self) -> list[str]:
@@ -175,6 +183,10 @@ class Board(Ledger):
                 self.rows.hold_back(event)
             case events.Waiting():
                 self._wait(event)
+            case events.PassedOver():
+                self.passed_over = event.roots
+            case events.Departed():
+                self.departed.append(event)
             case events.StateFault():
                 self.faults.append(event)
             case events.Recovered():
@@ -221,7 +233,7 @@ class Board(Ledger):
             for stage in self.broken:
                 if not (self.run and stage.name in self.run.failed_stages):
                     stage.status = statuses.get(stage.name, "pending")
-        self._job_problems = []
+        self._job_problems, self.passed_over, self.departed = [], [], []
         self._were_broken = {stage.name: structs.replace(stage) for stage in self.broken}
         self.previews, self._preview_places, self.results, self.faults, self.rests_on = [], [], [], [], {}
         for stage in self.stages.values():

@@ -34,6 +34,23 @@ class StageGraph:
             self._names[info.root] = info.root or "." if info.root in self._names else info.name
 
     @cached_property
+    def order(self) -> dict[str, tuple[str, ...]]:
+        """What each stage waits for in an apply: its needs or, if it has none, the wave before."""
+        return {
+            name: needed or tuple(one for one in self.infos[name].waits_for if one in self.needs)
+            for name, needed in self.needs.items()
+        }
+
+    @cached_property
+    def by_environment(self) -> dict[str, list[str]]:
+        """The stages of each environment, if there are any."""
+        found: dict[str, list[str]] = {}
+        for name, info in self.infos.items():
+            if info.environment:
+                found.setdefault(info.environment, []).append(name)
+        return found
+
+    @cached_property
     def needed_by(self) -> dict[str, list[str]]:
         """The stages that directly need each stage, last stage first."""
         return graphs.backwards(self.needs)

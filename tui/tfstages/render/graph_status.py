@@ -14,7 +14,13 @@ STOPPED = (*BROKEN, "refused")
 HELD_UP = "held up"
 _NOT_STARTED = ("pending", "planned", "waiting")
 _OVER = ("done", "destroyed")
-_COUNTED_AS = {"planning": "running", "applying": "running", "gate": "running", "review": "to review"}
+_COUNTED_AS = {
+    "planning": "running",
+    "applying": "running",
+    "gate": "running",
+    "watch": "running",
+    "review": "to review",
+}
 _MOST_URGENT_FIRST = (*STOPPED, HELD_UP, "to review", "running", "done")
 
 
@@ -31,7 +37,8 @@ class Activity(NamedTuple):
     def doing(self, now: float) -> str:
         """Returns its progress in a few words."""
         if self.wait and self.wait.until > now:
-            return f"{'gate' if self.status == 'gate' else 'waits'}, {duration(self.wait.until - now + 1)} left"
+            what = self.status if self.status in ("gate", "watch") else "waits"
+            return f"{what}, {duration(self.wait.until - now + 1)} left"
         what = f"{self.done}/{len(self.step.changes)}" if self.step and self.step.changes else self.status
         return f"{what} {duration(now - self.since)}"
 
@@ -70,11 +77,16 @@ def queue_remark(board: Board) -> str:
     return f"{count(len(names), 'more review')} queued: {listing(names, 3)}." if names else ""
 
 
+def time_left(wait: events.Waiting, now: float) -> str:
+    """Returns the countdown that leads the text of a wait, if it has an end."""
+    return f"{duration(wait.until - now + 1)} left. " if wait.until > now else ""
+
+
 def wait_text(board: Board, wait: events.Waiting) -> str:
     """Returns the reason for a wait. In a graph, it says whose that is."""
     busy = board.busy.get(wait.root)
     name = board.graph.name_of(wait.root, busy.stage if busy else None) if board.is_graph else ""
-    return f"{name}: {wait.reason}" if name else wait.reason
+    return f"{name}: {wait.reason}" if name and wait.watch is None else wait.reason
 
 
 class GraphStatus:
@@ -89,7 +101,7 @@ class GraphStatus:
             self._going_back = {step.stage for step in board.open_steps.values()}
         if board.is_graph:
             is_destroy = board.run is not None and board.run.first_job.command == "destroy"
-            self._trace(board.graph.needed_by if is_destroy else board.graph.needs)
+            self._trace(board.graph.needed_by if is_destroy else board.graph.order)
 
     def _trace(self, after: Mapping[str, Collection[str]]) -> None:
         board, run = self._board, self._board.joined_run

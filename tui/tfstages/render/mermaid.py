@@ -22,7 +22,10 @@ def _input(variable: str, output: str) -> str:
 
 
 def flowchart(stages: Sequence[StageInfo]) -> list[str]:
-    """Returns a node for each stage, and an edge from each direct need that is labelled with its inputs."""
+    """Returns a node for each stage, and an edge from each direct need that is labelled with its inputs.
+
+    A dotted edge leads from one wave to the next.
+    """
     needs = StageGraph(stages).needs
     # A name could be one of Mermaid's keywords, so none is used as an ID.
     ids = {name: f"s{number}" for number, name in enumerate(needs, 1)}
@@ -35,4 +38,5 @@ def flowchart(stages: Sequence[StageInfo]) -> list[str]:
         for needed in needs[stage.name]:
             label = f'|"{", ".join(carried[needed])}"|' if needed in carried else ""
             lines.append(f"    {ids[needed]} -->{label} {ids[stage.name]}")
+        lines += [f"    {ids[earlier]} -.-> {ids[stage.name]}" for earlier in stage.waits_for]
     return lines

@@ -121,6 +121,7 @@ def _opening(review: Review) -> Iterator[Line]:
     yield from (Line(text, "heading") for text in review.preface)
     yield from (Line(f"! {data_loss(change)}", "error") for change in review.data_losses)
     yield from (Line(f"! {text}", "warning") for text in returning([review]))
+    yield from (Line(text, "busy") for text in review.rollout)
     if review.edited:
         yield Line("! These files have changed since this command started:", "warning")
         yield from (Line(f"!   {name}", "warning") for name in review.edited)

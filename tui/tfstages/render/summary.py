@@ -16,7 +16,7 @@ from tfstages.render import held_back
 from tfstages.render.attempts import Attempts, diffs
 from tfstages.render.board import Board, Row, StageRow
 from tfstages.render.graph import MANY
-from tfstages.render.graph_status import GraphStatus, queue_remark, wait_text
+from tfstages.render.graph_status import GraphStatus, queue_remark, time_left, wait_text
 from tfstages.render.lines import tagged
 from tfstages.render.present import (
     Line,
@@ -147,6 +147,9 @@ def heading(board: Board, live: bool) -> dict[str, Any]:
         "commit": run.commit if run else None,
         "changed": len(run.changes) if run else 0,
         "id": run.id if run else None,
+        "environments": list(
+            dict.fromkeys(one.environment for one in (first.stages if first else ()) if one.environment)
+        ),
         "unknown": sorted({event.kind for event in board.unknown}),
         "damaged": list(map(str, board.damage)),
     }
@@ -185,6 +188,8 @@ def document(board: Board, live: bool) -> dict[str, Any]:
                 {"review": title} | msgspec.structs.asdict(result) for title, found in board.policy for result in found
             ],
             "errors": board.problems,
+            "watches": [{"stage": name, "until": wait.until} for name, wait in board.watches.items() if live],
+            "passed_over": board.passed_over,
             "troubles": board.faults,
             "held_back": board.left_pending,
             "holds": [
@@ -215,25 +220,27 @@ def history_line(board: Board, live: bool) -> str:
     return (
         f"{facts['run']:>3}  {clock(facts['started'])[:-3]}  {facts['user']:<10.10} {(facts['commit'] or '-')[:7]:<7}  "
         f"{_worded(facts):<18} {duration(facts['seconds']):>6} {facts['changed']:>4} changed"
+        + (f"  [{listing(facts['environments'], 4)}]" if facts["environments"] else "")
         + (f"  ({command})" if facts["command"] not in ("apply", "retry") else "")
         + (f"  (unknown to this release: {listing(facts['unknown'])})" if facts["unknown"] else "")
         + ("  (its journal is damaged)" if facts["damaged"] else "")
     )
 
 
-def status_lines(board: Board, live: bool) -> Iterator[Line]:
-    """Returns what `status` prints."""
+def status_lines(board: Board, live: bool, *, is_brief: bool = False) -> Iterator[Line]:
+    """Returns what `status` prints of a run. A brief one leaves the quiet stages to the table of the estate."""
     for trouble in board.faults:
         yield from (Line(text, "error") for text in trouble.text.splitlines())
     facts, now = heading(board, live), _now(board, live)
     yield from (Line(text, "error") for text in facts["damaged"])
-    yield from (Line(place, "quiet") for place in places(board))
+    shown = [where_all(board), *connected_to(board)] if is_brief and len(board.connections) > 1 else places(board)
+    yield from (Line(place, "quiet") for place in shown)
     subject = board.job.command.capitalize() if live and board.job else "Status"
     name = f"Run {facts['run']}" if facts["run"] else subject
     by = f" ({facts['user']}@{facts['host']}, since {clock(facts['started'])})" if facts["user"] else ""
     yield Line(f"{name}: {_worded(facts)}{by}", "heading")
     width, graph_status = max(map(len, board.stages), default=0), GraphStatus(board)
-    for stage in board.stages.values():
+    for stage in (stage for stage in board.stages.values() if not (is_brief and stage.status in ("done", "pending"))):
         seconds = elapsed(stage, now)
         reason = graph_status.reason(stage.name) if live or stage.name in graph_status.held else ""
         details = " ".join(filter(None, (reason or stage.note, "" if seconds is None else f"({duration(seconds)})")))
@@ -248,7 +255,7 @@ def status_lines(board: Board, live: bool) -> Iterator[Line]:
     yield from held_back.lines(board.left_pending)
     yield from errors_of(board, board.problems)
     if live:
-        yield from (Line(wait_text(board, wait), "warning") for wait in board.waits.values())
+        yield from (Line(time_left(wait, now) + wait_text(board, wait), "warning") for wait in board.waits.values())
     if live and board.review:
         yield Line(f"{headline(board.review)}. Open `tfstages` where it was started, to answer.", "warning")
         yield from [Line(remark, "warning")] if (remark := queue_remark(board)) else []

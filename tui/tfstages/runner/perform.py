@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from tfstages.estate import places
 from tfstages.model import events
 from tfstages.model.commands import Apply, Order
 from tfstages.model.errors import Exit, MissingVariables, Stop
@@ -17,7 +18,7 @@ from tfstages.runner import commands
 from tfstages.runner.job import logout
 from tfstages.runner.job.job import Job
 from tfstages.runner.pruning import prune
-from tfstages.runner.root import final_states, runs
+from tfstages.runner.root import departed, final_states, runs
 from tfstages.runner.root.registry import Roots
 from tfstages.store.layout import Store
 from tfstages.terraform import inputs
@@ -35,7 +36,7 @@ def job_for(order: Order, engines: Engines) -> Job:
     """Returns the job that an order describes. Its command has the type that its `run` function takes."""
     kind = get_type_hints(_run_function(order.command["command"]))["command"]
     known = frozenset(module.name.removesuffix("_") for module in pkgutil.iter_modules(commands.__path__))
-    store = Store(order.stages.path)
+    store = Store(order.stages.path, order.stages.environments if order.stages.left_out else ())
     return Job(msgspec.convert(order.command, kind), store.job(order.job), order.stages, store, engines, known)
 
 
@@ -67,7 +68,8 @@ def _close_records(job: Job, roots: Roots) -> None:
         if job.stored.has_variables():
             job.stored.variables().delete()
         # Nothing joins a run after an interrupted job, which `recover` finds by that.
-        if isinstance(job.command, Apply) and not job.sharing.interrupted_jobs():
+        is_on_a_root = isinstance(job.command, Apply) and (roots.opened or not job.command.changed)
+        if is_on_a_root and not job.sharing.interrupted_jobs():
             runs.join(job, roots.opened, [], resume=job.open_run is not None)
     if has_endings:
         final_states.save(job, roots)
@@ -97,6 +99,9 @@ def _outcome(job: Job, roots: Roots) -> tuple[int, str]:
             job.store.blobs.encrypt_if_asked(job.store.local.run_lock)
         if logout.kills_at_logout():
             job.report.say(logout.WARNING, "warning")
+        departed.write_out(job)
+        if job.stages.waves:
+            places.refuse_shared_states(job.stages, job.estate.places)
         for warning in inputs.check(job.stages):
             job.report.say(warning, "warning")
         return Exit.DONE, _run_function(job.command.name)(job, roots, job.command)

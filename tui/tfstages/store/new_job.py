@@ -27,6 +27,8 @@ def stage_infos(stages: StagesFile) -> list[events.StageInfo]:
             stage.root,
             None if stage.needs is None else list(stage.needs),
             {one.variable: one.source for one in stage.inputs},
+            stage.environment,
+            [name for name in stages.order[stage.name] if name not in stages.needs[stage.name]],
         )
         for stage in stages.stages
     ]
@@ -58,6 +60,7 @@ def new_job(store: Store, stages: StagesFile, command: Command) -> Iterator[tupl
                 job.id,
                 command.needs_recovery,
                 [entry.text for entry in stages.holds_data],
+                list(stages.left_out.environments) if stages.left_out else [],
             )
         )
         writer.close()

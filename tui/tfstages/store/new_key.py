@@ -11,6 +11,7 @@ from msgspec import structs
 
 from tfstages.local.files import private_dir
 from tfstages.model.events import Connected
+from tfstages.model.stages import Root
 from tfstages.records import journal
 from tfstages.records.blobs.store import BlobStore, Document
 from tfstages.records.deployments import DeploymentRecords, KnownState
@@ -118,4 +119,4 @@ def _tell_stages_files(store: Store, key: str) -> None:
         if (label := next(own, None)) is not None:
             labels |= dict.fromkeys(store.owners_of(job), label)
     for name, label in labels.items():
-        Store(store.folder / name).learn(key, label)
+        Store(store.folder / name).learn({key: Root(label, "")})

@@ -2,13 +2,13 @@
 
 import shutil
 import time
-from collections import defaultdict
+from collections import Counter
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from tfstages.model.events import Connected, RunJoined, StepEnded, StepStarted
+from tfstages.model.events import StepEnded, StepStarted
 from tfstages.model.ledger import Ledger
 from tfstages.model.stages import StagesFile
 from tfstages.records import journal
@@ -27,19 +27,18 @@ def runs_kept(stages: StagesFile) -> int:
 def old_runs(store: Store, keep_runs: int, deployments: set[str]) -> list[StoredJob]:
     """Returns the jobs of the runs on these deployments that are beyond the newest `keep_runs`, oldest first.
 
-    The newest run that changed something stays whatever its age, since `rollback` is about it.
+    A run stays for as long as it is among the newest on any of its deployments. So does each deployment's newest run
+    that changed something, since `rollback` is about it.
     """
     runs = list(store.runs())
-    by_place: dict[frozenset[str], list[list[StoredJob]]] = defaultdict(list)
+    newer, unspared, old = Counter[str](), set(deployments), []
     for jobs in runs if len(runs) > keep_runs else ():
-        opening = takewhile(lambda event: not isinstance(event, RunJoined), journal.read(jobs[0].journal))
-        by_place[frozenset(event.deployment for event in opening if isinstance(event, Connected))].append(jobs)
-    old = []
-    for place, own in by_place.items():
-        if place <= deployments and len(own) > keep_runs:
-            changing = (jobs for jobs in own if (run := Ledger(events_of(jobs)).run) and run.changed_something)
-            spared = next(changing, None)
-            old += [job for jobs in own[keep_runs:] if jobs is not spared for job in jobs]
+        place = set[str]().union(*(job.deployments for job in jobs))
+        newer.update(place or [""])
+        if place & unspared and (run := Ledger(events_of(jobs)).run) and run.changed_something:
+            unspared -= place
+        elif place <= deployments and all(newer[key] > keep_runs for key in place or [""]):
+            old += jobs
     return sorted(old, key=lambda job: job.id)
 
 

@@ -6,7 +6,7 @@ from tfstages.model.errors import Exit
 from tfstages.model.run import BROKEN, Run
 from tfstages.model.text import duration, listing
 from tfstages.render.board import Board, Row
-from tfstages.render.graph_status import activities, queue_remark, wait_text
+from tfstages.render.graph_status import activities, queue_remark, time_left, wait_text
 from tfstages.render.outline import Item
 from tfstages.render.present import Line
 from tfstages.render.summary import INTERRUPTED, still_broken
@@ -23,7 +23,7 @@ def status(board: Board, live: bool, now: float) -> Line:
     if live and board.cancelling:
         return Line("Cancelling: the engine finishes what is in flight and saves the state.", "warning")
     if live and board.waiting:
-        left = f"{duration(board.waiting.until - now + 1)} left. " if board.waiting.until > now else ""
+        left = time_left(board.waiting, now)
         others = f" ({len(board.waits) - 1} more waiting)" if len(board.waits) > 1 else ""
         return Line(left + wait_text(board, board.waiting) + others, "warning")
     if live and board.unfinished and board.job:
@@ -70,15 +70,20 @@ def _may_exist(board: Board, row: Row) -> bool:
 _LABELS = {
     "a": "apply", "s": "this stage", "w": "with needs", "p": "plan", "d": "drift", "r": "retry", "t": "taint+retry",
     "u": "untaint", "i": "import", "z": "roll back this", "Z": "roll back run", "D": "destroy", "v": "review",
-    "x": "cancel", "X": "force", "R": "recover",
+    "x": "cancel", "X": "force", "R": "recover", "W": "end watch",
 }  # fmt: skip
-_LAST = "escape e enter l / p d Z z s w a o h D t f T"
+_LAST = "escape e enter E l / p d Z z s w a o h D t f T"
 
 
 def hints(board: Board, live: bool, item: Item | None, row: Row | None, looking: list[Hint]) -> list[Hint]:
     """Return the hints for the selection and the `looking` ones, in the order that a careful operator wants."""
     if live and board.unfinished:
-        return [*_labelled("v" if board.review else ""), *_labelled("X" if board.cancelling else "x"), *looking]
+        return [
+            *_labelled("v" if board.review else ""),
+            *_labelled("W" if board.watches else ""),
+            *_labelled("X" if board.cancelling else "x"),
+            *looking,
+        ]
     if board.faults or board.is_interrupted(live):
         return [*_labelled("R"), *looking]
     offered = dict([*_labelled(_on_resource(board, row) if row else _on_stage(board, item)), *looking])

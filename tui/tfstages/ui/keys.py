@@ -19,6 +19,7 @@ class Key(NamedTuple):
 ACTING = (
     Key("a", "apply", "apply the pending stages"),
     Key("s", "apply_stage", "apply the selected stage"),
+    Key("c", "apply_changed", "apply only the roots that have changed"),
     Key("p", "plan", "plan: show what each stage would do"),
     Key("d", "drift", "drift: show what was changed outside Terraform"),
     Key("r", "retry", "retry the selected resource, or the failed stage"),
@@ -29,6 +30,7 @@ ACTING = (
     Key("Z", "roll_back_run", "roll back the run"),
     Key("D", "destroy", "destroy the selected stage, and what depends on it"),
     Key("S", "save_stages", "save an automatic run's rounds as a stages file"),
+    Key("W", "end_watch", "end a watch early, and go on"),
     Key("x", "cancel", "cancel gracefully"),
     Key("X", "force", "force a cancel that does not finish"),
     Key("R", "recover", "recover from a killed run, an unsaved state or a lock"),
@@ -37,6 +39,7 @@ IN_A_GRAPH = (Key("w", "apply_with_needs", "apply the selected stage, with all t
 LIVE = (
     Key("v", "review", "view the waiting review, or the last plan"),
     Key("o", "outputs", "outputs"),
+    Key("E", "estate", "estate: every stage in every environment"),
     Key("h", "history", "history of runs; z there rolls back to a run"),
     Key("ctrl+r", "reread", "read the stages file and the state again"),
 )

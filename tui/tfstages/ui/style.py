@@ -12,11 +12,11 @@ TONES = {
 }  # fmt: skip
 _STATUS = {
     ("✓", "good"): ("done", "restored", "recreated", "kept"),
-    ("↶", "forget"): ("rolled back", "removed", "destroyed"),
-    ("►", "busy"): ("planning", "applying", "applied", "gate", "running"),
+    ("↶", "forget"): ("rolled back", "partly rolled back", "removed", "destroyed"),
+    ("►", "busy"): ("planning", "applying", "applied", "gate", "watch", "running"),
     ("?", "warning"): ("review", "to review", "may exist outside state"),
     ("✗", "error"): ("failed", "interrupted", "not restored"),
-    ("!", "warning"): ("cancelled", "refused", "cannot be undone"),
+    ("!", "warning"): ("cancelled", "refused", "incomplete", "cannot be undone"),
     ("⊘", "warning"): ("held up", "held back"),
     ("•", "plain"): ("deployed",),
     ("○", "plain"): ("planned", "queued", "waiting"),

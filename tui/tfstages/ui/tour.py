@@ -174,10 +174,11 @@ class TourApp(StagesApp):
 
     def allows(self, action: str) -> bool:
         """Allow any action that only looks, and the current step's action, which starts that step."""
-        if action not in _CHANGING:
-            return True
-        if not (self._before or self.derailed) and action == _ACTION_OF.get(self._step.key):
+        is_the_steps = action == _ACTION_OF.get(self._step.key) and self._step.key != "q"
+        if is_the_steps and not (self._before or self.derailed):
             self._take_step()
+            return True
+        if action not in _CHANGING:
             return True
         if isinstance(self.screen, View) and not self.derailed:
             wanted = "Wait for this step to finish." if self._before else f"Press {key_name(self._step.key)} to go on."

@@ -8,12 +8,12 @@ import msgspec
 
 from tfstages.model import approved, events, unpinned
 from tfstages.model.approved import ApprovedChange, ApprovedFile, ApprovedRoot, ApprovedStage
-from tfstages.model.commands import Plan
+from tfstages.model.commands import Plan, StageNames
 from tfstages.model.errors import BadInput, Failed
 from tfstages.model.pinning import Pinner
 from tfstages.model.review import Review
-from tfstages.model.stages import ShellCommand
-from tfstages.model.text import listing
+from tfstages.model.stages import ShellCommand, Watch
+from tfstages.model.text import count, listing
 from tfstages.records.blobs import keyring
 from tfstages.runner.apply.previews import Preview
 from tfstages.runner.approval import approved_changes, holds
@@ -77,7 +77,7 @@ def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key
         own = [*(change for change in plan.changes if change.address in shown), *plan.invocations]
         changes += [approved_changes.pinned(task, plan, change, hashes, key) for change in own]
         outputs += [approved_changes.pinned_output(task, output, hashes, key) for output in plan.outputs]
-    chosen: dict[Literal["stage", "start", "until"], str | None]
+    chosen: dict[Literal["stage", "start", "until"], StageNames]
     chosen = {"stage": command.stage, "start": command.start, "until": command.until}
     return ApprovedFile(
         1,
@@ -90,6 +90,8 @@ def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key
         reapplies=sorted({holds.key_of(change) for one in previews for change in one.review.held}),
         selection={name: value for name, value in chosen.items() if value},
         with_needs=command.with_needs,
+        changed=command.changed,
+        environments=list(job.stages.environments) if job.stages.left_out else [],
         exclude=list(job.excluded),
     )
 
@@ -101,7 +103,7 @@ def _distinct(changes: list[ApprovedChange]) -> list[ApprovedChange]:
 def _as_reviewed(job: Job, stage: ApprovedStage, previews: list[Preview], key: bytes | None) -> ApprovedStage:
     names = {one.name for one in job.stages.meant_by(stage.name)} | {stage.name}
     own = [one.review for one in previews if one.review.stage in names]
-    why = "" if own else "was not part of the reviewed plan"
+    why = "" if own else approved.NOT_PLANNED
     if own and own[0].waits_for:
         why = f"could not be planned at review, when it waited for {own[0].waits_for}"
     waiting = [job.secrets.scrub(text) for review in own for text in review.waiting]
@@ -113,6 +115,8 @@ def commands_hmac(job: Job, name: str, key: bytes | None) -> str:
     """Returns the digest of a stage's commands, as they are written in the stages file."""
     stage = next(one for one in job.stages.stages if one.written_name == name and not one.is_round)
     commands = [[one.command for one in group] for group in (stage.before, stage.after, stage.wait)]
+    if stage.watch:
+        commands.append(["watch", stage.watch.check.command])
     if job.stages.backup:
         commands.append([one.command for one in job.stages.backup])
     return approved.digest(key, "commands", name, commands)[:32]
@@ -136,6 +140,10 @@ def deployment_of(task: Task, key: bytes | None) -> ApprovedRoot:
     )
 
 
+def _terms(watch: Watch) -> str:
+    return f"for {watch.seconds:g}s, every {watch.check.interval:g}s, {count(watch.failures, 'failure')}"
+
+
 def stages_of(job: Job) -> list[ApprovedStage]:
     """Returns the stages as the stages file lists them, without their rounds."""
 
@@ -152,6 +160,7 @@ def stages_of(job: Job) -> list[ApprovedStage]:
             s.rollback_on_failure,
             None if s.needs is None else sorted(s.needs),
             backup=texts(job.stages.backup),
+            watch=[*texts((s.watch.check,)), _terms(s.watch)] if s.watch else [],
         )
         for s in job.stages.stages
         if not s.is_round

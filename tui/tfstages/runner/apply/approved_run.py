@@ -68,13 +68,14 @@ def _other_deployment(task: Task, file: ApprovedFile) -> Iterator[str]:
 
 
 def _other_stages(job: Job, file: ApprovedFile) -> Iterator[str]:
-    stages = approved_file.stages_of(job)
-    was, now = ([labelled(stage.root, stage.name) for stage in side] for side in (file.stages, stages))
+    stages, others = approved_file.stages_of(job), job.stages.left_out.roots if job.stages.left_out else {}
+    reviewed = [stage for stage in file.stages if stage.root not in others]  # A rollout may be applied wave by wave.
+    was, now = ([labelled(stage.root, stage.name) for stage in side] for side in (reviewed, stages))
     if was != now:
         yield f"the stages were {', '.join(was)} at review, and are now {', '.join(now)}"
         return
-    for old, new in zip(file.stages, stages, strict=True):
-        for what in ("before", "after", "wait", "backup"):
+    for old, new in zip(reviewed, stages, strict=True):
+        for what in ("before", "after", "wait", "watch", "backup"):
             if not _are_same_commands(getattr(old, what), getattr(new, what)):
                 then, today = (msgspec.json.encode(getattr(side, what)).decode() for side in (old, new))
                 yield f"the `{what}` of stage {old.name} was {then} at review, and is now {today}"
@@ -195,7 +196,7 @@ def admit(task: Task) -> None:
     if file := file_of(task.job):
         stage = task.stage
         _refuse(task.job, list(_other_deployment(task, file)))
-        if (why := _why_not(file, stage)) and (stage.before or stage.after or stage.wait):
+        if (why := _why_not(file, stage)) and stage.runs_commands:
             _refuse(task.job, [f"stage {stage.written_name} {why}"])
 
 

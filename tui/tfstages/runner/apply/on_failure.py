@@ -7,7 +7,7 @@ from tfstages.model.review import Review
 from tfstages.model.run import NetChange
 from tfstages.model.text import labelled, listing
 from tfstages.runner.job.job import Job
-from tfstages.runner.rollback.goal import before_the_run
+from tfstages.runner.rollback.goal import before_the_run, is_all_of_the_run
 from tfstages.runner.rollback.roll_back import Rollback
 from tfstages.runner.rollback.scope import Scope, Terms
 from tfstages.runner.root.registry import Roots
@@ -40,7 +40,7 @@ def _unattended(job: Job, roots: Roots, heading: Review, named: list[NetChange])
     own, stages = {net.root for net in named}, job.stages
     # Other roots are at work, and only the outputs of those upstream are read.
     upstream = {stage.root for label in own for stage in stages.upstream(stages.stages_of(label)[-1].name)}
-    terms = Terms(is_whole_run=all(net.is_undone or net in named for net in job.run.changes.values()), unattended=True)
+    terms = Terms(is_whole_run=is_all_of_the_run(job, {net.key for net in named}), unattended=True)
     for task in (task for task in roots.tasks() if task.root.label in own | upstream):
         Scope(task, before_the_run(task), terms)
     return Rollback(job, roots, terms, heading, terms.ask_for({net.key: "" for net in named}))

@@ -10,6 +10,7 @@ from tfstages.model.run import Key
 from tfstages.model.stages import Stage
 from tfstages.model.text import count, listing
 from tfstages.runner.apply import closing
+from tfstages.runner.apply.selection import Selection
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.job import scheduler
@@ -17,6 +18,7 @@ from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.planning.holding_back import naming, plans
 from tfstages.runner.planning.holding_back import stages as held_stages
+from tfstages.runner.root.containers import containers
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
@@ -50,22 +52,28 @@ def _of(proposal: Proposal, forecast: Forecast) -> Preview:
     return Preview(proposal.task.root.label, proposal.review, proposal.saved.plan)
 
 
-def preview_all(job: Job, roots: Roots, asked: list[Stage], show: Callable[[Preview], None]) -> None:
+def preview_all(job: Job, roots: Roots, selection: Selection, show: Callable[[Preview], None]) -> None:
     """Shows the steps that an apply would take. A stage's plan repeats its dependencies, which are shown once."""
+    if not (asked := selection.certain):
+        return
     input_checks.check_names(job, asked)
-    previewer = _Previewer(job, roots, asked, show)
+    previewer = _Previewer(job, roots, selection, show)
     if first := skip_unchanged.first_task(job, roots, asked):
         skip_unchanged.plan_ahead(first.in_stage(None), asked)
     target_checks.check_all(job, roots, asked)
     naming.check(job, roots, asked, stage_plan.held_back)
     input_sources.check(job, roots, asked)
-    scheduler.stages(job, graphs.among(job.stages.needs, previewer.asked), previewer.preview)
+    scheduler.stages(job, graphs.among(job.stages.order, previewer.asked), previewer.preview)
 
 
 class _Previewer:
     """One preview of a run. It plans each stage in the light of what the stages before it would change."""
 
-    def __init__(self, job: Job, roots: Roots, asked: list[Stage], show: Callable[[Preview], None]) -> None:
+    def __init__(self, job: Job, roots: Roots, selection: Selection, show: Callable[[Preview], None]) -> None:
+        asked = selection.stages
+        self._selection = selection
+        self._changing: set[str] = set()  # roots whose outputs may change
+        self._renewing: set[str] = set()  # roots that replace something in which others' objects could live
         self._job = job
         self._roots = roots
         self._show = show
@@ -89,6 +97,8 @@ class _Previewer:
 
     def preview(self, name: str) -> None:
         job, stage = self._job, self.asked[name]
+        if not self._selection.takes(stage, self._why_it_follows(stage)):
+            return
         job.set_stage(name, "planning")
         rests_on: list[str] = []
         root = self._roots.opened.get(stage.root)
@@ -115,6 +125,14 @@ class _Previewer:
             if not waiting:
                 self._close_root(Task(job, root), may_fail=bool(self._ahead_of(stage)) or name in self._pending)
             root.set_aside()
+
+    def _why_it_follows(self, stage: Stage) -> str:
+        """Returns what the earlier stages' plans would change for a stage, if anything."""
+        if inputs := [one.variable for one in self._job.stages.inputs_of(stage.root) if self._forecast.may_change(one)]:
+            return f"the input {listing(inputs, 3)} may change"
+        if self._renewing and self._renewing.intersection(self._job.stages.roots_before(stage.root)):
+            return "something that it may live in is to be replaced"
+        return self._selection.follows_by_state(stage, self._changing)
 
     def _preview_if_held(self, stage: Stage) -> bool:
         """Shows a stage that waits as a whole for what is held back, and returns whether this is one."""
@@ -189,6 +207,11 @@ class _Previewer:
             self._pending.add(name)
         if review.waits_for or review.rests_on:
             self._forecast.distrust(stage.root)
+        if review.waits_for or review.rests_on or review.outputs:
+            self._changing.add(stage.root)
+        replaced = [change.address for change in review.changes if change.action == "replace"]
+        if replaced and containers(Task(job, self._roots.open(stage.root)), replaced):
+            self._renewing.add(stage.root)
 
     def _close_root(self, task: Task, *, may_fail: bool) -> None:
         """Previews a root's closing plan, if all of its stages were asked for."""
@@ -202,9 +225,12 @@ class _Previewer:
             if not may_fail:
                 raise
             self._forecast.distrust(label)
+            self._changing.add(label)
             return
         if saved is None:
             return
+        if saved.plan.outputs:
+            self._changing.add(label)
         if _writes_outputs(label, saved, self._shown):
             self._forecast.note(task, saved)
         for preview in _preview_closing(task, saved, self._shown):

@@ -15,6 +15,7 @@ from tfstages.runner.apply.attempts import with_retries
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline.carry_out import carry_out
+from tfstages.runner.root.containers import can_vanish, containers
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import drift, next_round, stage_plan, vanishing
@@ -62,7 +63,7 @@ def _is_due(task: Task, address: str, scope: Scope) -> bool:
 
 def _find_lost(task: Task, exposed: Iterable[str], *, only_losses: bool = False) -> list[str]:
     """Refreshes some objects, and returns those that are gone or, unless `only_losses`, have to be put right."""
-    if not (names := set(filter(vanishing.can_vanish, exposed))):
+    if not (names := set(filter(can_vanish, exposed))):
         return []
     task.report.say("Refreshing what a replacement may have taken with it.", verbose=True)
     request = PlanRequest(task.root.state.targets_for(names))
@@ -131,7 +132,8 @@ def _after_a_replacement(roots: Roots, done: Container[str]) -> set[str]:
     for task in roots.tasks():
         if replaced := [net.address for net in _replaced(task)]:
             later = {stage.written_name for stage in vanishing.stages_after(task) if stage.written_name not in done}
-            if later and vanishing.containers(task, replaced):
+            if later and containers(task, replaced):
+                roots.with_those_after(task.root.label)
                 found |= later
     return found
 

@@ -3,20 +3,20 @@
 from functools import partial
 
 from tfstages.model import needs as graphs
-from tfstages.model.commands import OnStages
-from tfstages.model.errors import BadInput, Failed, NeedsRecovery, Refused, StageFailed
+from tfstages.model.errors import Failed, NeedsRecovery, Refused, StageFailed
 from tfstages.model.run import BROKEN
-from tfstages.model.stages import Stage, StagesFile
+from tfstages.model.stages import Stage
 from tfstages.model.text import count
-from tfstages.runner.apply import approved_run, closing, remake, rounds, users_first, writers
+from tfstages.runner.apply import applied_from, approved_run, closing, remake, rounds, users_first, writers
 from tfstages.runner.apply.attempts import with_retries
 from tfstages.runner.apply.on_failure import roll_back_unattended
+from tfstages.runner.apply.selection import Selection
 from tfstages.runner.approval import edited_files
 from tfstages.runner.approval.approval import Approval
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
-from tfstages.runner.pipeline import hooks
+from tfstages.runner.pipeline import hooks, watch
 from tfstages.runner.pipeline.carry_out import carry_out
 from tfstages.runner.planning.holding_back import naming
 from tfstages.runner.planning.holding_back import stages as held_stages
@@ -28,40 +28,27 @@ from tfstages.runner.stage_plans.stage_plan import Scope
 from tfstages.terraform.engine import EVERYTHING, PlanRequest
 
 
-def open_and_select(job: Job, roots: Roots, command: OnStages) -> list[Stage]:
-    """Opens the roots, and returns the stages that a command asks for, in order."""
-    if not job.stages.has_auto:  # Only the records know the names of rounds.
-        _select(job.stages, command)
-    roots.open_all()
-    return _select(job.stages, command)
-
-
-def _select(stages: StagesFile, command: OnStages) -> list[Stage]:
-    if command.stage is not None:
-        asked = [*(stages.upstream(command.stage) if command.with_needs else ()), stages.stage(command.stage)]
-    else:
-        first = 0 if command.start is None else stages.position(command.start)
-        last = len(stages.stages) - 1 if command.until is None else stages.position(command.until)
-        if first > last:
-            raise BadInput(f"Stage {command.until} comes before stage {command.start}.")
-        asked = list(stages.stages[first : last + 1])
-    # An automatic stage finds its rounds anew, since the configuration may have been edited.
-    return [stage for stage in asked if not (stage.is_round and stages.stage(stage.written_name) in asked)]
-
-
-def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
-    """Runs these stages as a new run, or as more of the open one. Returns the job's closing message."""
-    _check_before_any_change(job, roots, asked)
+def run_stages(job: Job, roots: Roots, selection: Selection) -> str:
+    """Runs the selected stages as a new run, or as more of the open one. Returns the job's closing message."""
+    if not selection.certain:
+        return f"No changes. {selection.conclude()}"
+    asked = selection.stages
+    if job.command.approval == "nobody" and any(stage.runs_commands for stage in asked):
+        raise Refused("These stages run commands, and there is no terminal to ask on. Pass --yes to approve.")
+    _check_before_any_change(job, roots, selection.certain)
     by_name = {stage.name: stage for stage in asked}
-    needs, scope = graphs.among(job.stages.needs, by_name), Scope(frozenset(by_name))
-    runs.join(job, roots.opened, list(by_name))
+    needs, scope = graphs.among(job.stages.order, by_name), Scope(frozenset(by_name))
+    runs.join(job, roots.opened, [stage.name for stage in selection.certain])
     held_stages.record(job)
     pass_earlier_gates(job, roots, *asked)
     closed = {stage.root for stage in job.stages.stages if stage.is_rest}
     last_stages, remarks = {stage.root: stage for stage in asked}, list[str]()
+    taken: list[Stage] = []
 
     def run(name: str) -> None:
-        stage = by_name[name]
+        if not selection.takes(stage := by_name[name]):
+            return
+        taken.append(stage)
         if job.excluded and held_stages.hold_whole_stage(job, roots, stage, input_checks.lacking(job, roots, stage)):
             return
         job.set_stage(name, "planning")
@@ -75,28 +62,31 @@ def run_stages(job: Job, roots: Roots, asked: list[Stage]) -> str:
                     closed.remove(stage.root)  # Pins made its plan a targeted one.
                 if stage is last_stages[stage.root] and not task.root.stages[-1].is_rest:
                     remake.in_no_stage(task.in_stage(None), scope)
-                if stage is last_stages[stage.root] and stage.root not in closed:
-                    remarks.extend(
-                        closing.close((applied.task if applied else task).in_stage(None))
-                    )  # What needs it may read any output.
+                if stage is last_stages[stage.root]:  # What needs the root may read any output, so it is closed now.
+                    left_over = (
+                        []
+                        if stage.root in closed
+                        else closing.close((applied.task if applied else task).in_stage(None))
+                    )
+                    remarks.extend(left_over)
                     closed.add(stage.root)
+                    applied_from.record(task, is_whole=not left_over)
         finally:
             if stage is last_stages[stage.root]:
                 task.root.set_aside()
 
     scheduler.stages(job, needs, run)
-    remarks += map(remake.leave_for_later, remake.missing_elsewhere(job, roots, {one.written_name for one in asked}))
+    remarks += map(remake.leave_for_later, remake.missing_elsewhere(job, roots, {one.written_name for one in taken}))
     done = [
-        one for stage in asked for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
+        one for stage in taken for one in (job.stages.meant_by(stage.auto) if stage.auto and stage.is_rest else [stage])
     ]
     done = [one for one in done if job.run.stages.get(one.name) != "waiting"]
     summary = f"{count(len(done), 'stage')} done" if job.steps_applied else "No changes"
-    return closing.conclude(job, roots, summary, job.stages.roots, remarks) + approved_run.remark(job, asked)
+    remarks += filter(None, [selection.conclude()])
+    return closing.conclude(job, roots, summary, job.stages.roots, remarks) + approved_run.remark(job, taken)
 
 
 def _check_before_any_change(job: Job, roots: Roots, asked: list[Stage]) -> None:
-    if job.command.approval == "nobody" and any(stage.before or stage.after or stage.wait for stage in asked):
-        raise Refused("These stages run commands, and there is no terminal to ask on. Pass --yes to approve.")
     approved_run.check_setting(job, roots, asked)
     input_checks.check_names(job, asked)
     input_checks.refuse_unless_coming(job, roots, asked)
@@ -110,11 +100,16 @@ def _check_before_any_change(job: Job, roots: Roots, asked: list[Stage]) -> None
 
 
 def pass_earlier_gates(job: Job, roots: Roots, *asked: Stage) -> None:
-    """Runs the gates of the failed stages that these need, so that starting later cannot skip one."""
+    """Runs the gates and watches of the failed stages that these need, so that starting later cannot skip one."""
     names = {stage.name for stage in asked}
     for stage in job.stages.upstream(*names):
-        if stage.wait and stage.name not in names and job.run.stages.get(stage.name) in BROKEN:
-            hooks.pass_gates(Task(job, roots.open(stage.root), stage))
+        if stage.has_checks and stage.name not in names and (was := job.run.stages.get(stage.name)) in BROKEN:
+            hooks.pass_gates(task := Task(job, roots.open(stage.root), stage))
+            if stage.watch and stage.name in job.run.owes_after:
+                try:
+                    watch.keep(task)
+                finally:
+                    task.set_status(was)
 
 
 def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[Stage] | None = None) -> Proposal | None:
@@ -155,12 +150,14 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
 
 
 def finish_stage(task: Task, stage: Stage) -> None:
-    """Runs a stage's `after` commands, if the run has changed something in it, and then its gates."""
+    """Runs a stage's gates. If the run has changed something in it, `after` comes before them, and the watch after."""
     if stage.after or stage.wait:
         task.set_status("gate")
-    if stage.name in task.job.run.owes_after:
+    if has_changed := stage.name in task.job.run.owes_after:
         hooks.run_all(task, stage.after, "after")
     hooks.pass_gates(task)
+    if has_changed:
+        watch.keep(task.in_stage(stage))
 
 
 def _apply(task: Task, roots: Roots, scope: Scope) -> Proposal:

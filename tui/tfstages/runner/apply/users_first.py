@@ -45,8 +45,9 @@ def _later_roots(task: Task, roots: Roots) -> Iterator[Task]:
     """Returns a task in the last stage of each later root that has objects. Their locks are taken in this order."""
     labels = list(task.job.stages.roots)
     needing = {stage.root for stage in vanishing.stages_after(task)}
+    opened = roots.with_those_after(task.root.label)
     for label in labels[labels.index(task.root.label) + 1 :]:
-        if label in needing and (root := roots.opened.get(label)) and root.key != task.root.key:
+        if label in needing and (root := opened.get(label)) and root.key != task.root.key:
             yield Task(task.job, root, root.stages[-1])
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from tfstages.local import git
 from tfstages.local.files import write_private
 from tfstages.model.lazy import cached_property
 from tfstages.model.stages import StagesFile
-from tfstages.records.snapshots import Snapshot, Snapshots
+from tfstages.records.snapshots import NEVER_CONFIGURATION, Snapshot, Snapshots
 from tfstages.runner.capture import ephemeral, limits
 from tfstages.runner.capture.limits import MAX_FILES
 from tfstages.runner.capture.named_paths import NamedPaths, folders_above, paths_in
@@ -24,7 +24,6 @@ from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.variables import automatic_files
 
 OPERATORS_FILES = (*module.SUFFIXES, ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tfbackend")
-_NEVER = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
 _TOOLS_FOLDERS = ("node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
 _YAML = (".yaml", ".yml")
 _COMPUTED = re.compile(r"[*%$]")  # an interpolation, a wildcard, or a placeholder of `format`
@@ -110,7 +109,7 @@ class ConfigFiles:
     def is_left_out(self, path: str, today: Snapshot) -> bool:
         """Whether a snapshot of a commit leaves this path out."""
         unused = (name for name in (path, *folders_above(path)) if os.path.basename(name) in _TOOLS_FOLDERS)
-        is_never = any(_NEVER.fullmatch(name) or name == ".git" for name in path.split("/"))
+        is_never = any(NEVER_CONFIGURATION.fullmatch(name) or name == ".git" for name in path.split("/"))
         return is_never or self._excluded(path) or any(name not in today.folders for name in unused)
 
     def scan(self, root: Path, starts: set[str]) -> Listing:
@@ -158,7 +157,7 @@ class ConfigFiles:
             path = name if folder == "." else f"{folder}/{name}"
             if folder.startswith(".."):
                 path = os.path.relpath(f"{base}/{path}", base)
-            if _NEVER.fullmatch(name) or not name.isprintable():
+            if NEVER_CONFIGURATION.fullmatch(name) or not name.isprintable():
                 continue
             if name == ".git" or self._excluded(path):
                 listing.borrowed.add(path)
@@ -234,6 +233,15 @@ class ConfigFiles:
         written -= {str(parent) for name in files for parent in Path(name).parents}
         return Snapshot(files, sorted(listing.folders - written), sorted(listing.borrowed - self.generated.keys()))
 
+    def in_use(self, names: Iterable[str]) -> set[str]:
+        """Returns those of these files and folders that the configuration is known to load, or names."""
+        _, choice = self._survey(asks_git=False)
+        return {name for name in names if choice.is_used(name, is_folder=(self.root / name).is_dir())}
+
+    def is_excluded(self, name: str) -> bool:
+        """Whether `checkpoint_exclude` keeps a path out of snapshots."""
+        return self._excluded(name)
+
     @cached_property
     def _variable_files(self) -> set[str]:
         given = (source.path for source in self._stages.cli_variables if source.path)
@@ -288,5 +296,9 @@ class _Choice:
         inside = takewhile(lambda name: name not in self._modules, line)
         if not any(name in self._ignored or name.rpartition("/")[2] in _TOOLS_FOLDERS for name in inside):
             return True
+        return self.is_used(path, is_folder=is_folder)
+
+    def is_used(self, path: str, *, is_folder: bool) -> bool:
+        """Whether the files load or name a path, or something below it."""
         is_on_the_way = is_folder and self._named.lie_below(path)
-        return path in self._used or is_on_the_way or any(name in self._named for name in line)
+        return path in self._used or is_on_the_way or any(name in self._named for name in (path, *folders_above(path)))

@@ -6,7 +6,8 @@ import msgspec
 
 from tfstages.model import address as addresses
 from tfstages.model import needs as graphs
-from tfstages.model.commands import Destroy
+from tfstages.model import text
+from tfstages.model.commands import Destroy, names_in
 from tfstages.model.errors import Failed, Refused
 from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.review import Review
@@ -30,14 +31,16 @@ from tfstages.terraform.engine import EngineError, PlanRequest
 
 
 def run(job: Job, roots: Roots, command: Destroy) -> str:
-    """Destroys everything, or one stage and what depends on it, after one review of all that will go."""
-    if command.stage and not job.stages.has_auto:  # Only the records know the names of rounds.
-        job.stages.position(command.stage)
+    """Destroys everything, or some stages and what depends on them, after one review of all that will go."""
+    typed = names_in(command.stage)
+    if not job.stages.has_auto:  # Only the records know the names of rounds.
+        job.stages.matching(typed)
     roots.open_all()
     for task in roots.tasks():
         if task.root.state.objects and not command.last_round:
-            teardown_rounds.choose(task, roots, command.stage)
-    named = job.stages.meant_by(command.stage)[-1 if command.last_round else 0 :] if command.stage else []
+            teardown_rounds.choose(task, roots, typed)
+    meant = [stage.written_name if stage.written_name in typed else stage.name for stage in job.stages.matching(typed)]
+    named = [stage for name in meant for stage in job.stages.meant_by(name)[-1 if command.last_round else 0 :]]
     going = {stage.name for stage in (*named, *job.stages.downstream(*(stage.name for stage in named)))}
     stages = [stage for stage in job.stages.stages if stage.name in going or not named]
     by_stage: dict[str, list[Task]] = {}
@@ -52,7 +55,7 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     labels = list(dict.fromkeys(task.root.label for task in reversed(tasks)))
     scheduler.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.opened[label])))
     approval = Approval(roots.tasks(), binding=True, by_action=True)
-    review = _review(tasks, command.stage, {stage.name for stage in named}, approval)
+    review = _review(tasks, meant, {stage.name for stage in named}, approval)
     emptied = _emptied(tasks, review) if command.stage else []
     if emptied:
         names = listing(label or "the root" for label in emptied)
@@ -170,12 +173,18 @@ def _targets(root: RootSession, objects: list[StateObject]) -> tuple[str, ...]:
     return state.targets_for(going)
 
 
-def _review(tasks: list[Task], wanted: str | None, in_scope: set[str], approval: Approval) -> Review:
+def _review(tasks: list[Task], meant: list[str], in_scope: set[str], approval: Approval) -> Review:
     """Returns the one review, and adds its changes to `approval`.
 
     It is made from the state: an earlier stage's plan would only repeat the later ones, and may not be possible yet.
     """
-    review = Review(f"Destroy stage {wanted}" if wanted else "Destroy everything", confirm=wanted or "destroy")
+    wanted, stages = listing(meant, 4), tasks[0].job.stages
+    whole = f"everything in {listing(stages.environments)}" if stages.waves else "everything"
+    words = meant or stages.environments  # To type the name of what goes shows that it is the one that is meant.
+    review = Review(
+        f"Destroy {text.named('stage', meant, 4) if meant else whole}",
+        confirm=words[0] if len(words) == 1 else "destroy",
+    )
     review.warnings.append("A destroy cannot be rolled back.")
     seen: set[tuple[str, str, str | None]] = set()
     for task in tasks:

@@ -1,15 +1,20 @@
 """`plan`: shows what each stage would do, and changes nothing."""
 
+import time
+from collections import Counter
 from pathlib import Path
 
+from tfstages.estate import departed
 from tfstages.model import events, unpinned
 from tfstages.model.commands import Plan
 from tfstages.model.errors import Refused
 from tfstages.model.stages import Stage
 from tfstages.model.text import count
+from tfstages.records.blobs.store import Unreachable
+from tfstages.records.root_status import Drift
 from tfstages.runner.apply import approved_file
 from tfstages.runner.apply.previews import Preview, preview_all
-from tfstages.runner.apply.run_stages import open_and_select
+from tfstages.runner.apply.selection import select
 from tfstages.runner.approval import checks, edited_files, policy
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
@@ -23,9 +28,11 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
     """Journals a preview of each stage, and writes the file of --out. Raises Refused if an apply's checks would."""
     if command.out:
         approved_file.check_destination(Path(command.out))
-    asked = open_and_select(job, roots, command)
+    selection = select(job, roots, command)
+    for root in departed.listed(roots.estate, job.stages):
+        job.report.emit(events.Departed(root.root, root.stage, root.resources))
     if command.drift:
-        return _show_drift(job, roots, asked)
+        return _show_drift(job, roots, selection.stages)
     shown: list[Preview] = []  # only for --out, since plans are large
     refusals: list[str] = []
     pending = 0
@@ -39,11 +46,11 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
         if (review.is_pending or review.policy) and (refusal := checks.refusal(review, command, job.stages)):
             refusals.append(job.stages.labelled(preview.root, refusal))
 
-    preview_all(job, roots, asked, show)
+    preview_all(job, roots, selection, show)
     if refusals:
         raise Refused(f"{refusals[0]} No approved file was written." if command.out else refusals[0])
     summary = f"{count(pending, 'step')} to apply. Nothing was changed" if pending else "No changes"
-    summary = held_stages.summarised(job, summary)
+    summary = f"{held_stages.summarised(job, summary)} {selection.conclude()}".strip()
     if not command.out:
         return summary
     # The file is the same whichever root was planned first.
@@ -72,15 +79,24 @@ def _show(job: Job, roots: Roots, preview: Preview) -> Preview:
 def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
     stages: set[str | None] = {stage.name for stage in asked}
     stages |= {one.name for stage in asked if stage.is_rest for one in job.stages.rounds_of(stage.auto)}
-    if len(stages) == len(job.stages.stages):
+    if stages >= job.stages.needs.keys():
         stages.add(None)
     found: list[int] = []
 
     def show(label: str) -> None:
         task = Task(job, roots.open(label))
+        by_stage = Counter({stage.bare_name: 0 for stage in task.root.stages if stage.name in stages})
         for review in drift.reviews(task, stages):
             task.report.emit(events.Previewed(review))
             found.append(len(review.changes))
+            owner = job.stages.stage(review.stage) if review.stage else task.root.stages[-1]
+            by_stage[owner.bare_name] += len(review.changes)
+        try:
+            job.estate.save_drift(
+                task.root.key, {name: Drift(number, time.time()) for name, number in by_stage.items()}
+            )
+        except Unreachable as error:  # A plan may be run with credentials that only read.
+            job.report.say_once(f"{error} The team will not see this drift in `status`.", "warning")
         task.root.set_aside()
 
     scheduler.each(job, (stage.root for stage in asked), show)

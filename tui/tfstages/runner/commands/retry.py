@@ -8,6 +8,7 @@ from tfstages.model.stages import Stage
 from tfstages.model.text import did_you_mean, listing
 from tfstages.runner.apply import after_retry, closing, remake, rounds, writers
 from tfstages.runner.apply.run_stages import finish_stage, pass_earlier_gates, run_stage, run_stages
+from tfstages.runner.apply.selection import Selection
 from tfstages.runner.approval import policy
 from tfstages.runner.approval.approval import Approval, require_approval
 from tfstages.runner.approval.proposal import Proposal
@@ -35,7 +36,9 @@ def run(job: Job, roots: Roots, command: Retry) -> str:
     failed = latest.run.failed_stages
     # Of several, one that has left the file must not keep the others from their retry.
     failed = [name for name in failed if name in job.stages.needs] or failed
-    return run_stages(job, roots, [job.stages.stage(name) for name in sorted(failed, key=job.stages.position)])
+    return run_stages(
+        job, roots, Selection(job, roots, [job.stages.stage(name) for name in sorted(failed, key=job.stages.position)])
+    )
 
 
 def _with_any_key(follower: str, named: tuple[str, ...]) -> str:

@@ -9,7 +9,8 @@ from msgspec import structs
 from tfstages.local import git
 from tfstages.model import address as addresses
 from tfstages.model import events
-from tfstages.model.commands import Rollback
+from tfstages.model.commands import Rollback, names_in
+from tfstages.model.environments import leading
 from tfstages.model.errors import BadInput, Cancelled, Failed, MissingVariables, Refused, Stop
 from tfstages.model.old_order import position
 from tfstages.model.review import Review
@@ -21,7 +22,7 @@ from tfstages.runner.job.history import StoredRun
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.timeline import Since
 from tfstages.runner.rollback import roll_back
-from tfstages.runner.rollback.goal import before_the_run, goal_after
+from tfstages.runner.rollback.goal import before_the_run, goal_after, is_all_of_the_run
 from tfstages.runner.rollback.scope import Scope, Terms
 from tfstages.runner.root import known_rounds, runs
 from tfstages.runner.root.registry import Roots
@@ -34,8 +35,8 @@ OldFilesOf = Callable[[Task], str]
 
 def run(job: Job, roots: Roots, command: Rollback) -> str:
     """Undoes what the command names in the newest run, or returns to an earlier run."""
-    if command.stage is not None and not job.stages.has_auto:  # Only the records know the names of rounds.
-        job.stages.position(command.stage)
+    if not job.stages.has_auto:  # Only the records know the names of rounds.
+        job.stages.matching(names_in(command.stage))
     roots.open_all()
     if command.to_run is not None:
         return _return_to(job, roots, command.to_run)
@@ -45,6 +46,12 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         raise Refused(f"{newer} Nothing was rolled back. {_how_to_reach(job, roots, found)}")
     if found is None:
         return "Nothing to roll back: no run has changed anything here."
+    if command.approval != "ask" and not job.stages.left_out and set(job.stages.environments) - found.run.environments:
+        own = " ".join(f"--env {name}" for name in sorted(found.run.environments))
+        raise Refused(
+            f"The newest run was for only some environments: {found.run.describe(time.time())}. "
+            f"Say which to roll back, as with {own or '--env NAME'}. Nothing was rolled back."
+        )
     preface = [f"This undoes {found.run.describe(time.time())}.", *map(str, damage)]
     if newer:
         preface.insert(0, f"{newer} What is undone below is from before that.")
@@ -86,8 +93,6 @@ def _undo(
     if found.run.returns_to and not (command.addresses or command.stage):
         command = structs.replace(command, whole_run=True)  # It was one act, and half of it is no run's state.
     known_rounds.take_from(job, found.run)
-    if command.stage is not None:
-        job.stages.position(command.stage)
     title, named = _named(job, roots, command, found.run)
     reached = _roots_reached(job, command, found.run)
     if not (any(not net.is_undone for net in named) or reached):
@@ -107,10 +112,12 @@ def _of_the_run(
 ) -> roll_back.Rollback:
     """Returns a rollback of some of the job's run. The `reached` roots go back even for their outputs alone."""
     job.report.say("Planning the rollback.")
-    terms = Terms(is_whole_run=all(net.is_undone or asked.get(net.key) == "" for net in job.run.changes.values()))
+    terms = Terms(is_whole_run=is_all_of_the_run(job, {key for key, reason in asked.items() if not reason}))
     if terms.is_whole_run:  # The last rollback may have left something that the run never changed.
         results = next((rollback.results for rollback in reversed(job.run.rollbacks) if rollback.results), [])
-        asked |= {(result.root, result.address): "" for result in results if result.outcome == "not restored"}
+        environments = {leading(label) for label in (*reached, *(label for label, _ in asked))}
+        left = (result for result in results if not job.stages.waves or leading(result.root) in environments)
+        asked |= {(result.root, result.address): "" for result in left if result.outcome == "not restored"}
     own = {label for label, _ in asked} | (roots.opened.keys() & reached)
     for label in own & job.stages.roots.keys():
         roots.open(label)
@@ -164,10 +171,14 @@ def _files_at(job: Job, typed: str) -> OldFilesOf:
 
 
 def _stages_meant(job: Job, command: Rollback, past: Run) -> list[str | None]:
-    """Returns the named stage, or else those that failed, or else the last that changed something."""
+    """Returns the named stages, or else those that failed, or else the last that changed something."""
     changed = {net.stage for net in past.changes.values()}
     last = max(changed, key=lambda stage: position(job.stages, stage), default=None)
-    return [command.stage] if command.stage else [*past.failed_stages] or [last]
+    if not command.stage:
+        return [*past.failed_stages] or [last]
+    typed = names_in(command.stage)
+    # The name of an automatic stage stands for all its rounds, of which the last may go by another.
+    return [stage.written_name if stage.written_name in typed else stage.name for stage in job.stages.matching(typed)]
 
 
 def _in_words(stages: list[str | None], past: Run) -> str:
@@ -184,7 +195,7 @@ def _named(job: Job, roots: Roots, command: Rollback, past: Run) -> tuple[str, l
         meant = _stages_meant(job, command, past)
         names = set(meant)
         if command.stage and not command.last_round:
-            names = {one.name for one in job.stages.meant_by(command.stage)}
+            names = {one.name for name in filter(None, meant) for one in job.stages.meant_by(name)}
         named = [net for net in changes if net.stage in names or (net.owner and net.owner in names)]
         return f"Roll back {_in_words(meant, past)}", named
     if command.root not in (None, *job.stages.roots, *(net.root for net in changes)):
@@ -220,7 +231,7 @@ def _return_to(job: Job, roots: Roots, number: int) -> str:
     point = timeline.point_after(job, number, keys)
     for label in point.deployments.keys() & job.stages.roots.keys():
         roots.open(label)  # Nothing can be said of a root that cannot be read, so this raises its error.
-    since = timeline.steps_since(job, point, keys)
+    since, job.commit_returned_to = timeline.steps_since(job, point, keys), point.run.latest_commit
     terms = Terms(is_whole_run=True)
     for task in roots.tasks():
         scope = Scope(task, goal_after(task, point, since.get(task.root.key)), terms)

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from tfstages.estate.records import Estate
 from tfstages.hcl import declarations
 from tfstages.model.errors import Cancelled
 from tfstages.model.lazy import cached_property
@@ -32,6 +33,8 @@ class Context:
         self.sharing = Sharing(stages, store)
         self.outputs: dict[str, dict[str, OutputValue]] = {}  # those that are inputs, of each root that has been read
         self.outputs_at_start: dict[str, dict[str, Any]] = {}  # all of each root's, as the job first read them
+        self.folders_with_modules: set[str] = set()  # those whose modules have been installed just now
+        self._estate = Estate(stages, store)
         self._scratch_numbers = itertools.count(1)
 
     @cached_property
@@ -39,6 +42,13 @@ class Context:
         """The variables of each root."""
         folders = (root.dir for root in self.stages.roots.values())
         return [declarations.variables(Path(one), shown_as=os.path.relpath(one, self.store.folder)) for one in folders]
+
+    @property
+    def estate(self) -> Estate:
+        """The records of all the roots, with the team's once those have been reached."""
+        if self.sharing.team:
+            self._estate.share(self.sharing.team.mirror)
+        return self._estate
 
     def scratch_path(self, prefix: str, suffix: str = "") -> Path:
         """Returns a path in the scratch folder that has not been used yet."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from tfstages.model.commands import OnStages
 from tfstages.model.ledger import Ledger
 from tfstages.model.run import Run
 from tfstages.runner.job.job import Job
@@ -33,6 +34,9 @@ def earlier(job: Job, keys: Mapping[str, str]) -> Iterator[StoredRun]:
 def latest(job: Job, keys: Mapping[str, str]) -> StoredRun | None:
     """Returns the run that a retry or a resume is about. A run that came to nothing does not hide an open one."""
     runs = earlier(job, keys)
-    return next(
-        (found for found in runs if (run := found.run).completed or run.changed_something or run.failed_stage), None
+    found = next((one for one in runs if (run := one.run).completed or run.changed_something or run.failed_stage), None)
+    # A run keeps its values and exclusions, which were given for its own environments and must not reach others.
+    is_wider = (
+        found and isinstance(job.command, OnStages) and not found.run.environments.issuperset(job.stages.environments)
     )
+    return None if is_wider else found

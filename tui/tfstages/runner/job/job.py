@@ -15,6 +15,7 @@ from tfstages.model.ledger import Ledger
 from tfstages.model.run import Run
 from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
+from tfstages.records.root_status import PlanOutline
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.edits import Edits
 from tfstages.runner.job.exclusions import Exclusions
@@ -57,6 +58,11 @@ class Job(Context):
         self.exclusions = Exclusions()
         self.rounds: dict[str, list[events.Round]] = {}  # of each automatic stage. `stages` has them too
         self.steps_applied = 0  # that changed something, or tried to
+        self.new_statuses: dict[str, events.StageStatus] = {}  # of stages, until their roots' records have them
+        self.stages_stepped_in: set[str] = set()  # likewise
+        self.stages_planned: set[str] = set()
+        self.plan_outlines: dict[str, dict[str, PlanOutline]] = {}  # in an environment: by root, and then by stage
+        self.commit_returned_to: str | None = None  # by --to-run
         self.signalled = False
         self._numbers = itertools.count(1)
         self.halted = ""  # why no further step may start in any root
@@ -109,6 +115,9 @@ class Job(Context):
     def set_stage(self, stage: str, status: events.StageStatus, note: str = "") -> None:
         """Records a stage's new status."""
         root = self.stages.stage(stage).root if stage in self.stages.needs else None
+        self.new_statuses[stage] = status
+        if status in ("planned", "done"):
+            self.stages_planned.add(stage)
         self.report.emit(events.StageChanged(stage, status, note, root=root))
 
     def ask_for(self, stages: list[str]) -> None:

@@ -85,6 +85,8 @@ def _attempts(job: Job, keys: Mapping[str, str]) -> Iterator[tuple[StoredJob, ev
         started = other.started
         if other.id == job.stored.id or (started and not (started.needs_recovery or started.command == "plan")):
             continue
+        if not other.is_selected:
+            continue
         ledger = Ledger(other.events())
         if started and not started.needs_recovery:
             if ledger.end and ledger.end.code in _FAILURES and not _is_elsewhere(ledger, keys):

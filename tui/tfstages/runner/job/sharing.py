@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _LOOKS_PER_TIMEOUT = 20
 _RUNS_TO_PRUNE = 32  # at most, in one job
-OVERTAKEN = "Another run came and went while this one was starting. Nothing was changed: run it again."
+OVERTAKEN = "Another run on this state came and went after this one began. Nothing was changed in it: run it again."
 
 
 class Sharing:
@@ -32,7 +32,7 @@ class Sharing:
 
     def __init__(self, stages: StagesFile, store: Store) -> None:
         self._location = stages.records
-        self._store = store
+        self._store = store.unselected()
         self._recent_runs = retention.runs_kept(stages) + _RUNS_TO_PRUNE
         self._joined: set[str] = set()
         self._exchanging = threading.Lock()  # One root at a time deals with the store.
@@ -109,7 +109,7 @@ class JobSharing(Sharing):
         team.take_lease(key, own, self._watch if started.command == "recover" else None)
         if sent := team.catch_up([key]):
             self._report.say(f"Sent {count(sent, 'earlier job')} to {self._location}.")
-        if max(team.mirror.exchanged(), default="") > self._job.id:
+        if max(team.mirror.exchanged().intersection(self._store.jobs_of(key)), default="") > self._job.id:
             raise Refused(OVERTAKEN)
         self._is_published = True
         team.publish(self._job)

@@ -8,7 +8,7 @@ from tfstages.records.jobs import JobRecord
 from tfstages.runner.approval import holds
 from tfstages.runner.pipeline.verify import StepOutcome
 from tfstages.runner.planning import owed_replacements
-from tfstages.runner.root import state_health
+from tfstages.runner.root import state_health, status
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.session import RootSession
 from tfstages.runner.root.task import Task
@@ -34,6 +34,7 @@ def after_step_ends(task: Task, run: Run, job: JobRecord, outcome: StepOutcome) 
         return
     job.state_copy("latest").write(after.raw, root.key)
     root.observe(after)
+    status.update(task.job, root)
     # A kill can truncate a local state, and that must not become what we expect to find.
     if outcome.transcript.code >= 0 or not state_health.describe_loss(root):
         state_health.remember_state(task.job, root, applied=True)

@@ -12,16 +12,17 @@ from tfstages.model.resources import State
 from tfstages.model.run import ROLLBACK_STEPS
 from tfstages.model.text import listing
 from tfstages.records.checkpoints import Checkpoint
+from tfstages.records.snapshots import short_digest
 from tfstages.runner.approval import holds
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.capture import written_files
 from tfstages.runner.capture.config_files import OPERATORS_FILES
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.pipeline import bookkeeping, verify
-from tfstages.runner.root import state_health
+from tfstages.runner.root import state_health, status
+from tfstages.runner.root.containers import containers
 from tfstages.runner.root.state_lock import waiting_for_lock
 from tfstages.runner.root.task import Task
-from tfstages.runner.root.workdir import short_digest
 from tfstages.runner.snapshots import baselines
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, Listener
@@ -70,6 +71,10 @@ def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state:
     )
     job.stored.state_before(step.step).write(state.raw, task.root.key)
     job.stored.checkpoint(step.step).save(checkpoint)
+    replaced = (change.address for change in checkpoint.changes if change.action == "replace")
+    status.note_step(
+        job, task.root, step, checkpoint.snapshot, renews=_has_users(task) and bool(containers(task, replaced))
+    )
     job.report.emit(step)
     try:
         job.sharing.before_step(task.root.key, job.deployments_under_way)
@@ -78,6 +83,10 @@ def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state:
         job.report.emit(events.StepEnded(step.step, False, root=step.root))
         raise Refused(f"{error} This step was not applied.") from None
     return step
+
+
+def _has_users(task: Task) -> bool:
+    return len(task.job.stages.roots) > 1 and bool(task.job.stages.roots_after(task.root.label))
 
 
 def take_step(proposal: Proposal) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from tfstages.hcl import declarations
 from tfstages.model.commands import Rollback
+from tfstages.model.environments import bare
 from tfstages.model.resources import State
 from tfstages.records.snapshots import Snapshot
 from tfstages.runner.capture import written_files
@@ -86,6 +87,8 @@ def plan(task: Task, request: PlanRequest, *, files: Files | None = None, trial:
     )
     if state_health.describe_loss(root):
         state_health.refuse_if_faulty(job, root)
+    if is_todays:
+        root.progress.planned_snapshot = snapshot
     saved = SavedPlan(engine, request, file, shown, root.state, snapshot, made_at)
     destinations.of_plan(task, engine, saved)
     # Reading the plan can bring a newer state to light, and waiting for the lock begins a new epoch.
@@ -145,7 +148,7 @@ def _needs_no_values(task: Task, request: PlanRequest, refreshed: State) -> bool
         return False
     # A gate's output must be masked, and only a recent Terraform marks in the state what a schema calls sensitive.
     marks_secrets = binary.name == "Terraform" and binary.version >= (1, 15)
-    if not marks_secrets and any(stage.wait or stage.after for stage in task.job.stages.stages):
+    if not marks_secrets and any(stage.has_checks or stage.after for stage in task.job.stages.stages):
         return False
     return not root.state.metadata_differences(refreshed)
 
@@ -246,9 +249,7 @@ def save_snapshot(root: RootSession, files: Snapshot, shown: Plan, checkout: Pat
         arguments={
             address: sorted(block.get("expressions", ())) for address, block in shown.blocks.items() if "type" in block
         },
-        inputs={one.variable: one.source for one in root.inputs.in_effect},
-        needs=sorted(
-            {name for stage in root.stages for name in stage.needs or ()} - {s.written_name for s in root.stages}
-        ),
+        inputs={one.variable: bare(root.definition.environment, one.source) for one in root.inputs.in_effect},
+        needs=root.needs_elsewhere,
     )
     return root.records.snapshots.save(snapshot)

@@ -129,6 +129,10 @@ def _close_step(
     root = roots.get(step.root)
     if root is None or run.deployments.get(step.root) != root.key:
         connection = ledger.connections[step.root]
+        if job.stages.left_out and connection.environment in job.stages.left_out.environments:
+            raise Refused(
+                f"The interrupted run was in {connection.environment} too. Add --env {connection.environment}."
+            )
         raise Refused(
             f"The interrupted run was in {connection.dir}, on {connection.backend}, workspace {connection.workspace}. "
             "Point the stages file there again, then run `tfstages recover`."

@@ -1,7 +1,7 @@
 """What one root goes back to: its state before a run or after one, and the files that gave each resource its values."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,8 +10,9 @@ from tfstages.model.events import EffectKind, Result
 from tfstages.model.lazy import cached_property
 from tfstages.model.ownership import Ownership
 from tfstages.model.resources import ResourceChange, State, StateObject
-from tfstages.model.run import NetChange, NetKind, StepRef
+from tfstages.model.run import Key, NetChange, NetKind, StepRef
 from tfstages.records.checkpoints import Fingerprint
+from tfstages.runner.job.job import Job
 from tfstages.runner.job.timeline import Point, ResourceHistory, Since
 from tfstages.runner.root.earlier_steps import EarlierSteps, changed_between_steps, is_altered_by
 from tfstages.runner.root.task import Task
@@ -99,6 +100,14 @@ class Goal:
     def files(self) -> str | None:
         """The likeliest of them."""
         return next(iter(self.old_files), None)
+
+
+def is_all_of_the_run(job: Job, named: Collection[Key]) -> bool:
+    """Whether these are all of the run's changes that are left in their environments. The others' have no bearing."""
+    roots = job.stages.roots
+    environments = {roots[label].environment for label, _ in named if label in roots}
+    others = {label for label, root in roots.items() if environments and root.environment not in environments}
+    return all(net.is_undone or net.key in named or net.root in others for net in job.run.changes.values())
 
 
 def before_the_run(task: Task, baseline: str | None = None) -> Goal:

@@ -19,9 +19,8 @@ from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.resources import State
 from tfstages.records.blobs import keyring
-from tfstages.records.snapshots import Snapshot, Snapshots
+from tfstages.records.snapshots import Snapshot, Snapshots, short_digest
 from tfstages.runner.capture.config_files import module_folders
-from tfstages.runner.root.workdir import short_digest
 from tfstages.terraform import variables
 from tfstages.terraform.engine import Engine
 from tfstages.terraform.lock_file import LOCK_FILE

@@ -41,7 +41,8 @@ class CliVariables:
         return (str(self._file),) if self._file.exists() else ()
 
     @property
-    def _sources(self) -> Sources:
+    def sources(self) -> Sources:
+        """All that was given, to this command or earlier in its run."""
         return overlaid(self._remembered, self._context.stages.cli_variables)
 
     @cached_property
@@ -53,23 +54,23 @@ class CliVariables:
         return self._variables.assuming(self.names)
 
     def _of_all_roots(self) -> list[tuple[str, Variable]]:
-        names = {name for source in self._sources for name in source.values}
+        names = {name for source in self.sources for name in source.values}
         return [item for declared in self._context.variables for item in declared.assuming(names).items()]
 
     @property
     def names(self) -> set[str]:
         """The variables that have a given value in this root."""
-        return {name for source in self._sources if source.root in (None, self._root.label) for name in source.values}
+        return {name for source in self.sources if source.root in (None, self._root.label) for name in source.values}
 
     def _write(self) -> None:
-        if not (self._sources or self.files):
+        if not (self.sources or self.files):
             return
         for name, variable in self._of_all_roots():
             for source in (*self._remembered, *self._context.stages.cli_variables):
                 if variable.is_secret and (text := source.values.get(name)):
                     is_text = source.file is None and variable.takes_text
                     self._context.secrets.learn(text if is_text else [text, variables.values_in(text)])
-        assigned = inputs.expressions(self._sources, self._root.label, self._declared)
+        assigned = inputs.expressions(self.sources, self._root.label, self._declared)
         content = "".join(f"{name} = {expression}\n" for name, expression in assigned.items())
         write_private(self._file, content.encode(), durable=False)
 
@@ -81,6 +82,8 @@ class CliVariables:
         connected = context.ledger.connections if isinstance(context, Job) else {}
         keys = {label: connection.deployment for label, connection in connected.items()} | {self._root.label: key}
         self._from = _continued(context, keys)
+        if self._from and self._root.environment not in (self._from.run.environments or {""}):
+            self._from = None
         self._stored = _remembered_by(self._from.jobs) if self._from else ()
         self._remembered = inputs.read_again(self._stored)
         self._write()
@@ -108,7 +111,7 @@ class CliVariables:
         Raises Unreadable if a file may declare a new value ephemeral, since a resume would silently lack that value.
         A rollback and a recovery go on, and store only what is known to be safe.
         """
-        if not (sources := self._sources):
+        if not (sources := self.sources):
             return
         if job.stages.cli_variables and not isinstance(job.command, Rollback | Recover):
             for declared in self._context.variables:

@@ -9,8 +9,9 @@ from tfstages.model.errors import Refused
 from tfstages.model.secrets import RECORDS_KEY
 from tfstages.records.blobs import keyring
 from tfstages.records.deployments import KnownState
+from tfstages.records.snapshots import short_digest
 from tfstages.runner.job.context import Context
-from tfstages.runner.root.workdir import Workdir, short_digest
+from tfstages.runner.root.workdir import Workdir
 
 
 def require_key_if_encrypted(workdir: Workdir) -> None:
@@ -47,7 +48,10 @@ def join(context: Context, label: str, workdir: Workdir) -> None:
 
 def settle(context: Context, label: str, workdir: Workdir) -> None:
     """Moves the root's records to its key, if they have had another, and makes its history the stages file's."""
-    store, key, backend = context.store, workdir.key, workdir.backend
+    store, key, backend = context.store.unselected(), workdir.key, workdir.backend
+    if (root := context.stages.roots[label]).deployment:
+        store.learn({key: root})
+        return
     has_service = key != workdir.key_on([])
 
     def is_same_state(known: KnownState | None) -> bool:
@@ -68,4 +72,4 @@ def settle(context: Context, label: str, workdir: Workdir) -> None:
         from tfstages.store.shared.new_key import move
 
         move(team, workdir.key_on([]), key, is_same_state)
-    store.learn(key, label)
+    store.learn({key: root})

@@ -72,6 +72,13 @@ class EarlierSteps:
                 )
             self._task.job.secrets.learn(list(state.secrets))
             return state, ending or Ending()
+        # A job opens only the roots that it needs, and leaves the others as the last job on them did.
+        earlier = [name for name in self._store.jobs_of(root.key) if name < point.job.id] if label is None else []
+        for before in (job for job in map(self._store.job, reversed(earlier)) if job.joined()):
+            if (state := state_left_by(before, root.label, root.key)) and state.lineage in ("", root.state.lineage):
+                self._task.job.secrets.learn(list(state.secrets))
+                return state, before.ending(root.key).load() or Ending()
+            break
         if ending is None and any(point.job.ending(key).load() for key in point.deployments.values()):
             # The root was added later, or could not be read yet.
             if since is None:

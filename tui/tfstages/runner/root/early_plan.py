@@ -83,7 +83,10 @@ def start_early_plan(context: Context, definition: Root, workdir: Workdir) -> Ea
     if isinstance(command, Plan) and command.drift:
         return None
     stages, key = context.stages.stages_of(definition.label), workdir.key
-    is_whole = not (command.stage or command.start or command.until) and stages[0] == context.stages.stages[0]
+    is_whole = (
+        not (command.stage or command.start or command.until or command.changed)
+        and stages[0] == context.stages.stages[0]
+    )
     plans_everything = (len(stages) > 1 or stages[0].is_rest) and not any(stage.before for stage in stages)
     # An automatic stage plans everything only once it knows that every provider is ready.
     if workdir.backend.type == "local" or stages[-1].auto or not (is_whole and plans_everything):

@@ -8,12 +8,13 @@ from tfstages.model.resources import State
 from tfstages.records.checkpoints import Ending
 from tfstages.records.jobs import JobRecord
 from tfstages.runner.job.job import Job
+from tfstages.runner.root import status
 from tfstages.runner.root.registry import Roots
 from tfstages.terraform.state import parse_state
 
 
 def save(job: Job, roots: Roots) -> None:
-    """Saves each root's state and baselines as they stand, if the job is part of a run."""
+    """Saves each root's state, baselines and status as they stand, if the job is part of a run."""
     if not job.ledger.joined:
         return
     try:
@@ -30,6 +31,7 @@ def save(job: Job, roots: Roots) -> None:
             lists = filter(None, (copy.parts.load() for copy in (*copies, job.stored.state_at_end(root.key))))
             parts = sorted({digest for one in lists for digest in one.digests})
             job.stored.ending(root.key).save(Ending(matching, is_known, root.outputs_baseline, parts))
+            status.note_outcomes(job, root)
             root.set_aside()
     except (OSError, Stop) as error:
         job.report.say(f"How this run ended could not be saved, so `--to-run` may refuse it: {error}", "warning")

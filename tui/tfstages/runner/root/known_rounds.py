@@ -1,7 +1,8 @@
 """Keeps a job's stages in step with the rounds of its automatic stages."""
 
 from tfstages.model import events
-from tfstages.model.commands import Apply, Plan
+from tfstages.model.commands import Apply, Plan, names_in
+from tfstages.model.environments import bare, leading
 from tfstages.model.events import Round
 from tfstages.model.rounds import with_rounds
 from tfstages.model.run import Run
@@ -27,5 +28,6 @@ def take_from_latest(job: Job, run: Run | None) -> None:
     command = job.command
     if run and not run.is_open and isinstance(command, Apply | Plan):
         names = {one.name for rounds in run.rounds.values() for one in rounds} - run.rounds.keys()
-        run = None if names.isdisjoint((command.stage, command.start, command.until)) else run
+        names |= {bare(leading(name), name) for name in names if job.stages.waves}
+        run = None if names.isdisjoint((*names_in(command.stage), command.start, command.until)) else run
     take_from(job, run)

@@ -1,10 +1,13 @@
 """The roots that a job has opened, and the locks that it holds on their deployments."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from tfstages.estate.differences import Differences
+from tfstages.estate.records import Estate
 from tfstages.local.files import try_lock, write_private
 from tfstages.model import address as addresses
+from tfstages.model import needs as graphs
 from tfstages.model.commands import Apply, OnResources, Plan, Retry
 from tfstages.model.errors import BadInput, MissingVariables, Refused
 from tfstages.model.ownership import expand
@@ -15,7 +18,16 @@ from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.sharing import OVERTAKEN
 from tfstages.runner.job.work_queue import work_through
-from tfstages.runner.root import cli_variables, input_users, inputs, known_rounds, runs, state_health
+from tfstages.runner.root import (
+    cli_variables,
+    estate_access,
+    input_users,
+    inputs,
+    known_rounds,
+    runs,
+    state_health,
+    status,
+)
 from tfstages.runner.root.session import RootSession, open_root
 from tfstages.runner.root.task import Task
 from tfstages.store.layout import describe_holder
@@ -43,8 +55,20 @@ class Roots:
         self._locks: dict[str, int] = {}
         self._has_tried_all = False
         self.opened: dict[str, RootSession] = {}
-        job.edits.watch_roots(job.stages.roots.values())
-        job.exclusions.users_of = lambda label: input_users.downstream_of(job, self.opened, label)
+        self._watched: set[str] = set()
+        self._tried: set[str] = set()
+        job.exclusions.users_of = lambda label: input_users.downstream_of(job, self.with_those_after(label), label)
+
+    @property
+    def estate(self) -> Estate:
+        """The records of all the roots, with the team's, even if none has been opened."""
+        return estate_access.connected(self._job)
+
+    def watch(self, labels: Iterable[str]) -> None:
+        """Notes these roots' files as they are now, so that an edit during the job is seen."""
+        new = [label for label in labels if label not in self._watched]
+        self._watched.update(new)
+        self._job.edits.watch_roots(self._job.stages.roots[label] for label in new)
 
     @property
     def locked(self) -> list[str]:
@@ -59,6 +83,7 @@ class Roots:
         """Opens a root and locks its deployment, without looking for state faults."""
         job = self._job
         definition = job.stages.roots[label]
+        self.watch([label])
         try:  # OpenTofu needs some variables even for `init`, or to read the state.
             is_about_to_plan = isinstance(job.command, Plan | Apply | Retry)
             root = open_root(job, definition, needs_graph=is_about_to_plan and is_loaded_first(job.stages, label))
@@ -70,6 +95,8 @@ class Roots:
             raise MissingVariables(
                 lacking.variables, "The state cannot be read until then, as when its encryption key is missing."
             )
+        if job.stages.waves:
+            status.refuse_anothers_state(job, root)
         if root.key not in self._locks:
             if (lock := try_lock(root.local.lock)) is None:
                 holder = root.local.holder.read_text() if root.local.holder.exists() else "another run is live"
@@ -83,8 +110,10 @@ class Roots:
 
     def open(self, label: str) -> RootSession:
         """Returns a root that is ready for changes, opening it if need be. Raises Refused on a state fault."""
-        if label not in self.opened:
-            job = self._job
+        job = self._job
+        with job.alone(f"opening {label}"):
+            if label in self.opened:
+                return self.opened[label]
             expected = run.deployments.get(label) if (run := job.ledger.joined_run) else None
             root = self.open_unchecked(label)
             if expected not in (None, root.key):
@@ -94,6 +123,7 @@ class Roots:
             if job.command.needs_recovery:
                 state_health.remember_state(job, root)
                 job.store.add_job_to(root.key, job.stored.id)
+                status.note_opened(job, root)
             if root.holds:
                 root.report.emit(holds.as_event(label, root.holds))
             self.opened[label] = root
@@ -101,30 +131,51 @@ class Roots:
                 root.workdir.cli_variables.settle(job, runs.keys_of(self.opened))
         return self.opened[label]
 
-    def open_all(self) -> None:
-        """Opens every root that can be read yet. An earlier stage may have to make a later root's backend."""
+    def open_all(self, labels: Iterable[str] | None = None) -> None:
+        """Opens these roots, or all, as far as they can be read yet. An earlier stage may have to make a backend."""
         job = self._job
-
-        def warn(label: str, error: EngineError) -> None:
-            warning = f"{label} cannot be read yet, and is checked when its turn comes. {error}"
-            job.report.about(label).say(warning, "warning")
-
-        self.opened = self.open_readable(self.open, warn)
+        self.opened = self.open_readable(self.open, self._warn_of_unreadable, labels)
         if (latest := runs.latest(job, self.opened)) and latest.run.is_open:
             job.open_run = latest.run
         known_rounds.take_from_latest(job, latest.run if latest else None)
         self._settle_variables()
-        if (job.stages.protect or job.stages.holds_data) and len(self.opened) == len(job.stages.roots):
+        is_whole = self.opened.keys() == job.stages.roots.keys() and not any(
+            one.deployment for one in job.stages.roots.values()
+        )
+        if (job.stages.protect or job.stages.holds_data) and is_whole:
             try:
                 self._check_entries()
             except EngineError as error:  # A broken configuration must not stand in the way of a rollback.
                 job.report.say(f"`protect` and `holds_data` hold, but were not checked for typos. {error}", "warning")
 
+    def open_more(self, labels: Iterable[str]) -> None:
+        """Opens roots that have turned out to be needed, with those of their inputs, as far as they can be read."""
+        with self._job.alone("opening more"):
+            wanted = self._job.stages.with_sources(labels)
+            self.open_readable(
+                self.open,
+                self._warn_of_unreadable,
+                [one for one in wanted if one not in self._tried and one not in self.opened],
+            )
+
+    def with_those_after(self, label: str) -> dict[str, RootSession]:
+        """Returns the opened roots, once those that need this one are among them. They may use what it destroys."""
+        self.open_more(self._job.stages.roots_after(label))
+        return self.opened
+
+    def _warn_of_unreadable(self, label: str, error: EngineError) -> None:
+        warning = f"{label} cannot be read yet, and is checked when its turn comes. {error}"
+        self._job.report.about(label).say(warning, "warning")
+
     def open_readable(
-        self, open_one: Callable[[str], RootSession], on_unreadable: Callable[[str, EngineError], None]
+        self,
+        open_one: Callable[[str], RootSession],
+        on_unreadable: Callable[[str, EngineError], None],
+        labels: Iterable[str] | None = None,
     ) -> dict[str, RootSession]:
         """Returns the roots that `open_one` can open, in order. Only one that needs another may be unreadable."""
         stages, found = self._job.stages, {}
+        self.watch(labels := list(stages.roots if labels is None else labels))
         first_stages = {stage.root: stage for stage in reversed(stages.stages)}
 
         def attempt(label: str) -> None:
@@ -134,9 +185,10 @@ class Roots:
             except EngineError as error:
                 if not stages.needs[first_stages[label].name]:
                     raise
+                self._tried.add(label)
                 on_unreadable(label, error)
 
-        scheduler.in_order(self._job, inputs.opening_order(stages), str, attempt)
+        scheduler.in_order(self._job, graphs.among(inputs.opening_order(stages), labels), str, attempt)
         return {label: found[label] for label in stages.roots if label in found}
 
     def _settle_variables(self) -> None:
@@ -144,8 +196,9 @@ class Roots:
         job, self._has_tried_all = self._job, True
         for root in self.opened.values():
             root.workdir.cli_variables.settle(job, runs.keys_of(self.opened))
-        if job.command.needs_recovery:
-            next(iter(self.opened.values())).workdir.cli_variables.remember(job)
+        if job.command.needs_recovery and self.opened:
+            given = (root.workdir.cli_variables for root in self.opened.values())
+            max(given, key=lambda one: len(one.sources)).remember(job)
 
     def _check_entries(self) -> None:
         """Checks that each entry of `protect` and `holds_data` names something in some root."""
@@ -192,7 +245,11 @@ class Roots:
     def remark_on_outdated_inputs(self) -> list[str]:
         """Returns a sentence on the roots that were last applied with other inputs than they would get now, if any."""
         outdated = [(root, one) for root in self.opened.values() for one in root.inputs.outdated()]
-        names = listing(f"{one.variable} of {root.label or 'the root'}" for root, one in outdated if root.state.objects)
+        found = [(root.label, one.variable) for root, one in outdated if root.state.objects]
+        stepped_in = (label for label in self.opened if self._job.ledger.steps_ended[label])
+        for label in (label for label in self._job.stages.roots_after(*stepped_in) if label not in self.opened):
+            found += [(label, name) for name in Differences(self._job.estate).outdated_inputs(label)]
+        names = listing(f"{variable} of {label or 'the root'}" for label, variable in found)
         return [f"These inputs have changed since they were applied: {names}."] if names else []
 
     def close(self) -> None:

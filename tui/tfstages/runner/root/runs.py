@@ -9,6 +9,7 @@ from tfstages.model.ledger import Ledger
 from tfstages.runner.job import history
 from tfstages.runner.job.history import StoredRun
 from tfstages.runner.job.job import Job
+from tfstages.runner.root import status
 from tfstages.runner.root.session import RootSession
 from tfstages.store.layout import events_of
 
@@ -36,9 +37,17 @@ def join(job: Job, roots: Mapping[str, RootSession], asked: list[str], *, resume
         job.report.say(job.resuming)
         for damage in Ledger(events_of(found.jobs)).damage:
             job.report.say(str(damage), "warning")
-        job.join(found.jobs, events.RunJoined(found.run.number, False, asked, commit, found.run.id))
+        job.join(
+            found.jobs,
+            events.RunJoined(found.run.number, False, asked, commit, found.run.id, status.unchecked_stages(job, asked)),
+        )
         job.ask_for(asked)
         return
     # A run that was fitted in from another history can have a higher number than the newest.
-    highest = max((joined.run for other in job.store.jobs() if (joined := other.joined())), default=0)
-    job.join([], events.RunJoined(highest + 1, True, asked, commit, job.stored.id))
+    numbers = [joined.run for other in job.store.jobs() if (joined := other.joined())]
+    if job.stages.records and job.stages.left_out:  # The journals of the other environments may not be here.
+        job.estate.read_ahead(others := job.stages.left_out.roots)
+        statuses = filter(None, map(job.estate.status, others))
+        numbers += [stage.run for one in statuses for stage in one.stages.values()]
+    unchecked = status.unchecked_stages(job, asked) if resume else []
+    job.join([], events.RunJoined(max(numbers, default=0) + 1, True, asked, commit, job.stored.id, unchecked))

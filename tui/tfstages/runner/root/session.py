@@ -14,6 +14,7 @@ from tfstages.local.files import write_private
 from tfstages.model import address as addresses
 from tfstages.model import events
 from tfstages.model.destinations import Destination
+from tfstages.model.environments import bare
 from tfstages.model.errors import BadInput
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
@@ -75,9 +76,9 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
     root.early_plan = early_plan
     settings, backend = workdir.engine.settings, workdir.backend.describe(workdir.variables)
     engine = settings.binary.name, settings.binary.version_text
-    root.report.emit(
-        events.Connected(root.label, clean(workdir.shown_as), backend, clean(settings.workspace), *engine, root.key)
-    )
+    place = clean(workdir.shown_as), backend, clean(settings.workspace)
+    root.report.emit(events.Connected(root.label, *place, *engine, root.key, definition.environment))
+    context.estate.note_opened(root.label, root.key)
     if not unreadable:
         root.observe(state)
     if state.objects:
@@ -162,6 +163,12 @@ class RootSession:
     def stages(self) -> list[Stage]:
         """Its stages, with the rounds that have been found so far."""
         return self._context.stages.stages_of(self.label)
+
+    @property
+    def needs_elsewhere(self) -> list[str]:
+        """The stages of other roots that it needs, as a snapshot names them: without the environment."""
+        needed = {name for stage in self.stages for name in stage.needs or ()} - {s.written_name for s in self.stages}
+        return sorted(bare(self.definition.environment, name) for name in needed)
 
     @property
     def state(self) -> State:

@@ -75,6 +75,7 @@ def _environment(task: Task, outputs: Mapping[str, Any]) -> dict[str, str]:
     settings = task.root.engine.settings
     variables = {
         "TFSTAGES_STAGE": task.stage_name or "",
+        "TFSTAGES_ENVIRONMENT": task.root.definition.environment,
         "TF_DATA_DIR": str(settings.data_dir),
         "TF_WORKSPACE": settings.workspace,
         "PWD": settings.directory,

@@ -10,9 +10,9 @@ from tfstages.model import events
 from tfstages.model.errors import Refused
 from tfstages.model.text import count
 from tfstages.records.deployments import KnownState, Untracked
+from tfstages.records.snapshots import short_digest
 from tfstages.runner.job.job import Job
 from tfstages.runner.root.session import RootSession
-from tfstages.runner.root.workdir import short_digest
 from tfstages.terraform.state import quoted
 
 _LEAST_FREE_BYTES = 32 * 1024 * 1024

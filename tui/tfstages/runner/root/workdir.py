@@ -16,11 +16,11 @@ from pathlib import Path
 from tfstages.hcl import declarations, module
 from tfstages.hcl.syntax import Unreadable
 from tfstages.local import git
-from tfstages.local.files import write_private
+from tfstages.local.files import private_dir, write_private
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.lazy import cached_property
 from tfstages.model.stages import Root
-from tfstages.records.snapshots import digest_of
+from tfstages.records.snapshots import digest_of, short_digest
 from tfstages.runner.capture.config_files import module_folders
 from tfstages.runner.job.context import Context
 from tfstages.runner.root import shortcuts
@@ -39,11 +39,6 @@ _NEVER_MOVES = (
 )
 
 
-def short_digest(*parts: object) -> str:
-    """Returns a short name that stands for these values."""
-    return digest_of(json.dumps(parts, sort_keys=True).encode())[:16]
-
-
 class Workdir:
     """A root's engine, with the environment, variable files and data directory that it runs in."""
 
@@ -52,7 +47,7 @@ class Workdir:
         self._root = root
         self._report = context.report.about(root.label)
         self.directory = Path(root.dir)
-        self.shown_as = os.path.relpath(root.dir, context.store.folder)
+        self.shown_as = os.path.relpath(root.folder, context.store.folder)
         self._environment = environment.prepare(os.environ | root.env)
         self.variables = self._environment.variables
         self.shared = self.directory / (self.variables.get("TF_DATA_DIR") or ".terraform")
@@ -74,7 +69,7 @@ class Workdir:
         self.cli_variables = CliVariables(context, root, program.name)
         self.inputs = Inputs(context, root.label, self.cli_variables)
         self._own_files = self._var_files(context.scratch_path("vars").name)
-        data_dir = context.store.local.data_dir(name)
+        data_dir = private_dir(context.scratch_path("data")) if root.deployment else context.store.local.data_dir(name)
         self._unreadable: Unreadable | None = None  # why the files do not tell where the state is
         try:
             self.hosted = hosted.declared_in(self.directory, program.name, self._backend_files())
@@ -109,7 +104,7 @@ class Workdir:
     @property
     def key(self) -> str:
         """The name of the deployment, which is that of its state: the same from any clone and any stages file."""
-        return self.key_on(self.backend.service(self.variables, self.directory))
+        return self._root.deployment or self.key_on(self.backend.service(self.variables, self.directory))
 
     def key_on(self, service: list[str]) -> str:
         """Returns the key that the state would have on another service. With none, that is shared format 1's."""
@@ -201,7 +196,7 @@ class Workdir:
         if not stamp.exists() and self._adopt_users_init():
             write_private(stamp, self._stamp().encode(), durable=False)
         if not stamp.exists() or stamp.read_text() != self._stamp():
-            self.init()
+            self.init(is_routine=True)
         self._require_backend_block()
         self._check_hosted(self.engine)
 
@@ -254,8 +249,11 @@ class Workdir:
             self.engine.settings.binary[1:], [digest_of(file.read_bytes()) for file in files if file.is_file()]
         )
 
-    def init(self, *, upgrade: bool = False, reconfigure: bool = False) -> None:
-        """Installs modules and providers and binds the backend. It never moves a state."""
+    def init(self, *, upgrade: bool = False, reconfigure: bool = False, is_routine: bool = False) -> None:
+        """Installs modules and providers and binds the backend. It never moves a state.
+
+        A routine one leaves alone the modules that another root of the folder has just installed, and may be reading.
+        """
         self.has_run_init = True
         self._report.say(f"Running init in {self.shown_as}")
         options: dict[str, object] = {
@@ -278,8 +276,10 @@ class Workdir:
             self._forestall_cloud_migration(options)
             if self.hosted and self.hosted.type == "remote":
                 self._check_before_init(self.hosted, options)
-            if self._may_call_modules():
+            installed = self._context.folders_with_modules
+            if self._may_call_modules() and not (is_routine and str(self.shared) in installed):
                 self._require(self.engine.get(self._log_downloads, self.shared, upgrade=upgrade))
+                installed.add(str(self.shared))
             transcript = self.engine.init(quiet, **options)
             if diagnostics.wants_migration(transcript.failures()) and self._adopt_local_backend(options):
                 transcript = self.engine.init(quiet, **options)

@@ -11,6 +11,7 @@ import msgspec
 from tfstages.hcl.module import SUFFIXES
 from tfstages.local import git
 from tfstages.local.files import write_private
+from tfstages.model.environments import bare
 from tfstages.model.errors import Refused
 from tfstages.records.snapshots import Snapshot
 from tfstages.runner.capture.config_files import outside_references
@@ -144,13 +145,15 @@ class _Commit:
         root, stages_file = self._task.root, self._read(self._task.job.stages.path)
         if stages_file and (then := root_in(stages_file, root.stages[0])):
             return then
-        needs = {name for stage in root.stages for name in stage.needs or ()} - {s.written_name for s in root.stages}
-        return EarlierRoot(root.definition.var_files, root.definition.vars, root.inputs.in_effect, sorted(needs))
+        own = root.definition
+        inputs = [msgspec.structs.replace(one, stage=bare(own.environment, one.stage)) for one in root.inputs.in_effect]
+        return EarlierRoot(own.var_files, own.vars, inputs, root.needs_elsewhere)
 
     def _input_values(self, then: "EarlierRoot") -> dict[str, Any]:
         """Returns the outputs that the commit's inputs name, as they were before this job changed anything."""
         job, found = self._task.job, plain(self._task.root.inputs.at_start)
-        roots = {stage.written_name: stage.root for stage in job.stages.stages}
+        environment = self._task.root.definition.environment
+        roots = {stage.bare_name: stage.root for stage in job.stages.stages if stage.environment == environment}
         for one in (one for one in then.inputs if one.stage in roots):
             if one.output in (outputs := job.outputs_at_start.get(roots[one.stage], {})):
                 found[one.variable] = outputs[one.output]

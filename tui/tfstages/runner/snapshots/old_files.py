@@ -8,6 +8,7 @@ import msgspec
 
 from tfstages.hcl.syntax import Unreadable
 from tfstages.model import values
+from tfstages.model.environments import qualified
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
@@ -109,12 +110,16 @@ class OldFiles:
     def root_of(self, stage: str) -> str | None:
         """Returns the label of the root of a stage that a snapshot names, or None if it has left the stages file."""
         with contextlib.suppress(BadInput):
-            return self._task.job.stages.stage(stage).root
+            return self._task.job.stages.stage(self._as_named_today(stage)).root
         return None
+
+    def _as_named_today(self, stage: str) -> str:
+        return qualified(self._task.root.definition.environment, stage)
 
     def needs(self, names: Iterable[str]) -> set[str]:
         """Returns the stages that these snapshots needed, as far as they are still in the stages file."""
-        return {stage for name in names for stage in self.snapshot(name).needs if self.root_of(stage) is not None}
+        needed = (stage for name in names for stage in self.snapshot(name).needs)
+        return {self._as_named_today(stage) for stage in needed if self.root_of(stage) is not None}
 
     def prevents_destroy(self, block: str, last_applied: str | None) -> bool:
         """Whether a block has `prevent_destroy` in today's files or, if those do not load, in the last applied."""

@@ -103,7 +103,7 @@ def _reads_too_soon(task: Task, plan: Plan) -> bool:
         between = [stage for stage in stages.upstream(reader.name) if stage not in passed]
         if owner is None:
             between.append(reader)
-        if any(stage.wait or stage.after or stage.root != root.label for stage in between):
+        if any(stage.has_checks or stage.after or stage.root != root.label for stage in between):
             return True
         if owner and reader.retry.attempts > 1:  # Its stage may rely on trying the read again.
             return True

@@ -7,9 +7,9 @@ from tfstages.model.commands import Apply, Retry
 from tfstages.model.errors import Refused
 from tfstages.model.review import Change, Review
 from tfstages.model.stages import Stage
-from tfstages.model.text import listing
+from tfstages.model.text import duration, headed, listing
 from tfstages.records.checkpoints import OwedReplacement
-from tfstages.runner.approval import data_loss
+from tfstages.runner.approval import data_loss, rollout
 from tfstages.runner.approval.proposal import Proposal, described
 from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.job.exclusions import Holding
@@ -62,7 +62,7 @@ def held_back(task: Task) -> Holding:
 def is_all_held_back(task: Task) -> bool:
     """Whether a stage with commands or gates stays empty, since the creation of all its resources is held back."""
     stage = task.stage
-    if not (stage and (stage.before or stage.after or stage.wait)):
+    if not (stage and stage.runs_commands):
         return False
     try:
         return held_stages.leaves_stage_empty(task, held_back(task))
@@ -148,6 +148,12 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
                 f"If {which} fails, the updates that this command has made in it are reverted and its creations "
                 "removed, without asking (on_failure: rollback)."
             )
+    if stage and stage.watch and review.changes and not stage.is_round:
+        review.notes.append(
+            f"Then it is watched for {duration(stage.watch.seconds)}: {headed(stage.watch.check.command)}"
+        )
+    if not scope.resources:
+        rollout.explain(task, review)
     consequences.explain(task, run_plan, review, scope.stages)
     return Proposal(
         task, saved, "metadata" if review.metadata else "apply", review, run_plan.checkout, owes, widened.skipped
@@ -215,7 +221,7 @@ def _is_own(task: Task, stage: Stage, owner: str) -> bool:
 def _gate_between(task: Task, earlier: str, later: str) -> str | None:
     stages = task.job.stages
     passed = stages.upstream(earlier)
-    return next((stage.name for stage in stages.upstream(later) if stage.wait and stage not in passed), None)
+    return next((stage.name for stage in stages.upstream(later) if stage.has_checks and stage not in passed), None)
 
 
 def _refuse_later_stages(task: Task, stage: Stage, changes: list[Change]) -> None:

@@ -1,6 +1,9 @@
 """Chooses the rounds that a destroy goes through, in reverse."""
 
+from collections.abc import Collection
+
 from tfstages.model import address as addresses
+from tfstages.model.environments import qualified
 from tfstages.model.events import Round
 from tfstages.model.rounds import UNPLANNED, round_of
 from tfstages.model.stage_names import name_for, unique
@@ -11,14 +14,15 @@ from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
 
 
-def choose(task: Task, roots: Roots, wanted: str | None) -> None:
+def choose(task: Task, roots: Roots, wanted: Collection[str]) -> None:
     """Gives the root's automatic stage the rounds in which it went up.
 
     Without a record of those, or if they would take a cluster before what runs on it, they come from the files.
-    The rounds of the last run stand if the `wanted` stage is one of them.
+    The rounds of the last run stand if a `wanted` stage is one of them.
     """
     job, auto = task.job, task.root.stages[-1].auto
-    if auto is None or wanted in {one.name for one in job.rounds.get(auto, ())} - {auto}:
+    names = {one for name in wanted for one in (name, qualified(task.root.definition.environment, name))}
+    if auto is None or names & ({one.name for one in job.rounds.get(auto, ())} - {auto}):
         return
     applies = (found.run for found in runs.earlier(job, roots.opened) if found.run.first_job.command != "destroy")
     rounds = next((run.rounds[auto] for run in applies if run.rounds.get(auto)), [])

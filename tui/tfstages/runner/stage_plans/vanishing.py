@@ -15,28 +15,10 @@ from tfstages.model.run import NetChange
 from tfstages.model.stages import Stage
 from tfstages.model.text import labelled, listing, named
 from tfstages.model.used_objects import UsedObjects
+from tfstages.runner.root.containers import FILE_TYPES, can_vanish, containers
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import repeats
 from tfstages.terraform.plan import Plan
-
-# These exist only in the state, so no refresh finds one lost, and only a provisioner can give one contents.
-_ONLY_IN_STATE = ("terraform_data", "null_resource", "random_", "time_", "tls_")
-_FILES = ("local_file", "local_sensitive_file", "archive_file")
-
-
-def can_vanish(address: str) -> bool:
-    """Whether a refresh could find that a resource's object is gone."""
-    return not addresses.type_of(address).startswith(_ONLY_IN_STATE)
-
-
-def containers(task: Task, instances: Iterable[str]) -> list[str]:
-    """Returns those of these instances that other objects could live in."""
-    return [
-        address
-        for address in instances
-        if not addresses.type_of(address).startswith((*_ONLY_IN_STATE, *_FILES))
-        or addresses.parse(address).parts[-1].name in task.root.wiring.provisioned
-    ]
 
 
 def replaced_by(task: Task, plan: Plan) -> list[str]:
@@ -110,7 +92,7 @@ def losses(task: Task, plan: Plan) -> dict[str, str]:
         for label in earlier
         if label != root.label
         for net in replaced_in_run(task, label)
-        if net.last_changed and not addresses.type_of(net.address).startswith(("random_", "time_", "tls_", *_FILES))
+        if net.last_changed and not addresses.type_of(net.address).startswith(("random_", "time_", "tls_", *FILE_TYPES))
     )
     if cause := next(causes, None):
         found = {name: cause for name in drifted if is_loss(plan.drift[name])} | found

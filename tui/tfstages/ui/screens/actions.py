@@ -13,7 +13,7 @@ from tfstages.model import commands
 from tfstages.model.errors import Stop
 from tfstages.model.events import Variable
 from tfstages.model.inputs import Source, Sources
-from tfstages.model.text import labelled
+from tfstages.model.text import labelled, listing
 from tfstages.render.present import FORCE_WARNING, Line
 from tfstages.store.layout import StoredJob
 from tfstages.ui.feed import CurrentFeed, News
@@ -162,6 +162,28 @@ class ActionScreen(RunScreen):
             self.start(commands.Apply(stage=item.stage, with_needs=True))
         elif self.board.is_graph:
             self.flash("Select a stage first.")
+
+    def do_apply_changed(self) -> None:
+        """Apply the roots that differ from their last completed apply."""
+        self.start(commands.Apply(changed=True))
+
+    def do_end_watch(self) -> None:
+        """Ask whether to end a watch early: the only one, or else that of the selected stage."""
+        job, watches, item = self.feed.job, self.board.watches if self.is_live else {}, self.resources.selection
+        name = next(iter(watches)) if len(watches) == 1 else item.stage if item else None
+        if not (job and watches) or self.is_watching:
+            self.flash(_READ_ONLY if self.is_watching else "No watch is under way.")
+        elif name is None or name not in watches:
+            self.flash(f"Select the stage whose watch is to end: {listing(watches, 4)}.")
+        else:
+            number = watches[name].watch or 0
+            lines = [[Line("The stage then counts as done, and what waits for it goes on.")]]
+
+            def answer(wanted: bool) -> None:
+                if wanted:
+                    job.control.end_watch(number)
+
+            self.app.push_screen(Question(f"End the watch of stage {name}?", lines, self.header, answer, verb="end it"))
 
     def do_plan(self) -> None:
         """Plan the stages without applying them."""

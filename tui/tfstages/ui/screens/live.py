@@ -18,6 +18,7 @@ from tfstages.ui import guidance
 from tfstages.ui.feed import Feed, News
 from tfstages.ui.keys import ACTING, IN_A_GRAPH, LIVE, LOOKING, Hint, Key
 from tfstages.ui.screens.browser import BrowsingScreen
+from tfstages.ui.screens.estate import EstatePage
 from tfstages.ui.screens.history import History
 from tfstages.ui.screens.pager import Pager
 from tfstages.ui.screens.review import Question, QueuedReview, RunReview, key_clock
@@ -148,6 +149,7 @@ class Console(BrowsingScreen):
         """Return the hints for the selection, with the most likely actions first."""
         item = self.resources.selection
         looking = [*self.looking_hints(), ("o", "outputs"), ("h", "history")]
+        looking += [("E", "estate")] if self.board.is_graph else []
         if not self.is_watching:
             looking = guidance.hints(self.board, self.feed.live, item, self.resources.row(item), looking)
         return [*([("S", "save stages")] if self._can_save else []), *looking, ("?", "help"), ("q", "leave")]
@@ -258,6 +260,11 @@ class Console(BrowsingScreen):
             return list(value_parts(found)) or [[Line("The state has no outputs.", "quiet")]]
 
         self._show_state("Outputs", Query("outputs"), lines)
+
+    def do_estate(self) -> None:
+        """Open the estate, read from the records."""
+        self.app.push_screen(page := EstatePage(self.header_of(None), self.start))
+        self.in_background(self._client.estate, lambda found: page.show(*found), lambda text: page.flash(text, "error"))
 
     def do_history(self) -> None:
         """Open the list of earlier runs."""

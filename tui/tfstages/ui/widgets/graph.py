@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from rich.cells import cell_len
 
+from tfstages.model.environments import bare
 from tfstages.model.events import BUSY
 from tfstages.model.text import duration
 from tfstages.render.board import Board
@@ -70,6 +71,21 @@ def _by_level(levels: list[list[str]], statuses: Statuses, width: int) -> Iterat
         yield wrap([(" ", ""), *joined(parts, between)], width - 1, hang=0)
 
 
+def _by_environment(graph: StageGraph, statuses: Statuses, width: int, height: int) -> list[Spans]:
+    """Return a line of stages for each environment or, if those do not fit, a count of its stages by status."""
+    first, lines = max(map(len, graph.by_environment)), list[Spans]()
+    for environment, names in graph.by_environment.items():
+        stages = ([_named(bare(environment, name), statuses[name], _WIDEST_NAME)] for name in names)
+        lines.append([(f" {environment:<{first}}  ", "bold"), *joined(stages, ("  ", ""))])
+    if len(lines) <= height and max(map(width_of, lines)) <= width:
+        return lines
+    parts = []
+    for environment, names in graph.by_environment.items():
+        counts = Counter(look(statuses[name]) for name in names).items()
+        parts.append([(f"{environment} ", "bold"), *((f"{glyph}{number}", style) for (glyph, style), number in counts)])
+    return wrap([(" ", ""), *joined(parts, ("   ", ""))], width - 1, hang=0)[:height]
+
+
 class GraphBar:
     """The graph with each stage's status, in as much detail as fits, and the progress of each live root."""
 
@@ -92,6 +108,8 @@ class GraphBar:
         return drawn + self._live(live, now or 0, width, 6 if roomy else 4) if self._most_live else drawn
 
     def _graph(self, graph: StageGraph, statuses: Statuses, width: int, height: int) -> list[Spans]:
+        if len(graph.by_environment) > 1:
+            return _by_environment(graph, statuses, width, height)
         if self._laid_out != (graph, height):
             self._laid_out, self._columns = (graph, height), lay_out(graph, height, _MOST_COLUMNS)
         for longest in range(_WIDEST_NAME, _NARROWEST_NAME - 1, -4):
