@@ -21,7 +21,7 @@ def test_a_wait_ends_only_in_its_own_root(record_graph):
     for stage in ("db", "cache"):
         run.set(stage, "gate")
         run.add(events.Waiting(f"gate {stage}", time.time() + 60, root=root_of(stage)))
-    assert "db: gate db\ncache: gate cache" in status(run)
+    assert "1m00s left. db: gate db\n1m00s left. cache: gate cache" in status(run)
     run.add(events.Waiting("", root=root_of("cache")))
     assert run.board().waiting.reason == "gate db"
     run.set("db", "failed")

@@ -8,13 +8,14 @@ import yaml
 from jsonschema import Draft7Validator
 
 from tfstages.config import nodes
-from tfstages.config.keys import FILE_KEYS, RETRY_KEYS, ROOT_KEYS, STAGE_KEYS, json_schema
+from tfstages.config.keys import FILE_KEYS, RETRY_KEYS, ROOT_KEYS, STAGE_KEYS, WATCH_KEYS, json_schema
 from tfstages.config.kinds import read_section
 from tfstages.config.nodes import Mistake
 
 REPOSITORY = Path(__file__).parents[2]
 VALIDATOR = Draft7Validator(json_schema())
 STAGE = {"name": "s", "targets": "rest", "dir": "."}
+WATCH = {"command": "x", "for": "5m"}
 SCALARS = [None, True, 0, 1, -1, 2.5, 10**6, "", " ", "1", "word", "5m", "2GB", "stop", "a.b", "a.*", "-target=a.b"]
 VALUES = [
     *SCALARS,
@@ -33,6 +34,10 @@ PLACES = {
     **{key: lambda value, key=key: {"stages": [STAGE], key: value} for key in FILE_KEYS},
     **{f"stage.{key}": lambda value, key=key: {"stages": [STAGE | {key: value}]} for key in STAGE_KEYS},
     **{f"retry.{key}": lambda value, key=key: {"stages": [STAGE | {"retry": {key: value}}]} for key in RETRY_KEYS},
+    **{
+        f"watch.{key}": lambda value, key=key: {"stages": [STAGE | {"watch": WATCH | {key: value}}]}
+        for key in WATCH_KEYS
+    },
 }
 
 
@@ -73,4 +78,6 @@ def test_the_bundled_files_are_valid(name):
 
 def test_the_reference_has_every_key():
     reference = (REPOSITORY / "docs" / "stages-file.md").read_text(encoding="utf-8")
-    assert [key for key in FILE_KEYS | ROOT_KEYS | STAGE_KEYS | RETRY_KEYS if f"`{key}`" not in reference] == []
+    assert [
+        key for key in FILE_KEYS | ROOT_KEYS | STAGE_KEYS | RETRY_KEYS | WATCH_KEYS if f"`{key}`" not in reference
+    ] == []

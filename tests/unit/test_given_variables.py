@@ -16,7 +16,9 @@ from tfstages.terraform import inputs
 def give(monkeypatch):
     def give(*assignments, files=()):
         given = inputs.from_flags(assignments, map(str, files))
-        monkeypatch.setattr(fake_stack, "load", lambda path: msgspec.structs.replace(load(path), cli_variables=given))
+        monkeypatch.setattr(
+            fake_stack, "load", lambda path, _: msgspec.structs.replace(load(path), cli_variables=given)
+        )
 
     return give
 

@@ -58,9 +58,15 @@ def _commands(default_timeout: float, text: Kind = TEXT, **more: Key) -> Kind:
     return one_or_more(Kind(read, {"anyOf": [text.schema, section_schema(keys)]}))
 
 
+def _watch_time(node: Node, what: str) -> float:
+    if not (seconds := DURATION.read(node, what)):
+        raise Mistake(node, "a watch for no time would check only once. For that, use `wait`.")
+    return float(seconds)
+
+
 WATCH_KEYS = {
     "command": Key(TEXT, "A shell command that exits 0 while all is well.", required=True),
-    "for": Key(_TIMEOUT._replace(read=DURATION.read), "How long it must keep passing.", required=True),
+    "for": Key(_TIMEOUT._replace(read=_watch_time), "How long it must keep passing.", required=True),
     "interval": Key(DURATION, "The pause between checks. Default: 10s."),
     "failures": Key(POSITIVE, "How many failed checks in a row fail the stage. Default: 1."),
     "timeout": Key(_TIMEOUT, "How long to allow one check before it counts as failed. Default: 1m."),
@@ -70,15 +76,12 @@ WATCH_KEYS = {
 def _watch(node: Node, what: str) -> Watch:
     if not isinstance(node, MappingNode):
         raise Mistake(node, f"{what} needs a command and a time, as in {{command: ./healthy.sh, for: 10m}}.")
-    section = read_section(node, what, WATCH_KEYS)
-    values = section.values
-    if not values["for"]:
-        raise Mistake(section.nodes["for"], "a watch for no time would check only once. For that, use `wait`.")
+    values = read_section(node, what, WATCH_KEYS).values
     check = ShellCommand(values["command"], values.get("timeout", 60.0), values.get("interval", 10.0))
     return Watch(check, values["for"], values.get("failures", 1))
 
 
-_ENVIRONMENT: Schema = {"type": ["string", "number"], "pattern": f"^{ENVIRONMENT}$"}
+_ENVIRONMENT: Schema = {"type": SCALAR, "pattern": f"^{ENVIRONMENT}$", "minimum": 0}
 _WAVE: Schema = {"anyOf": [_ENVIRONMENT, {"type": "array", "minItems": 1, "items": _ENVIRONMENT}]}
 
 RETRY_KEYS = {

@@ -95,7 +95,7 @@ class Differences:
             if outputs_digest(self._estate, source) != then.remote_states[self._estate.place(source).name]:
                 return f"the outputs of {source or 'the root'}, whose state it reads, changed"
         if renewals_digest(self._estate, label) != then.renewals:
-            return "something that it may live in was replaced"
+            return "something that it may live in was destroyed"
         return ""
 
     def remote_states(self, label: str) -> list[str]:
@@ -117,7 +117,7 @@ def outputs_digest(estate: Estate, label: str) -> str:
 
 
 def renewals_digest(estate: Estate, label: str) -> str:
-    """Returns what changes whenever something is replaced in a root that this one needs."""
+    """Returns what changes whenever a container is destroyed in a root that this one needs."""
     estate.read_ahead(earlier := estate.stages.roots_before(label))
     steps = sorted(status.renewed_by for status in map(estate.status, earlier) if status and status.renewed_by)
     return short_digest(steps) if steps else ""

@@ -50,11 +50,11 @@ def _selected_by_hand(directory: Path, variables: Mapping[str, str], backend: Ba
 def name_of(stages: StagesFile, directory: Path, backend: Backend, workspace: str, variables: Mapping[str, str]) -> str:
     """Returns the name of the place of a workspace's state on a backend, as it is seen from a folder."""
     here = os.path.dirname(stages.path)
+    identity, service = backend.state_identity(variables, workspace), backend.service(variables, directory)
     if file := backend.state_file(str(directory), workspace):
-        is_fixed = os.path.isabs(backend.state_identity(variables, workspace)[0])
-        return short_digest(os.path.realpath(file) if is_fixed else os.path.relpath(os.path.realpath(file), here))
-    identity = backend.state_identity(variables, workspace) or [os.path.relpath(directory, here)]
-    return short_digest(backend.type, identity, workspace, backend.service(variables, directory))
+        path = os.path.realpath(file)
+        return short_digest(path if os.path.isabs(identity[0]) else os.path.relpath(path, here), service)
+    return short_digest(backend.type, identity or [os.path.relpath(directory, here)], workspace, service)
 
 
 def refuse_shared_states(stages: StagesFile, places: Mapping[str, Place]) -> None:

@@ -73,7 +73,7 @@ class _Previewer:
         asked = selection.stages
         self._selection = selection
         self._changing: set[str] = set()  # roots whose outputs may change
-        self._renewing: set[str] = set()  # roots that replace something in which others' objects could live
+        self._renewing: set[str] = set()  # roots that destroy something in which others' objects could live
         self._job = job
         self._roots = roots
         self._show = show
@@ -131,7 +131,7 @@ class _Previewer:
         if inputs := [one.variable for one in self._job.stages.inputs_of(stage.root) if self._forecast.may_change(one)]:
             return f"the input {listing(inputs, 3)} may change"
         if self._renewing and self._renewing.intersection(self._job.stages.roots_before(stage.root)):
-            return "something that it may live in is to be replaced"
+            return "something that it may live in is to be destroyed"
         return self._selection.follows_by_state(stage, self._changing)
 
     def _preview_if_held(self, stage: Stage) -> bool:
@@ -209,7 +209,7 @@ class _Previewer:
             self._forecast.distrust(stage.root)
         if review.waits_for or review.rests_on or review.outputs:
             self._changing.add(stage.root)
-        replaced = [change.address for change in review.changes if change.action == "replace"]
+        replaced = [change.address for change in review.changes if change.destroys]
         if replaced and containers(Task(job, self._roots.open(stage.root)), replaced):
             self._renewing.add(stage.root)
 

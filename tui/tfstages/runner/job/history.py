@@ -33,7 +33,13 @@ def earlier(job: Job, keys: Mapping[str, str]) -> Iterator[StoredRun]:
 
 def latest(job: Job, keys: Mapping[str, str]) -> StoredRun | None:
     """Returns the run that a retry or a resume is about. A run that came to nothing does not hide an open one."""
-    runs = earlier(job, keys)
+    recorded = {label: key for label in job.stages.roots if label not in keys and (key := job.estate.key(label))}
+
+    def is_a_colleagues(found: StoredRun) -> bool:
+        return keys.keys().isdisjoint(found.run.deployments) and not found.jobs[-1].has_ended()
+
+    # The roots that the job has not opened count too, unless someone else is at work on those just now.
+    runs = (found for found in earlier(job, {**recorded, **keys}) if not is_a_colleagues(found))
     found = next((one for one in runs if (run := one.run).completed or run.changed_something or run.failed_stage), None)
     # A run keeps its values and exclusions, which were given for its own environments and must not reach others.
     is_wider = (

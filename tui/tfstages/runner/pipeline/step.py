@@ -71,7 +71,7 @@ def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state:
     )
     job.stored.state_before(step.step).write(state.raw, task.root.key)
     job.stored.checkpoint(step.step).save(checkpoint)
-    replaced = (change.address for change in checkpoint.changes if change.action == "replace")
+    replaced = (change.address for change in checkpoint.changes if change.destroys)
     status.note_step(
         job, task.root, step, checkpoint.snapshot, renews=_has_users(task) and bool(containers(task, replaced))
     )

@@ -1,6 +1,7 @@
 """The values that the operator has given for variables: to this command, or earlier in the run that it continues."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 
 from tfstages.hcl import declarations
@@ -77,7 +78,9 @@ class CliVariables:
     def recall(self, key: str) -> None:
         """Adds the values of the run that is being continued, now that the root is known to be this deployment."""
         context = self._context
-        if not any(context.store.job(job_id).has_variables() for job_id in reversed(context.store.jobs_of(key))):
+        # The newest run may have had no need to open this root so far.
+        jobs = chain(map(context.store.job, reversed(context.store.jobs_of(key))), next(context.store.runs(), ()))
+        if not any(job.has_variables() for job in jobs):
             return
         connected = context.ledger.connections if isinstance(context, Job) else {}
         keys = {label: connection.deployment for label, connection in connected.items()} | {self._root.label: key}
