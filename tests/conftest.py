@@ -7,6 +7,8 @@ import pytest
 from support import backends
 from support.engines import ENGINES, engine_for
 from support.fake_stack import FakeStack
+from support.fork_server import fork_server
+from support.forked_stack import FakeEngineStack, ForkedStack
 from support.stack import Stack
 from support.tools import provider_mirror
 
@@ -25,12 +27,23 @@ MUST_SUCCEED = {
 _FEWEST_CASES_TO_JUDGE = 10
 
 
+@pytest.fixture(scope="session")
+def forks():
+    with fork_server(with_clouds=bool(os.environ.get("TFSTAGES_TEST_BUCKETS"))) as address:
+        yield address
+
+
 @pytest.fixture
-def make_stack(tmp_path):
-    made = []
+def make_stack(tmp_path, request):
+    made, option, marker = [], request.config.getoption, request.node.get_closest_marker
 
     def make(engine, folder="stack"):
-        made.append(Stack(tmp_path / folder, engine))
+        if option("installed") or marker("installed"):
+            made.append(Stack(tmp_path / folder, engine))
+        elif marker("fake_engine") and not option("engine"):
+            made.append(FakeEngineStack(tmp_path / folder, request.getfixturevalue("forks")))
+        else:
+            made.append(ForkedStack(tmp_path / folder, engine, request.getfixturevalue("forks")))
         return made[-1]
 
     yield make
@@ -82,8 +95,17 @@ def http_backend():
 
 def pytest_addoption(parser):
     parser.addoption("--engine", choices=ENGINES, help="run the end-to-end tests on this engine, instead of in turns")
+    parser.addoption("--installed", action="store_true", help="start the installed command each time, and no fork")
     parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
     parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the random tests")
+
+
+def pytest_configure(config):
+    for marker in (
+        "fake_engine: its commands run on the fake engine, unless --engine or --installed is given",
+        "installed: each of its commands starts the installed program, where other tests use a fork",
+    ):
+        config.addinivalue_line("markers", marker)
 
 
 def pytest_generate_tests(metafunc):

@@ -141,12 +141,7 @@ class Stack:
 
     def finish(self, process, code=0):
         stdout, stderr = process.communicate(timeout=PATIENCE)
-        result = subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
-        result.text = (stdout or "") + (stderr or "")
-        assert "Traceback" not in result.text, result.text
-        wrong = f"{process.args[1:]} exited {result.returncode}\n{readable(result.text)}"
-        assert code is None or result.returncode == code, wrong
-        return result
+        return checked(subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr), code)
 
     def run(self, *arguments, code=0, **options):
         return self.finish(self.start(*arguments, **options), code)
@@ -288,6 +283,15 @@ class Stack:
                 process.kill()
             except psutil.Error:
                 continue
+
+
+def checked(result, code):
+    """Returns a command's result, with both streams as `.text`. It must end with `code`, unless that is None."""
+    result.text = (result.stdout or "") + (result.stderr or "")
+    assert "Traceback" not in result.text, result.text
+    wrong = f"{result.args[1:]} exited {result.returncode}\n{readable(result.text)}"
+    assert code is None or result.returncode == code, wrong
+    return result
 
 
 def readable(text):
