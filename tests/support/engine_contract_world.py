@@ -103,3 +103,11 @@ class WorldContract:
         _install(bench)
         assert len(diagnostics.excluded_moves(bench.try_plan("a"))) == 4
         assert actions(bench.plan()) == {"module.n.x": "move", "module.n.y[0]": "move"}
+
+    def test_a_count_that_rests_on_a_comparison_with_a_new_id(self, bench):
+        size = "length(terraform_data.a.id)"
+        bench.configure(data("a"), data("b", count=f"{size} > 0 ? 2 : 0"), data("c", count=f"{size} > 99 ? 2 : 1"))
+        assert {error.summary for error in bench.try_plan()} == {"Invalid count argument"}
+        assert actions(bench.plan("a")) == {"a": "create"}
+        bench.apply()
+        assert actions(bench.plan()) == {"b[0]": "create", "b[1]": "create", "c[0]": "create"}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import operator
 import time
 import uuid
 from pathlib import Path
@@ -186,6 +187,8 @@ _FUNCTIONS = {
     ".[]": _index,
     '""': lambda *parts: "".join(map(_text, parts)),
     "[*]": lambda value: value if isinstance(value, list) else [] if value is None else [value],
+    "?:": lambda condition, yes, no: yes if condition else no,
+    ">": operator.gt,
     "toset": _toset,
     "length": len,
     "sensitive": mark,
