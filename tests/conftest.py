@@ -11,6 +11,7 @@ from support.fork_server import fork_server
 from support.forked_stack import FakeEngineStack, ForkedStack
 from support.stack import Stack
 from support.tools import provider_mirror
+from support.variants import long_but
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -110,10 +111,14 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_engines") and "engine_name" in metafunc.fixturenames:
-        metafunc.parametrize("engine_name", ENGINES)
+        metafunc.parametrize("engine_name", long_but(ENGINES, [engine_for(metafunc.definition)]))
     if "seed" in metafunc.fixturenames:
-        first, _, end = (metafunc.config.getoption("cases") or str(metafunc.module.CASES)).rpartition(":")
-        metafunc.parametrize("seed", range(int(first or 0), int(end)))
+        asked = metafunc.config.getoption("cases")
+        first, _, end = (asked or str(metafunc.module.CASES)).rpartition(":")
+        seeds = range(int(first or 0), int(end))
+        metafunc.parametrize(
+            "seed", seeds if asked else long_but(seeds, getattr(metafunc.module, "USUAL_SEEDS", seeds))
+        )
 
 
 def pytest_collection_modifyitems(config, items):

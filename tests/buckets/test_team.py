@@ -50,6 +50,7 @@ def inputs(stack):
     return stack.inputs()
 
 
+@pytest.mark.long
 def test_ci_deploys_and_a_fresh_clone_with_a_profile_and_a_role_rolls_back(clone, bucket):
     leak = run_on_create("echo key=$TFSTAGES_RECORDS_KEY.")
     ci = clone("ci", PASSWORD, data("a", leak, input=1), data("payroll", input="var.password"))
@@ -99,6 +100,7 @@ def test_a_colleague_watches_a_live_run_and_takes_over_once_it_is_killed(clone):
     assert [(run["run"], run["outcome"]) for run in alice.json("history")] == [(1, "completed")]
 
 
+@pytest.mark.long
 def test_nothing_is_applied_without_its_checkpoint_and_a_later_outage_is_made_up_for(clone, bucket):
     alice = clone("alice", data("a"), data("b", held_until("b")))
     running = alice.start("apply", "--detach")
@@ -154,6 +156,7 @@ def test_of_two_who_take_a_lease_at_once_one_gets_it_50_times(bucket):
             leases[0].renew(jobs[won.index(True)], release=True)
 
 
+@pytest.mark.fake_engine
 def test_local_checkpoints_are_encrypted_and_a_copy_of_the_state_can_be_decrypted(one_stack):
     (stack := one_stack).configure(PASSWORD, data("a", input="var.password"))
     stack.stages(one="a")

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from support.stack import data, fails_while, lifecycle, traced
+from support.variants import every_engine
 from tfstages.model import events
 
 CHAIN = (
@@ -19,7 +20,7 @@ def three_stages(stack, *more, version="1", **stages):
     stack.stages(**{"one": "a", "two": "b", "three": "c"} | stages)
 
 
-@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+@every_engine(usually="terraform-1.5")
 def test_a_chain_of_unknowns_fails_in_one_apply_and_succeeds_in_stages(make_stack, engine):
     stack = make_stack(engine)
     stack.configure(*CHAIN)
@@ -40,6 +41,7 @@ def test_a_chain_of_unknowns_fails_in_one_apply_and_succeeds_in_stages(make_stac
     assert stack.processes() == []
 
 
+@pytest.mark.installed
 @pytest.mark.both_engines
 def test_a_failure_stops_the_run_and_applying_again_resumes_it(stack):
     three_stages(stack, data("flaky", fails_while("broken")), two="b flaky")
@@ -57,6 +59,7 @@ def test_a_failure_stops_the_run_and_applying_again_resumes_it(stack):
     assert [(run["run"], run["outcome"]) for run in stack.json("history")] == [(1, "completed")]
 
 
+@pytest.mark.fake_engine
 def test_stages_can_be_chosen(one_stack):
     three_stages(stack := one_stack)
     stack.apply("--stage", "two")
@@ -71,6 +74,7 @@ def test_stages_can_be_chosen(one_stack):
     stack.apply("--stage", "", code=2)
 
 
+@pytest.mark.fake_engine
 def test_with_neither_yes_nor_a_terminal_it_shows_the_plan_and_refuses(stack):
     three_stages(stack)
     result = stack.run("apply", code=3)
@@ -79,6 +83,7 @@ def test_with_neither_yes_nor_a_terminal_it_shows_the_plan_and_refuses(stack):
     assert stack.state() == {}
 
 
+@pytest.mark.fake_engine
 def test_the_closing_plan_leaves_unstaged_resources_alone(stack):
     three_stages(stack, data("stray"))
     result = stack.apply()
@@ -88,6 +93,7 @@ def test_the_closing_plan_leaves_unstaged_resources_alone(stack):
     stack.run("plan", "--detailed-exitcode")
 
 
+@pytest.mark.fake_engine
 def test_the_closing_plan_applies_outputs(stack):
     three_stages(stack)
     stack.apply()
@@ -98,6 +104,7 @@ def test_the_closing_plan_applies_outputs(stack):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 def test_dependencies_in_no_stage_or_in_the_rest_are_pulled_in_and_labelled(stack):
     stack.configure(data("base"), data("a", input="terraform_data.base.id"), data("other"))
     stack.stages(one="a", last="rest")
@@ -106,6 +113,7 @@ def test_dependencies_in_no_stage_or_in_the_rest_are_pulled_in_and_labelled(stac
     assert "dependency" in stack.reviewed()["base"].reach
 
 
+@pytest.mark.fake_engine
 def test_reaching_a_stage_that_was_not_asked_for_needs_allow_wider(stack):
     stack.configure(data("a"), data("b", input="terraform_data.a.id"))
     stack.stages(one="a", two="b")
@@ -141,6 +149,7 @@ def test_a_stale_plan_is_made_and_reviewed_again(stack):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 @pytest.mark.parametrize("edited", [False, True])
 def test_a_late_approval_plans_again_and_asks_only_if_the_changes_differ(one_stack, edited):
     stack = one_stack
@@ -226,6 +235,7 @@ def test_awkward_keys_and_folders_round_trip(make_stack):
     assert set(stack.roll_back("--run").values()) == {"recreated"}
 
 
+@pytest.mark.fake_engine
 def test_json_output_is_only_json(one_stack):
     three_stages(stack := one_stack)
     planned = json.loads(stack.run("-f", "stages.yaml", "--json", "plan").stdout)

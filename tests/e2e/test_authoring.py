@@ -106,6 +106,7 @@ def test_a_locale_without_accents_gets_a_message_or_works(tfstages, tmp_path):
         assert "stages.yaml:1: dir has a character" in tfstages("check", code=2, LC_ALL="C", PYTHONUTF8="0").stderr
 
 
+@pytest.mark.fake_engine
 def test_the_shell_completes_commands_stages_and_addresses(one_stack):
     stack = one_stack
     stack.configure(data("web"), data("worker"))

@@ -138,6 +138,7 @@ def test_a_value_that_stays_unknown_stops_the_run_and_is_named(bare):
     assert "terraform_data.never still waits" in said and "timestamp()" in said
 
 
+@pytest.mark.fake_engine
 def test_a_taint_that_strands_a_dependent_needs_allow_wider_and_the_run_has_a_history(bare):
     bare.configure(*SHORT_CHAIN)
     stream = [json.loads(line) for line in bare.apply("--json").stdout.splitlines()]
@@ -151,6 +152,7 @@ def test_a_taint_that_strands_a_dependent_needs_allow_wider_and_the_run_has_a_hi
     bare.assert_converged()
 
 
+@pytest.mark.fake_engine
 def test_a_rollback_restores_what_two_rounds_changed(bare):
     bare.configure(*SHORT_CHAIN)
     bare.apply()
@@ -161,6 +163,7 @@ def test_a_rollback_restores_what_two_rounds_changed(bare):
     assert bare.inputs() == before
 
 
+@pytest.mark.fake_engine
 def test_unattended_it_takes_the_flag_and_a_mistyped_file_is_never_done_without(one_stack):
     one_stack.configure(*SHORT_CHAIN)
     assert "--auto-stages" in one_stack.apply(code=2).stderr

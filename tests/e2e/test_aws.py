@@ -103,6 +103,7 @@ def buckets(lab):
     return {bucket["Name"] for bucket in lab.aws("s3", "list_buckets")["Buckets"]} - {LOCK["Bucket"]}
 
 
+@pytest.mark.long
 def test_a_network_goes_up_in_stages_and_an_inserted_rule_is_rolled_back(lab):
     lab.keep("network")
     lab.apply()

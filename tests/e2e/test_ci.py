@@ -38,6 +38,7 @@ def test_a_file_pins_secrets_without_showing_them_or_their_hashes(one_stack, pro
     stack.assert_converged("-var", "word=hunter2")
 
 
+@pytest.mark.fake_engine
 def test_without_a_key_every_form_of_the_review_says_that_a_secret_is_not_approved(one_stack):
     stack, line = one_stack, "terraform_data.a: the new value of input is secret, and not pinned"
     stack.configure('variable "word" { sensitive = true }', data("a", input="var.word"))
@@ -49,6 +50,7 @@ def test_without_a_key_every_form_of_the_review_says_that_a_secret_is_not_approv
     assert not stack.state()
 
 
+@pytest.mark.fake_engine
 def test_a_file_pins_the_known_part_of_a_partly_unknown_secret(stack):
     stack.env |= KEY
     secret = "sensitive({ word = var.word, host = terraform_data.a.id })"
@@ -98,6 +100,7 @@ def test_the_screen_plans_with_new_inputs_and_a_stage_waits_for_what_one_names(o
         terminal.press("G", "input = 4243", "new value that is planned for net.size")
 
 
+@pytest.mark.fake_engine
 def test_a_file_resumes_after_a_failure_and_stops_at_what_could_not_be_planned(stack):
     stack.configure(
         data("a", fails_while("broken"), input=1),
@@ -132,6 +135,7 @@ def test_a_file_holds_for_one_deployment_and_its_own_stages(one_stack, make_stac
     assert not (other.root / "other.tfstate").exists()
 
 
+@pytest.mark.fake_engine
 def test_a_policy_refuses_an_import(one_stack):
     stack = one_stack
     stack.configure(data("a"))
@@ -151,6 +155,7 @@ def test_the_screen_shows_why_the_policy_refused(one_stack):
     assert not stack.state()
 
 
+@pytest.mark.fake_engine
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

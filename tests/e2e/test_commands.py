@@ -10,6 +10,7 @@ def trace(word):
     return f"echo {word} >> $SIGNALS/trace"
 
 
+@pytest.mark.fake_engine
 def test_commands_and_gates_run_in_order_around_their_stage(stack):
     stack.configure(data("a", traced("a")), data("b", traced("b")))
     hooks = {"before": trace("before"), "after": [trace("after"), "echo said aloud"], "wait": trace("gate")}
@@ -36,6 +37,7 @@ def test_outputs_arrive_as_variables_and_are_never_spliced_in(stack):
     assert "is (sensitive)" in shown and "s3cret" not in shown
 
 
+@pytest.mark.fake_engine
 def test_a_gate_holds_later_stages_and_is_run_again_on_resume(stack):
     stack.configure(data("a"), data("b"))
     gate = {"command": f"{trace('tried')}; test -e $SIGNALS/ready", "timeout": "1s", "interval": "100ms"}
@@ -52,6 +54,7 @@ def test_a_gate_holds_later_stages_and_is_run_again_on_resume(stack):
     assert stack.state().keys() == {"a", "b"}
 
 
+@pytest.mark.fake_engine
 def test_a_failed_after_command_is_owed_until_it_has_worked(one_stack):
     (stack := one_stack).configure(data("a"), data("b"))
     stack.stages(one={"targets": "a", "after": f"{trace('after')}; test ! -e $SIGNALS/broken"}, two="b")
@@ -77,6 +80,7 @@ def test_a_command_that_hangs_is_stopped_with_all_that_it_started(one_stack, end
     assert not stack.state() and not stack.processes()
 
 
+@pytest.mark.fake_engine
 def test_plan_and_an_unapproved_apply_run_no_command(one_stack):
     (stack := one_stack).configure(data("a"))
     stack.stages(one={"targets": "a", "before": trace("before"), "wait": trace("gate")})

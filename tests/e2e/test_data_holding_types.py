@@ -56,7 +56,16 @@ def test_no_name_is_a_pattern():
     assert [name for name in NAMES if not (name.isidentifier() and name.islower())] == []
 
 
-@pytest.mark.parametrize("provider", ["aws", "kubernetes", "postgresql", "vault", *HEAVY])
+@pytest.mark.parametrize(
+    "provider",
+    [
+        pytest.param("aws", marks=pytest.mark.long),
+        "kubernetes",
+        "postgresql",
+        pytest.param("vault", marks=pytest.mark.long),
+        *HEAVY,
+    ],
+)
 def test_the_provider_has_every_listed_type(provider, tmp_path):
     listed = {name for name in NAMES if name.startswith(f"{provider}_")}
     assert listed

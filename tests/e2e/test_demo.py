@@ -104,7 +104,7 @@ def test_auto_plays_it_to_the_end(bare):
     assert_nothing_is_left(bare)
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "hang-up", "SIGTERM"])
+@pytest.mark.parametrize("ending", ["ctrl-c", "hang-up", pytest.param("SIGTERM", marks=pytest.mark.long)])
 def test_ending_it_during_a_run_leaves_nothing(bare, ending):
     with Terminal.of(bare, *FAST) as terminal:
         terminal.wait_for("[a]")
@@ -118,6 +118,7 @@ def test_ending_it_during_a_run_leaves_nothing(bare, ending):
     assert_nothing_is_left(bare)
 
 
+@pytest.mark.installed
 def test_with_no_terminal_and_no_engine_it_uses_opentofu_from_the_cache_and_applies(bare):
     tools = bare.folder / "bin"
     tools.mkdir()

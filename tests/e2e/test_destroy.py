@@ -1,3 +1,5 @@
+import pytest
+
 from support.stack import data, fails_while, lifecycle, traced
 
 
@@ -34,6 +36,7 @@ def test_the_last_stage_goes_first_and_the_state_ends_empty(stack):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 def test_a_half_built_stack_goes_too(stack):
     chain(stack, fails_while("broken"))
     stack.signal("broken")
@@ -42,6 +45,7 @@ def test_a_half_built_stack_goes_too(stack):
     assert_empty(stack)
 
 
+@pytest.mark.fake_engine
 def test_one_stage_takes_the_later_ones_only_as_wider_reach(stack):
     chain(stack)
     stack.apply()
@@ -53,6 +57,7 @@ def test_one_stage_takes_the_later_ones_only_as_wider_reach(stack):
     assert stack.state().keys() == {"base"}
 
 
+@pytest.mark.fake_engine
 def test_prevent_destroy_stops_it_before_anything_goes(stack):
     stack.configure(data("db", lifecycle("prevent_destroy = true")), data("app"))
     stack.stages(one="db", two="app")

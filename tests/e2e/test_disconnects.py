@@ -92,6 +92,7 @@ def test_a_review_that_nobody_answers_ends_the_run_and_frees_the_lock(one_stack)
     stack.apply()
 
 
+@pytest.mark.fake_engine
 def test_a_review_is_answered_once(one_stack):
     slow_first_stage(stack := one_stack)
     stack.run("apply", "--detach")

@@ -6,9 +6,10 @@ import pytest
 
 from support.engine_contract import Bench, EngineContract
 from support.engine_contract_world import WorldContract
+from support.engines import ENGINES
 from tfstages.terraform.cli_engine import CliEngines
 
-pytestmark = pytest.mark.both_engines
+pytestmark = pytest.mark.parametrize("engine_name", ENGINES)
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def test_an_unattended_rollback_invokes_no_action(with_action):
     assert len(stack.trace()) <= 1
 
 
-@pytest.mark.parametrize("sensitive", ["false", "true"])
+@pytest.mark.parametrize("sensitive", [pytest.param("false", marks=pytest.mark.long), "true"])
 def test_a_variable_that_a_provider_and_a_local_both_read_is_rolled_back(stack, providers, sensitive):
     stack.env |= providers
     stack.configure(

@@ -14,9 +14,9 @@ KEYED_MODULE = 'module "e" {\n source = "./m"\n for_each = toset(["a"])\n}'
     [
         ("terraform_data.databse", "Did you mean terraform_data.database?"),
         ('terraform_data.keyed["bleu"]', 'Did you mean terraform_data.keyed["blue"]?'),
-        ("terraform_data.keyed[0]", 'Did you mean terraform_data.keyed["blue"]?'),
+        pytest.param("terraform_data.keyed[0]", 'Did you mean terraform_data.keyed["blue"]?', marks=pytest.mark.long),
         ("module.e.terraform_data.x", 'Did you mean module.e["a"].terraform_data.x?'),
-        ("terraform_data.nope*", "names nothing"),
+        pytest.param("terraform_data.nope*", "names nothing", marks=pytest.mark.long),
     ],
 )
 def test_a_target_that_names_nothing_stops_everything_before_the_first_change(stack, target, hint):
@@ -29,6 +29,7 @@ def test_a_target_that_names_nothing_stops_everything_before_the_first_change(st
     assert stack.state() == {}
 
 
+@pytest.mark.fake_engine
 def test_a_target_may_name_what_is_only_in_the_state(stack):
     stack.configure(data("a"), data("old"))
     stack.stages(one="a old")
@@ -46,6 +47,7 @@ def test_patterns_expand_to_whole_resources_and_modules(stack):
     assert set(stack.state()) == {"web_a[0]", "web_a[1]", "web_b", 'module.e["a"].x'}
 
 
+@pytest.mark.fake_engine
 def test_a_stage_that_would_pull_in_a_later_one_is_refused_before_the_first_change(stack):
     stack.configure(data("a"), data("b", input="local.via"), data("c"), "locals { via = terraform_data.c.id }")
     stack.stages(one="a", two="b", three="c")
@@ -68,6 +70,7 @@ def test_cli_args_cannot_change_what_a_plan_covers(stack):
     assert stack.state()["keep"] == kept
 
 
+@pytest.mark.fake_engine
 def test_protect_holds_for_every_action(stack):
     stack.configure(data("db", triggers_replace="1"), data("app"))
     stack.stages({"protect": ["terraform_data.d*"]}, one="rest")
@@ -81,12 +84,14 @@ def test_protect_holds_for_every_action(stack):
     assert stack.state() == before
 
 
+@pytest.mark.fake_engine
 def test_a_misspelt_protect_entry_is_an_error(one_stack):
     one_stack.configure(data("database"))
     one_stack.stages({"protect": ["terraform_data.databse"]}, one="rest")
     assert "Did you mean terraform_data.database?" in one_stack.apply(code=2).stderr
 
 
+@pytest.mark.fake_engine
 def test_no_destroy_refuses_deletions_and_replacements(stack):
     stack.configure(data("a", triggers_replace="1"))
     stack.stages(one="rest")
@@ -98,6 +103,7 @@ def test_no_destroy_refuses_deletions_and_replacements(stack):
     assert stack.state() == before
 
 
+@pytest.mark.fake_engine
 def test_two_environments_of_one_root_never_cross(stack):
     stack.configure('terraform {\n backend "local" {}\n}', 'variable "env" {}', data("a", input="var.env"))
     for name in ("prod", "staging"):

@@ -8,6 +8,7 @@ import pytest
 
 from support.stack import ENCRYPTION, TFSTAGES, data, fails_while, held_until, lifecycle
 from support.terminal import Terminal
+from support.variants import every_engine
 from tfstages.model import events
 
 SECRET = "hunter2-${x}-swordfish"
@@ -138,7 +139,7 @@ def test_a_value_that_cannot_be_read_is_not_called_missing(one_stack):
     assert "Variables not allowed" in one_stack.run("plan", "--var", "names=[a]", code=1).stderr
 
 
-@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+@every_engine(usually="tofu")
 def test_import_applies_nothing_else_and_a_rollback_lets_go_of_it(make_stack, engine):
     stack, identity = make_stack(engine), 'id "${1}" \\ %{x}'
 
@@ -173,6 +174,7 @@ def test_import_applies_nothing_else_and_a_rollback_lets_go_of_it(make_stack, en
         assert "found[1]" not in stack.state()
 
 
+@pytest.mark.fake_engine
 def test_an_import_that_would_do_more_is_refused(stack):
     stack.configure(
         data("base", fails_while("broken")),
@@ -204,6 +206,7 @@ def test_the_users_own_init_is_not_repeated(stack):
     assert stack.engine_path in (stack.store.base / "local/engines.json").read_text()
 
 
+@pytest.mark.fake_engine
 def test_a_commit_is_planned_with_the_given_values(stack):
     stack.stages({"vars": {"env": "loses"}}, one="a")
     stack.configure(variable("env"), data("a", input='"${var.env}-1"'))

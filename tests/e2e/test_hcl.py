@@ -26,7 +26,7 @@ def test_unusual_hcl_leaves_a_secret_masked_and_ephemeral(stack):
     assert {form: outputs[f"v{number}"]["value"] for number, form in enumerate(VALUES)} == VALUES
 
 
-@pytest.mark.parametrize("way", ["flag", "environment"])
+@pytest.mark.parametrize("way", ["flag", pytest.param("environment", marks=pytest.mark.long)])
 def test_a_broken_file_stops_an_apply_but_neither_a_rollback_nor_its_masking(stack, way):
     flags = ["--var", f"token={SECRET}"] if way == "flag" else []
     stack.env |= {} if flags else {"TF_VAR_token": SECRET}

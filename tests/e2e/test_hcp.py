@@ -4,6 +4,7 @@ import pytest
 
 from support.hcp import Workspace, hcp_server
 from support.stack import data, wait_until
+from support.variants import long_but
 
 FORMS = {
     "name": ("cloud", 'workspaces { name = "app-prod" }', None),
@@ -34,7 +35,7 @@ def set_up(stack, hcp, form, **top):
     )
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", long_but(FORMS, ["name", "remote prefix"]))
 def test_local_execution_applies_plans_and_rolls_back(stack, hcp, form):
     hcp.workspaces["app-prod"] = workspace = Workspace()
     set_up(stack, hcp, form)
@@ -51,7 +52,7 @@ def test_local_execution_applies_plans_and_rolls_back(stack, hcp, form):
     assert (workspace.inputs(), workspace.locked) == ({"a": 1, "b": 1}, False)
 
 
-@pytest.mark.parametrize("form", ["name", "remote name"])
+@pytest.mark.parametrize("form", ["name", pytest.param("remote name", marks=pytest.mark.long)])
 def test_a_missing_workspace_is_not_created_and_remote_execution_is_refused(stack, hcp, form):
     set_up(stack, hcp, form)
     assert "does not create workspaces" in stack.apply(code=2).stderr

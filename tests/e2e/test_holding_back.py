@@ -101,6 +101,7 @@ def test_the_plain_prompt_holds_a_change_back(one_stack):
     assert list(one_stack.state()) == ["other"]
 
 
+@pytest.mark.fake_engine
 @pytest.mark.parametrize("typed", ["", "terraform_data", "terraform_data.a[x]"])
 def test_what_is_no_address_is_bad_usage(one_stack, typed):
     assert "is not an address or a pattern" in one_stack.run("apply", "--exclude", typed, code=2).text

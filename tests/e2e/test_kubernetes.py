@@ -6,6 +6,8 @@ import pytest
 
 from support.kubernetes import kubernetes_lab
 
+pytestmark = pytest.mark.long  # test_rollback_kubernetes.py has the test that runs every time.
+
 # Nothing ties it to its CRD but its kind.
 LONE_WIDGET = """
 resource "kubernetes_manifest" "lone" {
@@ -62,7 +64,7 @@ def test_suggested_stages_go_up_are_rolled_back_and_return_after_a_taint(lab):
     assert_everything_is_there(lab)
 
 
-@pytest.mark.parametrize("engine_name", ["terraform", pytest.param("tofu", marks=pytest.mark.long)])
+@pytest.mark.parametrize("engine_name", ["terraform", "tofu"])
 def test_with_no_stages_file_providers_wait_for_their_kubeconfig_and_a_resource_for_its_crd(lab, engine_name):
     (lab.root / "stages.yaml").unlink()
     lab.use_literal_kubeconfig()

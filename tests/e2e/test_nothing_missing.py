@@ -100,7 +100,11 @@ def test_a_later_stages_data_source_is_read_after_the_gate(stack):
     assert stack.raw_state()["outputs"]["health"]["value"] == "up\n"
 
 
-@pytest.mark.parametrize("more", ["", data("stamp", input="timestamp()")], ids=["alone", "beside another repeat"])
+@pytest.mark.parametrize(
+    "more",
+    [pytest.param("", marks=pytest.mark.long), data("stamp", input="timestamp()")],
+    ids=["alone", "beside another repeat"],
+)
 def test_what_every_refresh_drops_stays_in_the_state(stack, more):
     server = data("server", input="time_rotating.clock.rfc3339")
     disk = data("disk", for_each="toset([terraform_data.server.output])")

@@ -13,7 +13,7 @@ def stored(stack):
     return b"".join(path.read_bytes() for path in stack.store.base.rglob("*") if path.is_file())
 
 
-@pytest.mark.parametrize("way", ["block", "environment"])
+@pytest.mark.parametrize("way", ["block", pytest.param("environment", marks=pytest.mark.long)])
 def test_an_encrypted_state_takes_a_key_and_is_never_stored_plain(make_stack, way):
     stack = make_stack("tofu")
     block = ENCRYPTION if way == "block" else ""
@@ -28,7 +28,15 @@ def test_an_encrypted_state_takes_a_key_and_is_never_stored_plain(make_stack, wa
     assert SECRET.encode() not in stored(stack) and b"battery" not in stored(stack)
 
 
-@pytest.mark.parametrize("file", ["terraform.tfvars", "a.auto.tfvars.json", "values.conf", "stages.yaml"])
+@pytest.mark.parametrize(
+    "file",
+    [
+        "terraform.tfvars",
+        pytest.param("a.auto.tfvars.json", marks=pytest.mark.long),
+        pytest.param("values.conf", marks=pytest.mark.long),
+        "stages.yaml",
+    ],
+)
 def test_an_ephemeral_value_in_a_file_is_not_stored_and_a_rollback_takes_todays(stack, file):
     def deploy(size, token):
         values = {"token": token, "size": size}

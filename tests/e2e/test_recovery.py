@@ -55,6 +55,7 @@ def test_an_engine_that_outlives_its_runner_is_picked_up(stack):
     assert "Nothing to recover" in stack.run("recover").stdout
 
 
+@pytest.mark.fake_engine
 def test_a_runner_killed_at_a_review_only_needs_closing(one_stack):
     stack = one_stack
     stack.configure(data("a"))
@@ -105,7 +106,7 @@ def test_an_engine_killed_under_a_live_runner_blocks_changes_until_acknowledged(
     stack.apply()
 
 
-@pytest.mark.parametrize("variant", ["plain", "emergency dump", "encrypted"])
+@pytest.mark.parametrize("variant", ["plain", "emergency dump", pytest.param("encrypted", marks=pytest.mark.long)])
 def test_a_state_that_could_not_be_written_is_kept_and_pushed_later(make_stack, engine_name, http_backend, variant):
     encrypted = variant == "encrypted"
     stack = make_stack("tofu" if encrypted else engine_name)
@@ -132,7 +133,15 @@ def test_a_state_that_could_not_be_written_is_kept_and_pushed_later(make_stack, 
     assert set(stack.roll_back("--run").values()) == {"removed"}
 
 
-@pytest.mark.parametrize("damage", ["empty", "missing", "malformed", "another lineage"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        pytest.param("empty", marks=pytest.mark.fake_engine),
+        pytest.param("missing", marks=pytest.mark.fake_engine),
+        "malformed",
+        pytest.param("another lineage", marks=pytest.mark.fake_engine),
+    ],
+)
 def test_a_lost_state_never_leads_to_creating_everything_again_unnoticed(stack, damage):
     stack.configure(data("a", traced("a")))
     stack.stages(one="a")
@@ -159,6 +168,7 @@ def test_a_lost_state_never_leads_to_creating_everything_again_unnoticed(stack, 
     assert stack.trace() == ["+a"]
 
 
+@pytest.mark.fake_engine
 def test_a_state_emptied_by_a_plain_destroy_is_pointed_out(one_stack):
     one_stack.configure(data("a"))
     one_stack.stages(one="a")

@@ -1,6 +1,7 @@
 import pytest
 
 from support.stack import data, fails_while, traced
+from support.variants import every_engine
 from tfstages.model import events
 
 
@@ -20,6 +21,7 @@ def failed(stack):
     return stack
 
 
+@pytest.mark.fake_engine
 def test_retry_applies_the_failed_stage_only(failed):
     assert "Still to do: three" in failed.run("retry", "--yes").stdout
     state = failed.state()
@@ -28,6 +30,7 @@ def test_retry_applies_the_failed_stage_only(failed):
     assert "Nothing to retry" in failed.run("retry", "--yes").stdout
 
 
+@pytest.mark.fake_engine
 def test_retry_of_a_resource_applies_just_that(failed):
     failed.run("retry", "--yes", "terraform_data.flaky")
     assert set(failed.state()) == {"base", "flaky"}
@@ -35,6 +38,7 @@ def test_retry_of_a_resource_applies_just_that(failed):
     assert "Did you mean terraform_data.flaky?" in failed.run("retry", "--yes", "terraform_data.flakey", code=2).stderr
 
 
+@pytest.mark.fake_engine
 def test_taint_mends_a_failed_resource_and_what_it_held_up(failed):
     tainted = failed.state()["flaky"]
     assert "terraform_data.flaky: failed, tainted" in failed.run("status").stdout
@@ -44,6 +48,7 @@ def test_taint_mends_a_failed_resource_and_what_it_held_up(failed):
     assert state["after"]["input"] == state["flaky"]["id"] != tainted["id"]
 
 
+@pytest.mark.fake_engine
 def test_untaint_keeps_the_object(failed):
     before = failed.state()["flaky"]
     failed.run("untaint", "terraform_data.flaky", code=3)
@@ -54,7 +59,7 @@ def test_untaint_keeps_the_object(failed):
     failed.run("untaint", "--yes", "terraform_data.after", code=2)
 
 
-@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+@every_engine(usually="terraform")
 def test_taint_brings_dependents_in_line_in_stage_order(make_stack, engine):
     stack = make_stack(engine)
     stack.configure(
@@ -83,6 +88,7 @@ def test_taint_brings_dependents_in_line_in_stage_order(make_stack, engine):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 def test_replacing_a_dependent_is_wider_reach(stack):
     stack.configure(data("a", traced("a")), data("b", traced("b"), triggers_replace="terraform_data.a.id"))
     stack.stages(one="a", two="b")
@@ -95,6 +101,7 @@ def test_replacing_a_dependent_is_wider_reach(stack):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 def test_taint_gets_through_dependents_whose_count_becomes_unknown(stack):
     stack.configure(
         data("cluster", input="2"),

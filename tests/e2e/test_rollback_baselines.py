@@ -66,7 +66,16 @@ def by_module_version(stack, value):
     stack.configure(f'module "m" {{ source = "git::file://{stack.root.parent}//library?ref={commit}" }}')
 
 
-IN_GIT = [by_tf_json, by_outside_module, by_outside_chart, by_linked_file, by_automatic_tfvars, by_var_file, by_vars]
+def on_the_fake(*carriers):
+    return [pytest.param(carry, marks=pytest.mark.fake_engine) for carry in carriers]
+
+
+IN_GIT = [
+    by_outside_module,
+    by_outside_chart,
+    by_var_file,
+    *on_the_fake(by_tf_json, by_linked_file, by_automatic_tfvars, by_vars),
+]
 
 
 def operators_files(stack):
@@ -87,7 +96,7 @@ def change_and_roll_back(stack, carry):
     assert operators_files(stack) == files
 
 
-@pytest.mark.parametrize("carry", [*IN_GIT, by_environment, by_overriding_a_default, by_module_version])
+@pytest.mark.parametrize("carry", [*IN_GIT, *on_the_fake(by_environment, by_overriding_a_default), by_module_version])
 def test_it_goes_back_whatever_carried_the_change(stack, carry):
     carry(stack, "old")
     stack.stages(one="rest")
@@ -106,6 +115,7 @@ def test_on_first_use_the_baseline_is_proven_out_of_git(one_stack, carry):
     change_and_roll_back(stack, carry)
 
 
+@pytest.mark.fake_engine
 def test_a_commit_that_was_never_applied_is_not_taken_for_the_baseline(stack):
     for version in (1, 2, 3):
         stack.configure(data("a", input=version))
@@ -119,6 +129,7 @@ def test_a_commit_that_was_never_applied_is_not_taken_for_the_baseline(stack):
     assert stack.inputs() == {"a": 1}
 
 
+@pytest.mark.fake_engine
 def test_to_names_a_commit_and_it_must_match_the_checkpoint(stack):
     commits = []
     for version in range(7):
@@ -136,6 +147,7 @@ def test_to_names_a_commit_and_it_must_match_the_checkpoint(stack):
     assert stack.inputs() == {"a": 0}
 
 
+@pytest.mark.fake_engine
 def test_after_an_outside_apply_of_unknown_files_a_rollback_goes_to_the_last_known_ones_and_says_so(stack):
     stack.configure(data("a", input=1), data("b", input=1))
     stack.stages(one="rest")
@@ -205,6 +217,7 @@ def test_an_edited_file_that_a_provisioner_overwrites_from_a_copy_is_put_aside(o
     assert [file.read_text() for file in stack.store.local.home.glob("displaced/*/made.log")] == ["edited by hand\n"]
 
 
+@pytest.mark.fake_engine
 def test_a_folder_past_the_limit_is_reported_before_the_apply(one_stack):
     stack = one_stack
     stack.configure(data("a"))
@@ -215,6 +228,7 @@ def test_a_folder_past_the_limit_is_reported_before_the_apply(one_stack):
     assert "checkpoint limit" not in stack.apply().text
 
 
+@pytest.mark.fake_engine
 def test_checkpoints_are_private_and_pruned_without_losing_a_needed_baseline(one_stack):
     stack = one_stack
     stack.stages({"keep_runs": 1}, early="a", busy="b")

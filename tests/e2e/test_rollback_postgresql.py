@@ -153,6 +153,7 @@ def test_a_replaced_database_goes_back_only_with_consent_and_gets_its_grants_aga
     assert_the_old_files_plan_nothing(lab)
 
 
+@pytest.mark.long
 def test_grants_that_vanished_with_the_database_come_back_though_the_run_never_made_them_again(lab):
     (lab.root / "stages.yaml").unlink()
     lab.flags = ("--auto-stages",)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 def backend(request, stack):
     """The two take turns. Never the default workspace, which a copy that had lost its way would find."""
     block = 'terraform {\n backend "local" {}\n}'
-    if len(request.node.name) % 2:
+    if len(request.node.name) % 2 and not request.node.get_closest_marker("fake_engine"):
         server = request.getfixturevalue("postgres")
         block = server.block(server.new_database())
     use_backend(stack, block, "prod")
@@ -23,6 +23,7 @@ def moved(old, new):
     return f"moved {{\n from = terraform_data.{old}\n to = terraform_data.{new}\n}}"
 
 
+@pytest.mark.installed
 def test_each_kind_of_change_is_undone_and_reported_in_its_own_word(stack):
     stack.configure(
         data("updated", input="1"), data("replaced", triggers_replace="1"), data("deleted", input="1"), data("old")
@@ -88,6 +89,7 @@ def test_an_import_leaves_the_state_undestroyed_and_a_failed_creation_may_exist(
     assert not any("Destroying" in line.text for line in stack.events(events.Log))
 
 
+@pytest.mark.fake_engine
 def test_what_cannot_be_undone_is_left_and_reported(stack):
     stack.configure(data("a", input="1"))
     stack.engine("apply", "-auto-approve")
@@ -160,6 +162,7 @@ def test_row_5_a_creation_that_is_in_use_takes_its_user_back_as_wider_reach(stac
     assert stack.state() == {"cluster": failed["cluster"], "db": before["db"]}
 
 
+@pytest.mark.fake_engine
 def test_row_6_a_dependency_keeps_the_instances_it_gained(stack):
     def configure(nodes, size):
         stack.configure(data("node", count=nodes), data("app", input=f"[terraform_data.node[0].id, {size}]"))
@@ -214,6 +217,7 @@ def test_row_9_the_copys_path_never_reaches_a_value(stack):
     assert stack.state() == {"here": changed["here"], "user": before["user"]}
 
 
+@pytest.mark.fake_engine
 def test_rows_10_and_11_with_nothing_new_nothing_is_destroyed_and_no_old_state_is_pushed(stack):
     stack.configure(data("keep", traced("keep")), data("a", input="1"))
     stack.engine("apply", "-auto-approve")
@@ -231,6 +235,7 @@ def test_rows_10_and_11_with_nothing_new_nothing_is_destroyed_and_no_old_state_i
     assert stack.trace() == ["+keep"]
 
 
+@pytest.mark.fake_engine
 def test_row_12_removal_obeys_todays_configuration(stack):
     stack.configure(data("a", traced("a")), data("precious", lifecycle("prevent_destroy = true")))
     stack.stages(one="rest")
@@ -241,6 +246,7 @@ def test_row_12_removal_obeys_todays_configuration(stack):
     assert stack.trace() == ["+a", "-a"]
 
 
+@pytest.mark.fake_engine
 def test_row_13_an_old_backend_block_is_not_followed(stack):
     backend = (stack.root / "backend.tf").read_text()
     stack.configure(data("a", input="1"))

@@ -3,6 +3,7 @@
 import pytest
 
 from support.stack import data, fails_while, held_until, traced
+from support.variants import every_engine
 from tfstages.model import events
 
 
@@ -11,7 +12,7 @@ def two_stages(stack, version, *more):
     stack.stages(one="a", two="rest")
 
 
-@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+@every_engine(usually="terraform-1.5")
 def test_the_default_is_the_last_stage_that_changed_something_and_repeating_undoes_no_more(make_stack, engine):
     two_stages(stack := make_stack(engine), 1)
     stack.apply()
@@ -26,6 +27,7 @@ def test_the_default_is_the_last_stage_that_changed_something_and_repeating_undo
     assert [run["outcome"] for run in stack.json("history")] == ["rolled back", "completed"]
 
 
+@pytest.mark.fake_engine
 def test_an_earlier_stage_takes_the_later_ones_as_wider_reach(stack):
     stack.configure(data("a", traced("a")), data("b", traced("b")))
     stack.stages(one="a", two="b")
@@ -36,6 +38,7 @@ def test_an_earlier_stage_takes_the_later_ones_as_wider_reach(stack):
     assert stack.trace() == ["-b", "-a"]
 
 
+@pytest.mark.fake_engine
 def test_failing_twice_does_not_move_the_last_good_point(stack):
     two_stages(stack, 1)
     stack.apply()
@@ -62,6 +65,7 @@ def test_a_cancelled_run_can_be_undone(stack):
     assert stack.inputs() == {"a": 2, "b": 1}
 
 
+@pytest.mark.fake_engine
 def test_one_instance_goes_back_while_its_siblings_stay(stack):
     def configure(version, keys):
         stack.configure(
@@ -101,6 +105,7 @@ def test_a_new_module_instance_is_removed_although_its_siblings_have_dependents(
     assert stack.state() == before
 
 
+@pytest.mark.fake_engine
 def test_where_exactness_is_impossible_the_wider_reach_is_shown_and_asked(stack):
     def configure(version):
         stack.configure(
@@ -121,6 +126,7 @@ def test_where_exactness_is_impossible_the_wider_reach_is_shown_and_asked(stack)
     assert stack.inputs() == {"a": 1, "unrelated": 2, "b": before["b"]["input"]}
 
 
+@pytest.mark.fake_engine
 def test_a_later_stage_goes_back_onto_an_earlier_stages_replacement(stack):
     def configure(version):
         stack.configure(data("a", triggers_replace=version), data("b", input=f"[terraform_data.a.id, {version}]"))
@@ -136,6 +142,7 @@ def test_a_later_stage_goes_back_onto_an_earlier_stages_replacement(stack):
     assert stack.inputs()["b"] == [replacement["id"], 1]
 
 
+@pytest.mark.fake_engine
 def test_dependents_follow_a_recreated_resource(stack):
     def configure(version):
         stack.configure(data("a", triggers_replace=version), data("b", input="terraform_data.a.id"))
@@ -151,6 +158,7 @@ def test_dependents_follow_a_recreated_resource(stack):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 @pytest.mark.parametrize(("old", "new"), [(2, 3), (3, 2)])
 def test_a_chain_of_unknown_counts_goes_back(stack, old, new):
     def configure(size):
@@ -184,6 +192,7 @@ def test_a_moved_and_updated_resource_goes_back_to_its_old_address(stack):
     assert stack.state() == before
 
 
+@pytest.mark.fake_engine
 def test_what_someone_else_built_on_the_run_is_never_destroyed(stack):
     stack.configure(data("net"), data("spare"))
     stack.stages(one="rest")
@@ -196,6 +205,7 @@ def test_what_someone_else_built_on_the_run_is_never_destroyed(stack):
     assert set(stack.state()) == {"net", "theirs"}
 
 
+@pytest.mark.fake_engine
 def test_an_older_resource_that_cannot_let_go_keeps_the_creation(stack):
     stack.configure(data("db"))
     stack.engine("apply", "-auto-approve")
@@ -207,6 +217,7 @@ def test_an_older_resource_that_cannot_let_go_keeps_the_creation(stack):
     assert stack.state() == before
 
 
+@pytest.mark.fake_engine
 def test_an_older_resource_that_only_gained_a_depends_on_survives(stack):
     stack.configure(data("db"))
     stack.engine("apply", "-auto-approve")
@@ -219,6 +230,7 @@ def test_an_older_resource_that_only_gained_a_depends_on_survives(stack):
     assert stack.trace() == ["+sg", "-sg"]
 
 
+@pytest.mark.fake_engine
 def test_someone_elses_change_is_wider_reach_and_their_replacement_is_not_removed(stack):
     two_stages(stack, 1)
     stack.apply()
@@ -231,6 +243,7 @@ def test_someone_elses_change_is_wider_reach_and_their_replacement_is_not_remove
     assert stack.inputs() == {"a": 3, "b": 1, "new": None}
 
 
+@pytest.mark.fake_engine
 def test_unattended_it_reverts_and_removes_within_the_failed_stage_only(stack):
     def configure(version, *more):
         stack.configure(
@@ -259,6 +272,7 @@ def test_unattended_it_reverts_and_removes_within_the_failed_stage_only(stack):
     assert stack.roll_back() == {"swapped": "recreated", "dropped": "recreated"}
 
 
+@pytest.mark.fake_engine
 def test_unattended_it_does_not_reach_into_an_earlier_stage(stack):
     def configure(version, *more):
         stack.configure(data("a", input=version), data("b", input="terraform_data.a.output"), *more)
@@ -272,6 +286,7 @@ def test_unattended_it_does_not_reach_into_an_earlier_stage(stack):
     assert stack.inputs() == {"a": 2, "b": 2}
 
 
+@pytest.mark.fake_engine
 def test_what_the_run_never_reached_follows_a_recreated_resource(stack):
     stack.configure(data("disk", triggers_replace=1), data("vm", input="terraform_data.disk.id"))
     stack.stages(one="disk", two="vm")

@@ -37,6 +37,7 @@ def roots(stack):
     return SimpleNamespace(configure=configure, inputs=inputs)
 
 
+@pytest.mark.fake_engine
 def test_roots_go_up_in_order_and_down_in_reverse(stack, roots):
     roots.configure(1)
     assert "waits for stage network" in stack.run("plan").stdout
@@ -49,6 +50,7 @@ def test_roots_go_up_in_order_and_down_in_reverse(stack, roots):
     assert roots.inputs() == {}
 
 
+@pytest.mark.fake_engine
 def test_a_run_is_rolled_back_across_roots(stack, roots):
     roots.configure(1)
     stack.apply()
@@ -60,6 +62,7 @@ def test_a_run_is_rolled_back_across_roots(stack, roots):
     assert roots.inputs() == {"vpc": "v1", "web": "v1"}
 
 
+@pytest.mark.fake_engine
 def test_an_address_in_two_roots_needs_its_root_named(one_stack):
     for name in ("left", "right"):
         one_stack.write(f"{name}/main.tf", data("a", traced(name)))
@@ -72,6 +75,7 @@ def test_an_address_in_two_roots_needs_its_root_named(one_stack):
     assert one_stack.trace() == ["-right", "+right"]
 
 
+@pytest.mark.fake_engine
 def test_a_misspelt_protect_entry_stops_a_destroy_of_any_root(stack, roots):
     roots.configure(1)
     stack.apply()

@@ -25,6 +25,7 @@ def test_a_warning_is_passed_on_even_if_only_a_trial_plan_gives_it(stack):
     assert "too small" in stack.run("rollback", "--yes").text
 
 
+@pytest.mark.fake_engine
 @pytest.mark.parametrize(
     "words",
     [
@@ -59,6 +60,7 @@ def test_tracked_files_that_the_jobs_resources_write_are_no_edit(stack, provider
     assert "c" in stack.state()
 
 
+@pytest.mark.fake_engine
 def test_an_edit_to_a_module_outside_the_root_stops_the_run(stack):
     stack.write("../modules/db/main.tf", data("db"))
     stack.configure(data("a"), 'module "db" { source = "../modules/db" }')
@@ -66,7 +68,9 @@ def test_an_edit_to_a_module_outside_the_root_stops_the_run(stack):
     assert "../modules/db/main.tf" in stack.apply(code=3).text
 
 
-@pytest.mark.parametrize("words", [("rollback",), ("retry", "--taint", "terraform_data.db")])
+@pytest.mark.parametrize(
+    "words", [("rollback",), pytest.param(("retry", "--taint", "terraform_data.db"), marks=pytest.mark.long)]
+)
 def test_at_the_plain_prompt_only_the_typed_words_lose_data(one_stack, words):
     (stack := one_stack).configure(data("db"))
     stack.stages({"holds_data": ["terraform_data.db"]}, all="rest")

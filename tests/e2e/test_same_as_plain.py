@@ -4,9 +4,9 @@ import pytest
 
 from support.backends import use_backend
 from support.stack import ENCRYPTION, data, fails_while, lifecycle, traced
+from support.variants import every_engine
 from tfstages.model import events
 
-EVERY_ENGINE = pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
 TRIGGERED_BY_A = lifecycle("replace_triggered_by = [terraform_data.a]")
 
 
@@ -22,7 +22,7 @@ def migration(stack, always="timestamp()", last="rest", *more, version=1):
     stack.stages(one="migrate", two="app", three=last)
 
 
-@EVERY_ENGINE
+@every_engine(usually="tofu")
 def test_a_resource_that_differs_in_every_plan_is_applied_once_in_a_run(make_stack, engine):
     migration(stack := make_stack(engine), last="rest" if engine == "tofu" else "dns")
     assert "left alone" not in stack.apply().text
@@ -37,7 +37,7 @@ def test_a_resource_that_differs_in_every_plan_is_applied_once_in_a_run(make_sta
     assert state["dns"]["input"] == state["app"]["id"]
 
 
-@pytest.mark.parametrize("always", ["uuid()", "plantimestamp()"])
+@pytest.mark.parametrize("always", ["uuid()", pytest.param("plantimestamp()", marks=pytest.mark.long)])
 def test_a_resume_does_not_repeat_it_but_does_apply_an_edit(stack, always):
     migration(stack, always)
     stack.signal("broken")
@@ -53,6 +53,7 @@ def test_a_resume_does_not_repeat_it_but_does_apply_an_edit(stack, always):
     assert stack.trace() == ["-app", "-migrate", "+migrate", "+app", "+dns"]
 
 
+@pytest.mark.fake_engine
 def test_an_edit_that_arrives_by_a_variable_is_applied_on_resume(one_stack):
     stack = one_stack
     stack.configure('variable "v" {}', data("a", input="var.v"), data("b", fails_while("broken")))
@@ -97,7 +98,15 @@ def triggered(stack, version, *more, inside_module=False, **arguments):
     stack.stages(one={"targets": first, "wait": [gate]}, two="rest")
 
 
-@pytest.mark.parametrize("between", ["nothing", "a failed gate", "--until", "a module"])
+@pytest.mark.parametrize(
+    "between",
+    [
+        "nothing",
+        pytest.param("a failed gate", marks=pytest.mark.fake_engine),
+        pytest.param("--until", marks=pytest.mark.fake_engine),
+        "a module",
+    ],
+)
 def test_replace_triggered_by_crosses_a_stage_boundary_once(stack, between):
     for version in (1, 2):
         stack.trace()
@@ -125,6 +134,7 @@ def test_a_trigger_fires_for_a_resource_that_cannot_be_planned_yet(stack):
     assert stack.trace() == ["-b", "+b"]
 
 
+@pytest.mark.fake_engine
 def test_an_owed_replacement_is_guarded_at_once_and_goes_when_its_cause_is_rolled_back(one_stack):
     triggered(stack := one_stack, 1)
     stack.apply()
@@ -139,6 +149,7 @@ def test_an_owed_replacement_is_guarded_at_once_and_goes_when_its_cause_is_rolle
     assert stack.trace() == []
 
 
+@pytest.mark.fake_engine
 def test_a_resource_with_a_trigger_is_rolled_back_alone(stack):
     stack.stages(one="a", two="b")
     for version in (1, 2):
@@ -148,7 +159,7 @@ def test_a_resource_with_a_trigger_is_rolled_back_alone(stack):
     assert stack.inputs()["b"] == 1
 
 
-@pytest.mark.parametrize("last", ["b", "rest"])
+@pytest.mark.parametrize("last", ["b", pytest.param("rest", marks=pytest.mark.fake_engine)])
 def test_a_plan_with_no_resource_changes_still_writes_metadata_and_outputs(stack, last):
     stack.configure(data("a"), data("b"), 'output "id" { value = terraform_data.a.id }')
     stack.stages(one="a", two=last)
@@ -218,6 +229,7 @@ def test_a_removed_module_instance_is_deleted_by_the_stage_that_owns_it(stack):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 def test_a_run_resumes_after_deleting_what_a_target_names(one_stack):
     stack = one_stack
     stack.configure(data("old"), data("b"))

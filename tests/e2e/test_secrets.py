@@ -38,7 +38,16 @@ def supply(stack, way):
 
 
 @pytest.mark.parametrize(
-    "way", ["environment", "cli args", "vars", "env key", "default", "prod.tfvars", "x.auto.tfvars"]
+    "way",
+    [
+        "environment",
+        "cli args",
+        "vars",
+        pytest.param("env key", marks=pytest.mark.long),
+        "default",
+        "prod.tfvars",
+        pytest.param("x.auto.tfvars", marks=pytest.mark.long),
+    ],
 )
 def test_a_sensitive_variable_is_masked_even_in_an_error_of_the_first_plan(one_stack, way):
     supply(stack := one_stack, way)
@@ -120,6 +129,7 @@ def test_no_value_is_on_a_command_line_and_raw_files_are_private_and_then_gone(s
     assert ".tfstages" not in stack.git("ls-files")
 
 
+@pytest.mark.fake_engine
 def test_another_user_is_told_whose_the_records_are(one_stack, monkeypatch):
     one_stack.configure(data("a"))
     one_stack.stages(one="a")

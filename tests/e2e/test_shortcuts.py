@@ -7,6 +7,7 @@ import pytest
 
 from support.backends import use_backend
 from support.stack import data, run_on_create
+from support.variants import every_engine
 from tfstages.model import events
 
 
@@ -19,7 +20,7 @@ def three(stack, a=1, b=1, c=1, *more, gate="true"):
     stack.stages(one={"targets": "a", "wait": f"echo gate >> $SIGNALS/trace; {gate}"}, two="b", three="rest")
 
 
-@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+@every_engine(usually="tofu")
 def test_one_plan_serves_a_stack_that_is_up_and_the_gate_still_runs(make_stack, engine):
     three(stack := make_stack(engine))
     stack.apply()
@@ -32,6 +33,7 @@ def test_one_plan_serves_a_stack_that_is_up_and_the_gate_still_runs(make_stack, 
     assert stack.roll_back() == {"c": "restored"}
 
 
+@pytest.mark.fake_engine
 def test_an_earlier_change_goes_in_its_own_stage(stack):
     three(stack)
     stack.apply()
@@ -41,7 +43,7 @@ def test_an_earlier_change_goes_in_its_own_stage(stack):
     assert steps == [("two", "terraform_data.b"), ("three", "terraform_data.c")]
 
 
-@pytest.mark.parametrize("engine", ["terraform", "tofu", "terraform-1.5"])
+@every_engine(usually="terraform")
 def test_a_changed_dependency_goes_with_the_unchanged_stage_that_needs_it(make_stack, engine):
     stack = make_stack(engine)
 
@@ -57,6 +59,7 @@ def test_a_changed_dependency_goes_with_the_unchanged_stage_that_needs_it(make_s
     assert stack.inputs()["base"] == 2
 
 
+@pytest.mark.fake_engine
 def test_a_gate_gets_an_output_that_is_new(stack):
     three(stack)
     stack.apply()
@@ -76,6 +79,7 @@ def test_what_a_gate_writes_reaches_the_later_stages(stack):
     assert stack.inputs()["c"] == "fresh"
 
 
+@pytest.mark.fake_engine
 def test_if_the_whole_cannot_be_planned_it_goes_stage_by_stage(stack):
     def configure(version):
         stack.configure(data("a", triggers_replace=version), data("b", count="length(terraform_data.a.id) > 0 ? 1 : 0"))
@@ -88,6 +92,7 @@ def test_if_the_whole_cannot_be_planned_it_goes_stage_by_stage(stack):
     stack.assert_converged()
 
 
+@pytest.mark.fake_engine
 def test_a_wrong_key_is_caught_although_its_stage_has_nothing_to_do(one_stack):
     one_stack.configure(data("a", for_each='toset(["eu"])'), data("b"))
     one_stack.stages(one="a", two="rest")
@@ -171,6 +176,7 @@ def test_a_plan_that_was_started_early_is_dropped_if_the_files_change(stack, htt
     assert stack.inputs()["b"] == "three"
 
 
+@pytest.mark.fake_engine
 def test_a_cached_plan_is_not_taken_for_one_with_other_excluded_variables(stack):
     stack.configure('variable "v" {}', data("a", input="var.v"), data("b"))
     stack.stages({"checkpoint_exclude": ["*.tfvars"]}, one="b", two="a")
@@ -180,6 +186,7 @@ def test_a_cached_plan_is_not_taken_for_one_with_other_excluded_variables(stack)
     assert stack.roll_back() == {"a": "restored"} and stack.inputs()["a"] == "good"
 
 
+@pytest.mark.fake_engine
 def test_a_plan_that_was_not_shown_still_gives_a_baseline_and_sees_a_new_dependency(stack):
     stack.stages(one="a", two="b")
     stack.configure(data("a", input=1), data("b"))
@@ -192,7 +199,7 @@ def test_a_plan_that_was_not_shown_still_gives_a_baseline_and_sees_a_new_depende
     assert stack.roll_back() == {"a": "restored"}
 
 
-@pytest.mark.parametrize("backend", ["local", "pg"])
+@pytest.mark.parametrize("backend", [pytest.param("local", marks=pytest.mark.long), "pg"])
 def test_a_rollback_of_one_update_takes_no_init_and_shows_one_plan(stack, providers, postgres, backend):
     stack.env |= providers
     if backend == "pg":
@@ -218,7 +225,7 @@ def test_a_rollback_of_one_update_takes_no_init_and_shows_one_plan(stack, provid
     ]
 
 
-@pytest.mark.parametrize("backend", ["local", "http"])
+@pytest.mark.parametrize("backend", [pytest.param("local", marks=pytest.mark.long), "http"])
 def test_providers_that_are_gone_are_installed_again_though_reading_the_state_needs_none(
     stack, providers, http_backend, backend
 ):

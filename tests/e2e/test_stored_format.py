@@ -11,6 +11,7 @@ from support.recorded import unpack
 from support.stack import data
 
 
+@pytest.mark.installed
 def test_a_run_that_an_earlier_release_stored_is_shown_and_rolled_back(one_stack):
     unpack("format-1", (stack := one_stack).root)
     history = stack.json("history")
@@ -23,6 +24,7 @@ def test_a_run_that_an_earlier_release_stored_is_shown_and_rolled_back(one_stack
     assert stack.inputs() == {"base": 1, "app": "1.0", "old": None}
 
 
+@pytest.mark.fake_engine
 def test_a_rollback_that_an_earlier_release_began_is_finished(one_stack):
     unpack("format-1-rolled-back", (stack := one_stack).root)
     assert [(run["run"], run["outcome"]) for run in stack.json("history")] == [
@@ -44,6 +46,7 @@ def test_a_run_that_was_killed_under_an_earlier_release_is_recovered(one_stack):
     assert stack.state() == {}
 
 
+@pytest.mark.fake_engine
 @pytest.mark.parametrize("key", ["", PASSPHRASE], ids=["plain", "encrypted on the way"])
 def test_the_histories_of_two_stages_files_in_format_2_become_one(one_stack, key):
     unpack("format-2", (stack := one_stack).root)
@@ -56,6 +59,7 @@ def test_the_histories_of_two_stages_files_in_format_2_become_one(one_stack, key
     assert stack.inputs() == {"app": "v2"}
 
 
+@pytest.mark.fake_engine
 @pytest.mark.parametrize("clone", ["the one that made them", "a fresh one"])
 @pytest.mark.parametrize("kind", ["plain", "encrypted"])
 def test_shared_format_1_is_rolled_back_from_and_ends_up_encrypted(one_stack, kind, clone):
@@ -71,6 +75,7 @@ def test_shared_format_1_is_rolled_back_from_and_ends_up_encrypted(one_stack, ki
     assert json.loads((stack.root.parent / "records" / "format").read_text())["format"] == 2
 
 
+@pytest.mark.fake_engine
 def test_a_newer_format_is_refused_and_left_alone(one_stack):
     one_stack.configure(data("a"))
     one_stack.stages(one="a")
