@@ -6,6 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from support.github import GitHub, expanded
@@ -100,6 +101,7 @@ def test_nothing_is_applied_from_another_commits_plan_or_behind_an_environment_w
     assert not http_backend.state
 
 
+@pytest.mark.long
 def test_a_graph_that_stops_at_a_new_id_is_reviewed_again_and_finished(stack):
     def state(root):
         file = stack.folder / f"{root}.tfstate"
@@ -145,6 +147,7 @@ def test_a_cancel_reaches_the_engine_and_the_job_outlasts_it(stack, http_backend
     assert [one["name"] for one in json.loads(http_backend.state)["resources"]] == ["a"]
 
 
+@pytest.mark.long
 def test_records_that_could_not_be_sent_are_sent_by_the_runners_next_job(stack, http_backend):
     hub, records = hub_for(stack), stack.folder / "records"
     simple(stack, http_backend, data("a"), data("b", run_on_create(f"mv {records} {records}.away; touch {records}")))

@@ -96,6 +96,7 @@ def test_the_tour_does_what_it_says_whatever_else_is_pressed(make_stack):
     assert_nothing_is_left(stack)
 
 
+@pytest.mark.long
 def test_auto_plays_it_to_the_end(bare):
     with Terminal.of(bare, *FAST, "--auto") as terminal:
         assert terminal.wait_for_exit() == 0

@@ -1,5 +1,7 @@
 """Variables that an engine needs before it plans reach every command that it is given."""
 
+import pytest
+
 from support.stack import ENCRYPTION, data, run_on_create
 from support.tools import provider_mirror
 
@@ -18,6 +20,7 @@ def test_the_schemas_are_read_with_a_const_variable(make_stack):
     assert stack.reviewed()["module.m.a"].way_back == "restorable"
 
 
+@pytest.mark.long
 def test_an_opentofu_whose_apply_takes_no_variables_gets_the_passphrase_and_no_other(make_stack):
     stack = make_stack("tofu-1.9")
     stack.env["TFSTAGES_RECORDS_KEY"] = "a passphrase for the records, and long enough"

@@ -41,6 +41,7 @@ def test_an_action_is_reviewed_and_reported_and_a_rollback_asks_before_invoking_
     assert (stack.trace(), stack.inputs()) == (["notified"], {"a": 1})
 
 
+@pytest.mark.long
 def test_an_unattended_rollback_invokes_no_action(with_action):
     stack = with_action
     stack.configure(

@@ -80,6 +80,7 @@ def test_ephemeral_values_are_not_stored(stack):
     assert stack.inputs() == {"a": "kept"}
 
 
+@pytest.mark.long
 def test_a_states_key_can_be_a_variable(one_stack):
     stack, phrase = one_stack, "correct horse battery staple"
     stack.env["TFSTAGES_RECORDS_KEY"] = "a passphrase for the records"

@@ -134,6 +134,7 @@ def test_the_readers_of_a_file_get_what_the_run_writes(stack, targets):
         assert (inputs["both"], inputs["module.table.this"]) == ([version, version], version)
 
 
+@pytest.mark.long
 def test_a_function_gets_the_archive_that_the_run_packs(stack):
     stack.stages(all="auto")
     hashes = set()

@@ -132,6 +132,7 @@ def test_grants_come_back_after_a_failure_midway_and_the_data_stays(lab):
     assert_the_old_files_plan_nothing(lab)
 
 
+@pytest.mark.long
 def test_a_replaced_database_goes_back_only_with_consent_and_gets_its_grants_again(lab):
     lab.apply()
     lab.configure(SHOP.replace("UTF8", "LATIN1"))

@@ -37,7 +37,10 @@ def test_a_resource_that_differs_in_every_plan_is_applied_once_in_a_run(make_sta
     assert state["dns"]["input"] == state["app"]["id"]
 
 
-@pytest.mark.parametrize("always", ["uuid()", pytest.param("plantimestamp()", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "always",
+    [pytest.param("uuid()", marks=pytest.mark.fake_engine), pytest.param("plantimestamp()", marks=pytest.mark.long)],
+)
 def test_a_resume_does_not_repeat_it_but_does_apply_an_edit(stack, always):
     migration(stack, always)
     stack.signal("broken")
@@ -64,6 +67,7 @@ def test_an_edit_that_arrives_by_a_variable_is_applied_on_resume(one_stack):
     assert stack.inputs()["a"] == "new"
 
 
+@pytest.mark.fake_engine
 def test_a_trigger_that_differs_in_every_plan_fires_once(stack):
     stack.configure(
         data("a", input="uuid()"), data("b", traced("b"), TRIGGERED_BY_A), data("c", input="terraform_data.b.id")
@@ -201,6 +205,7 @@ def test_a_new_provider_alias_reaches_the_state(stack, providers):
     assert stack.raw_state()["resources"][0]["provider"].endswith(".new")
 
 
+@pytest.mark.long
 def test_metadata_reaches_an_encrypted_state(one_stack):
     stack = one_stack
     use_backend(stack, ENCRYPTION)

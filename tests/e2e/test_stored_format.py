@@ -84,6 +84,7 @@ def test_a_newer_format_is_refused_and_left_alone(one_stack):
     assert [path.name for path in (one_stack.root / ".tfstages").iterdir()] == ["format"]
 
 
+@pytest.mark.long
 def test_records_carried_to_a_fresh_checkout_elsewhere_roll_back_there(make_stack, http_backend, providers):
     first, second = make_stack("terraform", "first job"), make_stack("terraform", "second job")
     for stack, versions in ((first, (1, 2)), (second, (2,))):
