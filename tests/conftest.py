@@ -7,8 +7,11 @@ import pytest
 from support import backends
 from support.engines import ENGINES, engine_for
 from support.fake_stack import FakeStack
+from support.fork_server import fork_server
+from support.forked_stack import FakeEngineStack, ForkedStack
 from support.stack import Stack
 from support.tools import provider_mirror
+from support.variants import long_but
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -25,12 +28,23 @@ MUST_SUCCEED = {
 _FEWEST_CASES_TO_JUDGE = 10
 
 
+@pytest.fixture(scope="session")
+def forks():
+    with fork_server(with_clouds=bool(os.environ.get("TFSTAGES_TEST_BUCKETS"))) as address:
+        yield address
+
+
 @pytest.fixture
-def make_stack(tmp_path):
-    made = []
+def make_stack(tmp_path, request):
+    made, option, marker = [], request.config.getoption, request.node.get_closest_marker
 
     def make(engine, folder="stack"):
-        made.append(Stack(tmp_path / folder, engine))
+        if option("installed") or marker("installed"):
+            made.append(Stack(tmp_path / folder, engine))
+        elif marker("fake_engine") and not option("engine"):
+            made.append(FakeEngineStack(tmp_path / folder, request.getfixturevalue("forks")))
+        else:
+            made.append(ForkedStack(tmp_path / folder, engine, request.getfixturevalue("forks")))
         return made[-1]
 
     yield make
@@ -82,16 +96,29 @@ def http_backend():
 
 def pytest_addoption(parser):
     parser.addoption("--engine", choices=ENGINES, help="run the end-to-end tests on this engine, instead of in turns")
+    parser.addoption("--installed", action="store_true", help="start the installed command each time, and no fork")
     parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
     parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the random tests")
 
 
+def pytest_configure(config):
+    for marker in (
+        "fake_engine: its commands run on the fake engine, unless --engine or --installed is given",
+        "installed: each of its commands starts the installed program, where other tests use a fork",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_engines") and "engine_name" in metafunc.fixturenames:
-        metafunc.parametrize("engine_name", ENGINES)
+        metafunc.parametrize("engine_name", long_but(ENGINES, [engine_for(metafunc.definition)]))
     if "seed" in metafunc.fixturenames:
-        first, _, end = (metafunc.config.getoption("cases") or str(metafunc.module.CASES)).rpartition(":")
-        metafunc.parametrize("seed", range(int(first or 0), int(end)))
+        asked = metafunc.config.getoption("cases")
+        first, _, end = (asked or str(metafunc.module.CASES)).rpartition(":")
+        seeds = range(int(first or 0), int(end))
+        metafunc.parametrize(
+            "seed", seeds if asked else long_but(seeds, getattr(metafunc.module, "USUAL_SEEDS", seeds))
+        )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -41,6 +41,7 @@ def test_an_action_is_reviewed_and_reported_and_a_rollback_asks_before_invoking_
     assert (stack.trace(), stack.inputs()) == (["notified"], {"a": 1})
 
 
+@pytest.mark.long
 def test_an_unattended_rollback_invokes_no_action(with_action):
     stack = with_action
     stack.configure(
@@ -53,7 +54,7 @@ def test_an_unattended_rollback_invokes_no_action(with_action):
     assert len(stack.trace()) <= 1
 
 
-@pytest.mark.parametrize("sensitive", ["false", "true"])
+@pytest.mark.parametrize("sensitive", [pytest.param("false", marks=pytest.mark.long), "true"])
 def test_a_variable_that_a_provider_and_a_local_both_read_is_rolled_back(stack, providers, sensitive):
     stack.env |= providers
     stack.configure(

@@ -100,7 +100,11 @@ def test_a_later_stages_data_source_is_read_after_the_gate(stack):
     assert stack.raw_state()["outputs"]["health"]["value"] == "up\n"
 
 
-@pytest.mark.parametrize("more", ["", data("stamp", input="timestamp()")], ids=["alone", "beside another repeat"])
+@pytest.mark.parametrize(
+    "more",
+    [pytest.param("", marks=pytest.mark.long), data("stamp", input="timestamp()")],
+    ids=["alone", "beside another repeat"],
+)
 def test_what_every_refresh_drops_stays_in_the_state(stack, more):
     server = data("server", input="time_rotating.clock.rfc3339")
     disk = data("disk", for_each="toset([terraform_data.server.output])")
@@ -130,6 +134,7 @@ def test_the_readers_of_a_file_get_what_the_run_writes(stack, targets):
         assert (inputs["both"], inputs["module.table.this"]) == ([version, version], version)
 
 
+@pytest.mark.long
 def test_a_function_gets_the_archive_that_the_run_packs(stack):
     stack.stages(all="auto")
     hashes = set()
