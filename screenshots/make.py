@@ -1,6 +1,6 @@
 """Makes every picture in this folder from real runs of the bundled example and a small graph of roots.
 
-python screenshots/make.py [stills] [film] [graph]
+python screenshots/make.py [stills] [film] [graph] [rollout]
 """
 
 import copy
@@ -8,6 +8,7 @@ import getpass
 import os
 import re
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +23,7 @@ from picture import draw, reduced  # noqa: E402
 from support.stack import TFSTAGES  # noqa: E402
 from support.terminal import Terminal  # noqa: E402
 from support.tools import engine_path  # noqa: E402
-from tfstages.demo.example import Example  # noqa: E402
+from tfstages.demo.example import Example, Rollout  # noqa: E402
 
 LARGE, SMALL, FILM = (160, 36), (80, 24), (96, 26)
 FRAME_SECONDS = 0.25
@@ -156,8 +157,24 @@ def graph(example: Example) -> None:
         camera.watch("4 done", press="y")
 
 
+def rollout(example: Example) -> None:
+    shop = Rollout(example.folder.parent / "rollout")
+    environment = {"PATH": os.pathsep.join([str(engine_path("tofu").parent), os.defpath]), "HOME": str(shop.folder)}
+    subprocess.run([TFSTAGES, "apply", "--yes"], cwd=shop.folder, env=environment, check=True, capture_output=True)
+    shop.set_release("3.0")
+    camera = Camera(shop.folder, SMALL)
+    with camera.terminal:
+        camera.watch("estate")
+        camera.watch("Stage staging/apps:", "y approve", press="a")
+        camera.watch("Watching stage staging/apps", press="y")
+        camera.save("watch.png")
+        camera.watch("Stage prod-eu/apps:", "y approve", hold=1.5)
+        camera.watch("The watch exited", "Not started", press="y")
+        camera.save("rollout.png")
+
+
 if __name__ == "__main__":
-    for shoot in (one for one in (stills, film, graph) if one.__name__ in sys.argv or not sys.argv[1:]):
+    for shoot in (one for one in (stills, film, graph, rollout) if one.__name__ in sys.argv or not sys.argv[1:]):
         with tempfile.TemporaryDirectory() as folder:
             example = Example(Path(folder) / "shop")
             example.one_shot_file.unlink()  # Beside it, going without stages.yaml takes a flag.

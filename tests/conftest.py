@@ -22,6 +22,7 @@ MUST_SUCCEED = {
     "rollback of a graph": ("case: all back", 0.8),  # A tenth meet the limit on baselines from git.
     "return to a run": ("case: all back", 0.9),
     "rollback, on real engines": ("case: all back", 0.9),
+    "only what changed": ("case: nothing left", 0.9),
     "staged beside plain": ("case: the same", 0.9),
     "rounds beside plain": ("case: the same", 0.8),
 }
@@ -99,14 +100,6 @@ def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start the installed command each time, and no fork")
     parser.addoption("--beside-plain", action="store_true", help="also put a plain apply through each fault")
     parser.addoption("--cases", metavar="N or FIRST:END", help="seeds for the random tests")
-
-
-def pytest_configure(config):
-    for marker in (
-        "fake_engine: its commands run on the fake engine, unless --engine or --installed is given",
-        "installed: each of its commands starts the installed program, where other tests use a fork",
-    ):
-        config.addinivalue_line("markers", marker)
 
 
 def pytest_generate_tests(metafunc):

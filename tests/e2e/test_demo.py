@@ -14,7 +14,7 @@ from tfstages.demo import script
 
 REPOSITORY = Path(__file__).parents[2]
 FAST = ("demo", "--speed", "100")
-WRONG_KEYS = "aspyrtuzZDSxXRn"
+WRONG_KEYS = "ascpyrtuzZDSWxXRn"
 
 
 def with_own_temporary_folder(stack):
@@ -72,15 +72,23 @@ def test_the_tour_does_what_it_says_whatever_else_is_pressed(make_stack):
         "All gone": (set(), [], 0),
     }
     with Terminal.of(stack, *FAST, columns=159, lines=30, env={"TF_WORKSPACE": "prod"}) as terminal:
-        for step in (*script.ONE_SHOT, *script.STAGED, *script.RETURNED):
+        for step in (*script.ONE_SHOT, *script.STAGED, *script.RETURNED, *script.ROLLOUT):
             if step is script.RETURNED[0]:
                 terminal.wait_for("Run 3: running", "Press Enter")
                 terminal.type("\r")
             terminal.wait_for(step.says)
             if claim := next((claim for claim in expected if step.says.startswith(claim)), None):
                 assert deployed() == expected.pop(claim)
+            if step.says.startswith("The watch failed"):
+                states = sorted((stack.folder / "tmp").glob("*/rollout/*.tfstate"))
+                releases = [json.loads(file.read_text())["outputs"]["image"]["value"][-3:] for file in states]
+                assert releases == ["2.1", "2.1", "3.0"]  # prod-eu, prod-us and staging
             if step.says.startswith("A destroy"):
                 terminal.press("cluster\r", "Confirmed")
+            if step in script.ROLLOUT and step.key == "y":  # In a graph, an answer counts only after a pause.
+                terminal.wait_for("y approve")
+                terminal.type("y")
+                continue
             wrong = WRONG_KEYS.replace(step.key * (len(step.key) == 1), "").replace("n", "Z")
             # A question that opens at once would take the next y for a stray one that is held down.
             terminal.press(wrong.replace("y", "") if step.then == "question" else wrong, step.says)

@@ -164,7 +164,7 @@ def test_a_review_says_what_the_earlier_waves_run_and_how_its_plan_differs(shop,
     assert said["staging/apps"] == ["dev: applied from these same files.", "This is the same plan as in dev."]
     assert said["eu/apps"] == [
         "dev, staging: applied from these same files.",
-        "1 change as in staging. What differs:",
+        "Compared with the plan in staging, apart from 1 change that they share:",
         "  terraform_data.web.input[1]: 4 here, unchanged in staging",
     ]
 

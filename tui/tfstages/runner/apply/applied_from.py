@@ -23,6 +23,8 @@ from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.state import attributes_in
 
 _DIGEST_LENGTH = 20
+_REMOTE_STATE = "terraform_remote_state"
+_READERS = {_REMOTE_STATE, "tfe_outputs"}
 _EXACT_VERSION = re.compile(r"\s*=?\s*v?\d+\.\d+\.\d+\S*\s*")
 _FIXED_REF = re.compile(r"[?&]ref=(?:[0-9a-f]{7,}|(?:[\w./%-]*[/_-])?v?\d+\.\d+[\w.+-]*)(?:&|$)")
 
@@ -133,12 +135,16 @@ def _is_exact(version: object) -> bool:
 def _remote_states(task: Task) -> dict[str, str]:
     """Returns the outputs' digest of each root whose state it reads. An unknown state may be any that it needs."""
     job, root, estate = task.job, task.root, task.job.estate
-    if not (read := set(_places_read(task))):
+    blocks = module.with_modules(
+        root.workdir.directory, (one["Dir"] for one in digests.installed_modules(root.definition))
+    )
+    if not (types := {block.labels[0] for block in blocks if block.type == "data"} & _READERS):
         return {}
-    earlier = job.stages.roots_before(root.label)
+    earlier, read = job.stages.roots_before(root.label), set(_places_read(task))
     labels = [label for label, place in estate.places.items() if place.name in read]
-    if read - {estate.place(label).name for label in labels}:
-        labels += earlier
+    is_told = read and types == {_REMOTE_STATE} and read <= {estate.place(label).name for label in labels}
+    # The state has a data source as it was last applied, so the roots that are needed directly count in any case.
+    labels += job.stages.root_needs[root.label] if is_told else earlier
     # A root that it does not need may have changed while it was being applied.
     is_sure = {label: label in earlier or not job.ledger.steps_ended[label] for label in labels}
     return {estate.place(label).name: outputs_digest(estate, label) if is_sure[label] else "" for label in labels}
@@ -146,11 +152,7 @@ def _remote_states(task: Task) -> dict[str, str]:
 
 def _places_read(task: Task) -> Iterator[str]:
     state, workdir = task.root.state, task.root.workdir
-    readers = [
-        one.address
-        for one in state.objects
-        if one.is_data and addresses.type_of(one.address).endswith("terraform_remote_state")
-    ]
+    readers = [one.address for one in state.objects if f"data.{_REMOTE_STATE}." in addresses.block_of(one.address)]
     attributes = attributes_in(state, data_too=True) if readers else {}
     for found in (attributes[address][0] for address in readers):
         settings: dict[str, Any] = {

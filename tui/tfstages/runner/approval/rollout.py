@@ -91,7 +91,13 @@ def _compared(own: PlanOutline, before: PlanOutline, environment: str) -> list[s
     if not lines:
         return [f"This is the same plan as in {environment}.{caveat}"]
     more = [f"  and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
-    return [f"{count(same, 'change')} as in {environment}.{caveat} What differs:", *lines[:_MOST_LINES], *more]
+    alike = f", apart from {count(same, 'change')} that they share" if same else ""
+    return [
+        f"Compared with the plan in {environment}{alike}:",
+        *lines[:_MOST_LINES],
+        *more,
+        *filter(None, [caveat.strip()]),
+    ]
 
 
 def _differences(own: PlanOutline, before: PlanOutline, environment: str) -> Iterator[str]:
