@@ -8,8 +8,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from tfstages.config import nodes
-from tfstages.config.keys import FILE_KEYS, RETRY_KEYS, ROOT_KEYS, STAGE_KEYS, WATCH_KEYS, json_schema
-from tfstages.config.kinds import read_section
+from tfstages.config.keys import FILE_KEYS, RETRY_KEYS, ROOT_KEYS, STAGE_KEYS, WATCH_KEYS, json_schema, read_file
 from tfstages.config.nodes import Mistake
 
 REPOSITORY = Path(__file__).parents[2]
@@ -43,7 +42,7 @@ PLACES = {
 
 def is_read(document):
     try:
-        read_section(nodes.compose(yaml.safe_dump(document).replace(" null", "").encode()), "the file", FILE_KEYS)
+        read_file(nodes.compose(yaml.safe_dump(document).replace(" null", "").encode()))
     except Mistake:
         return False
     return True

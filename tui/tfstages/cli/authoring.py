@@ -40,6 +40,8 @@ def check(settings: Settings, static: bool) -> int:
     from tfstages.model.text import count
 
     stages = settings.stages() if settings.auto_stages else load(settings.file, settings.env)
+    if stages.terragrunt:
+        raise click.UsageError("Terragrunt units have no targets to check. `tfstages graph` lists their stages.")
     if stages.waves:
         from tfstages.estate import places
 
@@ -73,6 +75,13 @@ def _from_files(settings: Settings, directory: str, *, static: bool) -> "Suggest
     from tfstages.config.implied import DEFAULT_FILE, implied
 
     if not has_configuration(Path(directory)):
+        from tfstages.terragrunt.discovery import has_units
+
+        if has_units(directory):
+            raise click.UsageError(
+                "These are Terragrunt units, which need no stages file: run `tfstages` in their folder. "
+                f"To add settings, write one with `terragrunt: {relative_dir(directory, settings.file) or '.'}`."
+            )
         return suggest_graph(Path(directory), relative_dir(directory, settings.file))
     plans = _first_plans(implied(os.path.join(directory, DEFAULT_FILE)), static=static)
     return propose(Path(directory), relative_dir(directory, settings.file), plans.get(""))

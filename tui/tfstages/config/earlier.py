@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from tfstages.config import nodes
 from tfstages.config.environments import filled_in
-from tfstages.config.keys import FILE_KEYS
-from tfstages.config.kinds import read_section
+from tfstages.config.keys import read_file
 from tfstages.config.load import root_settings
 from tfstages.config.nodes import Mistake
 from tfstages.model.environments import bare
@@ -26,9 +25,9 @@ class EarlierRoot(NamedTuple):
 def root_in(content: bytes, today: Stage) -> EarlierRoot | None:
     """Returns what an earlier version of a stages file gave a stage's root, or None if that does not say."""
     try:
-        top = read_section(nodes.compose(content), "the file", FILE_KEYS)
+        top = read_file(nodes.compose(content))
         environment = today.environment if "environments" in top.values else ""
-        sections = (filled_in(section, environment) for section in top.values["stages"])
+        sections = (filled_in(section, environment) for section in top.values.get("stages", ()))
         stages = [(one.values, root_settings(filled_in(top, environment), one, Path()).values) for one in sections]
     except Mistake:
         return None

@@ -14,16 +14,35 @@ CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 
 
 def is_bare_root(shown_as: str) -> bool:
-    """Whether this stages file is missing, and would be in a root module."""
+    """Whether this stages file is missing, and would be in a root module or in a folder of Terragrunt units."""
     folder = os.path.dirname(os.path.abspath(shown_as))
     if os.path.lexists(shown_as) or not os.path.isdir(folder):
         return False
+    return _has_configuration(folder) or _is_terragrunts(folder)
+
+
+def _has_configuration(folder: str) -> bool:
     return any(name.endswith(CONFIGURATION) for name in os.listdir(folder))
+
+
+def _is_terragrunts(folder: str) -> bool:
+    """Whether a folder is a unit, or has units below it and no configuration of its own."""
+    if _has_configuration(folder):
+        return any(
+            name.startswith("terragrunt.") and name.endswith((".hcl", ".hcl.json")) for name in os.listdir(folder)
+        )
+    from tfstages.terragrunt.discovery import has_units  # slow to import
+
+    return has_units(folder)
 
 
 def implied(shown_as: str) -> StagesFile:
     """Returns the stages of a bare root. They keep their records under the file's name, so saving one loses none."""
     folder, name = Path(os.path.abspath(shown_as)).parent.resolve(), os.path.basename(shown_as)
+    if _is_terragrunts(str(folder)):
+        from tfstages.config.units import stages_of_units
+
+        return StagesFile(str(folder / name), shown_as, *stages_of_units(str(folder), {}), terragrunt=str(folder))
     stage = Stage(WHOLE, (), description="Everything in this folder", auto=WHOLE)
     binary = "tofu" if _is_opentofus(folder) else None
     return StagesFile(str(folder / name), shown_as, {"": Root("", str(folder))}, (stage,), binary, is_implied=True)

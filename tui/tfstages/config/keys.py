@@ -208,11 +208,27 @@ FILE_KEYS = {
     "stages": Key(
         Kind(_stages, {"type": "array", "minItems": 1, "items": _STAGE_SCHEMA}),
         "The stages, in the order they are applied.",
-        required=True,
     ),
+    "terragrunt": Key(TEXT, "In place of stages: a folder of Terragrunt units, relative to this file."),
 }
+
+
+def read_file(document: Node) -> Section:
+    """Validate the top level of a stages file, and return its values."""
+    top = read_section(document, "the file", FILE_KEYS)
+    if "stages" not in top.values and "terragrunt" not in top.values:
+        raise Mistake(document, "the file needs `stages`.")
+    if "stages" in top.values and "terragrunt" in top.values:
+        raise Mistake(top.nodes["terragrunt"], "terragrunt takes the place of stages. Remove one of the two.")
+    return top
 
 
 def json_schema() -> Schema:
     """Return the JSON Schema of the whole stages file, as `tfstages schema` prints it."""
-    return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "tfstages", **section_schema(FILE_KEYS)}
+    either = {"oneOf": [{"required": ["stages"]}, {"required": ["terragrunt"]}]}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "tfstages",
+        **section_schema(FILE_KEYS),
+        **either,
+    }

@@ -18,16 +18,19 @@ from tfstages.config.implied import (
     is_bare_root,
     refuse_beside_other_files,
 )
-from tfstages.config.keys import FILE_KEYS, ROOT_KEYS
-from tfstages.config.kinds import Section, read_section
+from tfstages.config.keys import FILE_KEYS, ROOT_KEYS, read_file
+from tfstages.config.kinds import Section
 from tfstages.config.nodes import Mistake
 from tfstages.config.order import ordered
+from tfstages.config.units import stages_of_units
 from tfstages.model.environments import PLACEHOLDER, qualified
 from tfstages.model.errors import BadInput
 from tfstages.model.stages import Root, Stage, StagesFile
 from tfstages.model.text import clean, did_you_mean
 
-_FILE_SETTINGS = FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "records", "environments", "stages"}
+_FILE_SETTINGS = (
+    FILE_KEYS.keys() - ROOT_KEYS.keys() - {"version", "binary", "records", "environments", "stages", "terragrunt"}
+)
 _STAGE_SETTINGS = ("name", "before", "after", "wait", "watch", "retry", "needs", "inputs")
 _MOST_STAGES = 10_000
 
@@ -56,10 +59,33 @@ def load(shown_as: str, environments: Sequence[str] = ()) -> StagesFile:
 
 
 def _build(path: Path, shown_as: str, document: Node, selected: Sequence[str]) -> StagesFile:
-    top = read_section(document, "the file", FILE_KEYS)
+    top = read_file(document)
     folder, waves = path.parent.resolve(), top.values.get("environments", ())
     environments = [name for wave in waves for name in wave]
     check_selection(shown_as, selected, environments)
+    units = _folder_of_units(top, folder)
+    roots, stages = (
+        stages_of_units(units, top.values.get("env", {})) if units else _written(top, folder, environments, selected)
+    )
+    binary, records = top.values.get("binary"), top.values.get("records")
+    file = StagesFile(
+        path=str(folder / path.name),
+        shown_as=shown_as,
+        roots={stage.root: roots[stage.root] for stage in stages},
+        stages=stages,
+        binary=_resolve(folder, binary) if binary and "/" in binary else binary,
+        records=_resolve(folder, records) if records and "://" not in records else records,
+        waves=waves,
+        terragrunt=units,
+        **{key: top.values[key] for key in _FILE_SETTINGS if key in top.values},
+    )
+    return file.only(selected) if selected else file
+
+
+def _written(
+    top: Section, folder: Path, environments: list[str], selected: Sequence[str]
+) -> tuple[dict[str, Root], tuple[Stage, ...]]:
+    """Return the roots and the stages that a file lists, in each of its environments."""
     if len(environments) * len(top.values["stages"]) > _MOST_STAGES:
         raise Mistake(top.nodes["environments"], f"in all, these pass the limit of {_MOST_STAGES:,} stages.")
     roots: dict[str, Root] = {}
@@ -69,18 +95,19 @@ def _build(path: Path, shown_as: str, document: Node, selected: Sequence[str]) -
         place = _Place(folder, environment, is_checked=not selected or environment in selected)
         stages += _stages_in(place, top, roots)
     _check_used(top, folder)
-    binary, records = top.values.get("binary"), top.values.get("records")
-    file = StagesFile(
-        path=str(folder / path.name),
-        shown_as=shown_as,
-        roots={stage.root: roots[stage.root] for stage in stages},
-        stages=tuple(stages),
-        binary=_resolve(folder, binary) if binary and "/" in binary else binary,
-        records=_resolve(folder, records) if records and "://" not in records else records,
-        waves=waves,
-        **{key: top.values[key] for key in _FILE_SETTINGS if key in top.values},
-    )
-    return file.only(selected) if selected else file
+    return roots, tuple(stages)
+
+
+def _folder_of_units(top: Section, folder: Path) -> str | None:
+    if (written := top.values.get("terragrunt")) is None:
+        return None
+    for key in (key for key in (*ROOT_KEYS, "environments") if key in top.values and key != "env"):
+        raise Mistake(
+            top.nodes[key], f"{key} does not go with terragrunt, where each unit's configuration decides that."
+        )
+    if not os.path.isdir(found := os.path.realpath(_resolve(folder, written))):
+        raise Mistake(top.nodes["terragrunt"], _missing("folder", written, found, "it is relative to this file"))
+    return found
 
 
 class _Place(NamedTuple):

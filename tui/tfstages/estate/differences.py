@@ -69,6 +69,8 @@ class Differences:
             *_variables(then.given, digests.of_given(root, then.variables, stages.cli_variables)),
         ]:
             return f"{listing(edited, 3)} changed"
+        if root.unit and stages.cli_variables:
+            return "it is given values with --var"
         if any(stage.before for stage in stages.stages_of(label)):
             return "its `before` commands could change anything"
         if then.providers and not digests.of_providers(root):

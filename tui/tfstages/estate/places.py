@@ -26,7 +26,7 @@ def place_of(stages: StagesFile, root: Root) -> Place:
     """Returns the place of a root's state, which has the same name in every clone."""
     prepared, directory = environment.prepare(os.environ | root.env), Path(root.folder)
     entries = [*prepared.option("init", "backend-config"), *(root.backend_config or ())]
-    variables, backend = prepared.variables, declared_backend(directory, entries)
+    variables, backend = prepared.variables, None if root.unit else declared_backend(directory, entries)
     workspace = root.workspace or variables.get("TF_WORKSPACE") or _selected_by_hand(directory, variables, backend)
     if backend:
         return Place(name_of(stages, directory, backend, workspace, variables), backend, variables)

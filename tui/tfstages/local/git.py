@@ -118,3 +118,19 @@ def contents(top: Path, blobs: list[str]) -> list[bytes]:
         found.append(output[start : start + size])
         position = start + size + 1
     return found
+
+
+def export(top: Path, commit: str, folder: Path) -> None:
+    """Writes a commit's files into a new, empty repository."""
+    entries = tree(top, commit)
+    folder.mkdir()
+    _git(folder, "init", "--quiet")
+    for (name, entry), content in zip(
+        entries.items(), contents(top, [one.blob for one in entries.values()]), strict=True
+    ):
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if entry.mode == SYMLINK:
+            path.symlink_to(os.fsdecode(content))
+        else:
+            path.write_bytes(content)
+            path.chmod(entry.mode & 0o777)

@@ -26,6 +26,11 @@ def without_password(address: str) -> str:
     return _PASSWORD_IN_ADDRESS.sub(lambda match: "://" if match[1] else "", address)
 
 
+def is_credential(name: str) -> bool:
+    """Whether a setting or an environment variable of this name holds a credential."""
+    return bool(_CREDENTIAL_NAME.search(name))
+
+
 def without_credentials(settings: dict[str, Any]) -> dict[str, Any]:
     """Returns backend settings or environment variables less the credentials among them, going by name."""
 

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from tfstages.model.commands import Command, Destroy, OnResources, OnStages, Rollback, names_in
+from tfstages.model.commands import Command, Destroy, OnResources, OnStages, Retry, Rollback, names_in
 from tfstages.model.environments import leading, qualified
 from tfstages.model.errors import BadInput
 from tfstages.model.stages import Stage, StagesFile
@@ -66,8 +66,15 @@ def stages_asked(stages: StagesFile, command: OnStages) -> list[Stage]:
         asked = [stage for stage in stages.stages if stage.name in wanted]
     else:
         asked = _in_range(stages, command.start, command.until)
+    asked = [stage for stage in asked if stage.name in names or not is_excluded(stages, stage, command)]
     # An automatic stage finds its rounds anew, since the configuration may have been edited.
     return [stage for stage in asked if not (stage.is_round and stages.stage(stage.written_name) in asked)]
+
+
+def is_excluded(stages: StagesFile, stage: Stage, command: Command) -> bool:
+    """Whether a unit's `exclude` block keeps it out of a command. As under Terragrunt, naming it overrides that."""
+    unit = stages.roots[stage.root].unit
+    return unit is not None and command.name in unit.excluded_from
 
 
 def _in_range(stages: StagesFile, start: str | None, until: str | None) -> list[Stage]:
@@ -96,3 +103,15 @@ def roots_needed(stages: StagesFile, command: Command) -> list[str]:
         if not stages.has_auto:
             raise
         return list(stages.roots)  # Only the records know the names of rounds.
+
+
+def opened_first(stages: StagesFile, command: Command) -> list[str]:
+    """Returns the roots that a command opens before anything else. A unit that has a turn is evaluated only then."""
+    if stages.terragrunt and not isinstance(command, Rollback):
+        if isinstance(command, OnResources) and command.addresses and command.root in stages.roots:
+            return [command.root or ""]
+        if (isinstance(command, OnStages) and not command.exclude) or (
+            isinstance(command, Retry) and not command.addresses
+        ):
+            return []
+    return roots_needed(stages, command)

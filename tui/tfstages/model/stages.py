@@ -61,6 +61,13 @@ class Input(Struct, frozen=True):
         return f"{self.stage}.{self.output}"
 
 
+class Unit(Struct, frozen=True):
+    """What `terragrunt find` says of a root that is a Terragrunt unit."""
+
+    files: tuple[str, ...]  # its own configuration, what that includes and reads, and a local source; absolute
+    excluded_from: tuple[str, ...] = ()  # of `plan`, `apply` and `destroy`
+
+
 class Root(Struct, frozen=True):
     """A root module with the settings that pick one of its states."""
 
@@ -74,6 +81,7 @@ class Root(Struct, frozen=True):
     environment: str = ""
     home: str | None = None  # the folder that the operator knows it by, if the engine works in another
     deployment: str | None = None  # its key, if that comes from the records and not from its backend
+    unit: Unit | None = None  # Until Terragrunt has prepared it, `dir` is the unit's own folder.
 
     @property
     def folder(self) -> str:
@@ -160,6 +168,7 @@ class StagesFile(Struct, frozen=True, dict=True):
     policy: tuple[ShellCommand, ...] = ()
     cli_variables: Sources = ()  # what the operator gave for variables, which wins over the file
     is_implied: bool = False  # there is no such file, and its one stage is automatic
+    terragrunt: str | None = None  # the folder whose units are its roots, absolute
     waves: tuple[tuple[str, ...], ...] = ()  # all of the file's environments, in order
     left_out: "StagesFile | None" = None  # once environments have been selected: the stages and roots of the others
 
@@ -235,7 +244,7 @@ class StagesFile(Struct, frozen=True, dict=True):
             return self._positions[name]
         if self.left_out and name in self.left_out.needs:
             raise BadInput(f"Stage {name} is in {self.left_out.stage(name).environment}, which --env leaves out.")
-        where = "There is" if self.is_implied else f"{self.shown_as} has"
+        where = "There is" if self.is_implied or self.terragrunt else f"{self.shown_as} has"
         known = {*self._positions, *(stage.bare_name for stage in self.stages)}
         raise BadInput(f"{where} no stage named {name}.{did_you_mean(name, known)}")
 

@@ -35,6 +35,7 @@ class AppliedFrom(Struct, frozen=True):
     inputs: dict[str, str] = {}  # by variable
     remote_states: dict[str, str] = {}  # the outputs of each root that it may read, by place
     renewals: str = ""  # the `renewed_by` of the roots that it needs
+    evaluated: str = ""  # for a Terragrunt unit: the files and the inputs that Terragrunt made of it
     doubt: str = ""  # why it may have changed even if none of the above has
 
 

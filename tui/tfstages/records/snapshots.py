@@ -14,8 +14,14 @@ from tfstages.local.digests import Digests, signature
 from tfstages.model.errors import Refused
 from tfstages.records.blobs.store import BlobStore, Document
 
-# What the engine and tfstages write beside a configuration, and is never part of it.
-NEVER_CONFIGURATION = re.compile(r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan", re.DOTALL)
+# What tools keep beside a configuration. A copy of a terragrunt.hcl would be taken for one more unit.
+NEVER_CONFIGURATION = re.compile(
+    r"\.terraform|\.tfstages|.*\.tfstate(\..*)?|.*\.tfplan"
+    r"|\.terragrunt-(?:source|module|init|null).*|terragrunt(?:\.stack)?\.hcl(?:\.json)?",
+    re.DOTALL,
+)
+
+_encode_value = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
 class File(Struct, frozen=True, array_like=True):
@@ -23,6 +29,13 @@ class File(Struct, frozen=True, array_like=True):
 
     digest: str
     mode: int
+
+
+class OutputRead(Struct, frozen=True):
+    """An output that a Terragrunt unit may have made its inputs from."""
+
+    digest: str
+    variables: list[str] = []  # those that hold a part of it. With none, it went in some other way
 
 
 class Snapshot(Struct):
@@ -36,11 +49,17 @@ class Snapshot(Struct):
     arguments: dict[str, list[str]] = {}  # the names of those that each resource block sets
     inputs: dict[str, str] = {}  # in a graph: the `stage.output` that each of these variables came from
     needs: list[str] = []  # in a graph: the stages of other roots that the root needed
+    outputs_read: dict[str, OutputRead] = {}  # in a unit, by `stage.output`
 
 
 def short_digest(*parts: object) -> str:
     """Returns a short name that stands for these values."""
     return digest_of(json.dumps(parts, sort_keys=True).encode())[:16]
+
+
+def value_digest(value: Any) -> str:
+    """Returns a short name that stands for an output's value."""
+    return digest_of(_encode_value(value))[:16]
 
 
 def digest_of(content: bytes) -> str:

@@ -104,7 +104,8 @@ def _outcome(job: Job, roots: Roots) -> tuple[int, str]:
             places.refuse_shared_states(job.stages, job.estate.places)
         for warning in inputs.check(job.stages):
             job.report.say(warning, "warning")
-        return Exit.DONE, _run_function(job.command.name)(job, roots, job.command)
+        with job.units.whole_job():
+            return Exit.DONE, _run_function(job.command.name)(job, roots, job.command)
     except MissingVariables:
         raise
     except EngineError as error:

@@ -22,6 +22,7 @@ from tfstages.model.secrets import Secrets
 from tfstages.model.stages import StagesFile
 from tfstages.runner.approval.review import attributes
 from tfstages.runner.job.context import Context
+from tfstages.runner.job.evaluation import LacksOutputs
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.work_queue import work_through
 from tfstages.runner.root import cli_variables, destinations
@@ -91,6 +92,8 @@ def read_outputs(
                     name: output._replace(sensitive=output.sensitive or session.inputs.has_secret_in(output.value))
                     for name, output in outputs_in(session.state.raw).items()
                 }
+            except LacksOutputs:  # It cannot have been applied, and so has none either.
+                found[label] = {}
             except EngineError as error:
                 cause = (
                     cli_variables.missing(stages, stages.roots[label], error.errors)

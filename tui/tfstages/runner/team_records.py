@@ -60,9 +60,8 @@ class TeamRecords:
         for label, root in self._stages.roots.items():
             if estate.key(label) or label not in self._needed:
                 continue
-            workdir = Workdir(context, root)
             try:
-                workdir.ensure_initialised()
+                (workdir := Workdir(context, root)).ensure_initialised()
             except EngineError as error:
                 if label == next(iter(self._stages.roots)):
                     raise NotInitialised(f"The shared records cannot be read yet. {error}") from None

@@ -91,7 +91,7 @@ def read_again(sources: Sources) -> Sources:
 
 def check(stages: StagesFile) -> list[str]:
     """Raises BadInput for a value that no root can take. Returns warnings, about a file's undeclared names."""
-    if not stages.cli_variables:
+    if not stages.cli_variables or stages.terragrunt:  # A unit's variables are known only once its source is fetched.
         return []
     given = {name for source in stages.cli_variables for name in source.values}
     roots = {label: declarations.variables(Path(root.dir)).assuming(given) for label, root in stages.roots.items()}

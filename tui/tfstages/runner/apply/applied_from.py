@@ -1,8 +1,10 @@
 """Records what a root was applied from, once all of it has been. `--changed` compares with that."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,10 @@ from tfstages.hcl.syntax import Literal, Unreadable
 from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.records.root_status import AppliedFrom
-from tfstages.records.snapshots import NEVER_CONFIGURATION, Snapshot
+from tfstages.records.snapshots import NEVER_CONFIGURATION, Snapshot, value_digest
 from tfstages.runner.capture.ephemeral import VALUES_SUFFIXES
 from tfstages.runner.capture.named_paths import folders_above
-from tfstages.runner.root import status
+from tfstages.runner.root import status, unit_files
 from tfstages.runner.root.task import Task
 from tfstages.terraform.backend import Backend
 from tfstages.terraform.lock_file import LOCK_FILE
@@ -40,7 +42,7 @@ def record(task: Task, *, is_whole: bool) -> None:
         status.note_outcomes(job, root)
         return
     try:
-        made = _applied_from(task, root.records.snapshots.load(name))
+        made = _of_unit(task) if root.definition.unit else _applied_from(task, root.records.snapshots.load(name))
     except (Refused, Unreadable):  # It then counts as changed, and the next plan says what is wrong.
         status.note_outcomes(job, root)
         return
@@ -80,12 +82,47 @@ def _applied_from(task: Task, snapshot: Snapshot) -> AppliedFrom:
         providers=digests.of_providers(own),
         modules=digests.of_modules(own) if has_range else "",
         inputs={
-            one.variable: status.value_digest(value.json) if (value := root.inputs.values.get(one.variable)) else ""
+            one.variable: value_digest(json.loads(value.json, parse_float=Decimal))
+            if (value := root.inputs.values.get(one.variable))
+            else ""
             for one in root.inputs.in_effect
         },
         remote_states=_remote_states(task),
         renewals=renewals_digest(job.estate, root.label),
         doubt=f"it uses {min(excluded)}, which `checkpoint_exclude` leaves out" if excluded else doubt,
+    )
+
+
+def _of_unit(task: Task) -> AppliedFrom:
+    """Returns what a unit was applied from. Its own files give a quick answer, and Terragrunt's evaluation the rest."""
+    job, own, evaluated = task.job, task.root.definition, task.root.workdir.evaluated
+    assert own.unit and evaluated
+    beside = {name: os.path.join(own.folder, name) for name in os.listdir(own.folder) if name != LOCK_FILE}
+    kept = (path for name, path in beside.items() if not NEVER_CONFIGURATION.fullmatch(name))
+    found = {
+        os.path.relpath(path, own.folder): task.root.records.snapshots.digests.of(path)
+        for path in (*own.unit.files, *kept)
+    }
+    has_range, unfixed = _module_versions(task)
+    doubts = {
+        "it was given values with --var": task.root.workdir.cli_variables.names,
+        "its hooks could change anything": evaluated.settings.mentions("before_hook"),
+        "a module of its source has no fixed version": has_range or unfixed,
+    }
+    return AppliedFrom(
+        files={name: digest[:_DIGEST_LENGTH] for name, digest in found.items() if digest},
+        folders=["."],
+        skipped=sorted({*beside, ".terragrunt-cache"}),
+        settings=digests.of_settings(job.stages, own),
+        providers=digests.of_providers(own),
+        remote_states={
+            job.estate.place(label).name: outputs_digest(job.estate, label)
+            for label in job.stages.root_needs[own.label]
+            if evaluated.settings.may_read() and job.estate.status(label)
+        },
+        renewals=renewals_digest(job.estate, own.label),
+        evaluated=unit_files.digest(evaluated),
+        doubt=next((doubt for doubt, holds in doubts.items() if holds), ""),
     )
 
 

@@ -14,6 +14,7 @@ from tfstages.runner.apply.selection import Selection
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.approval.review import describe_outputs
 from tfstages.runner.job import scheduler
+from tfstages.runner.job.evaluation import LacksOutputs
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.planning.holding_back import naming, plans
@@ -30,6 +31,7 @@ from tfstages.runner.stage_plans import (
     skip_unchanged,
     stage_plan,
     target_checks,
+    unit_forecast,
 )
 from tfstages.runner.stage_plans.input_forecast import Forecast
 from tfstages.runner.stage_plans.next_round import NoProgress
@@ -72,6 +74,7 @@ class _Previewer:
     def __init__(self, job: Job, roots: Roots, selection: Selection, show: Callable[[Preview], None]) -> None:
         asked = selection.stages
         self._selection = selection
+        self._unsure: set[str] = set()  # roots that were not planned in full, or not with the inputs they will get
         self._changing: set[str] = set()  # roots whose outputs may change
         self._renewing: set[str] = set()  # roots that destroy something in which others' objects could live
         self._job = job
@@ -100,6 +103,19 @@ class _Previewer:
         if not self._selection.takes(stage, self._why_it_follows(stage)):
             return
         job.set_stage(name, "planning")
+        if job.stages.roots[stage.root].unit is None:
+            self._preview(stage)
+        elif not self._preview_if_held(stage):
+            with self._roots.turn(stage.root):
+                try:
+                    self._roots.open(stage.root)
+                except EngineError as error:
+                    self._show_stage(stage, _not_plannable(job, stage, error, self._ahead_of(stage)))
+                else:
+                    self._preview(stage)
+
+    def _preview(self, stage: Stage) -> None:
+        job, name = self._job, stage.name
         rests_on: list[str] = []
         root = self._roots.opened.get(stage.root)
         foreseen = self._foresee(Task(job, root, stage)) if root else []
@@ -113,7 +129,8 @@ class _Previewer:
                 input_checks.take(task, self._roots)
                 skip_unchanged.plan_ahead(task, list(self.asked.values()))
                 self._preview_moves(task)
-                rests_on = self._forecast.rests_on(task)
+                rests_on = [*self._forecast.rests_on(task), *unit_forecast.rests_on(task, self._unsure)]
+                foreseen += unit_forecast.notes(task)
             found = _preview_stage(job, self._roots, stage, self._scope, self._ahead_of(stage), self._forecast)
             found[0].review.notes += foreseen
             self._name_held(Task(job, self._roots.open(stage.root), stage), found[0].review)
@@ -203,10 +220,13 @@ class _Previewer:
             job.set_stage(name, "waiting", "for what is held back")
         else:
             job.set_stage(name, "done", "no changes")
-        if review.changes or review.waits_for:
+        if review.changes or review.waits_for or (review.outputs and job.stages.terragrunt):
             self._pending.add(name)
         if review.waits_for or review.rests_on:
             self._forecast.distrust(stage.root)
+            self._unsure.add(stage.root)
+        elif preview.plan and job.stages.terragrunt:
+            unit_forecast.note(job, stage.root, preview.plan)
         if review.waits_for or review.rests_on or review.outputs:
             self._changing.add(stage.root)
         replaced = [change.address for change in review.changes if change.destroys]
@@ -249,16 +269,23 @@ def _preview_stage(
             return [Preview(stage.root, Review(title, stage=stage.name, warnings=list(task.root.warnings)))]
         return [_of(stage_plan.propose(task, stage_plan.request_for(task), scope, title), forecast)]
     except (EngineError, NoProgress) as error:
-        ahead = ahead or ("its `before` commands" if stage.before else None)
-        first = error.errors[0] if isinstance(error, EngineError) else Diagnostic(str(error))
-        if ahead is None or diagnostics.is_mistake_in_configuration(error.errors):
-            failed = busy.stage if (busy := job.ledger.busy.get(stage.root)) else stage.name
-            job.report.about(stage.root, failed).errors(error.errors)
-            job.set_stage(failed, "failed")
-            raise StageFailed(f"Stage {failed} cannot be planned: {first.summary}") from None
-        cause = first.summary + (f" at {first.file}:{first.line}" if first.file else "")
-        notes = [f"It cannot be planned yet: {cause}"]
-        return [Preview(stage.root, Review(title, stage=stage.name, waits_for=ahead, notes=notes))]
+        return [_not_plannable(job, stage, error, ahead)]
+
+
+def _not_plannable(job: Job, stage: Stage, error: EngineError | NoProgress, ahead: str | None) -> Preview:
+    """Returns the preview of a stage that may have failed for want of what is `ahead` of it. Otherwise raises."""
+    if isinstance(error, LacksOutputs) and ahead is None:
+        raise error
+    ahead = ahead or ("its `before` commands" if stage.before else None)
+    first = error.errors[0] if isinstance(error, EngineError) else Diagnostic(str(error))
+    if ahead is None or diagnostics.is_mistake_in_configuration(error.errors):
+        failed = busy.stage if (busy := job.ledger.busy.get(stage.root)) else stage.name
+        job.report.about(stage.root, failed).errors(error.errors)
+        job.set_stage(failed, "failed")
+        raise StageFailed(f"Stage {failed} cannot be planned: {first.summary}") from None
+    cause = first.summary + (f" at {first.file}:{first.line}" if first.file else "")
+    notes = [f"It cannot be planned yet: {cause}"]
+    return Preview(stage.root, Review(f"Stage {stage.name}", stage=stage.name, waits_for=ahead, notes=notes))
 
 
 def _preview_rounds(

@@ -25,7 +25,7 @@ from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
 from tfstages.runner.stage_plans import input_checks, input_sources, skip_unchanged, stage_plan, target_checks
 from tfstages.runner.stage_plans.stage_plan import Scope
-from tfstages.terraform.engine import EVERYTHING, PlanRequest
+from tfstages.terraform.engine import EVERYTHING, EngineError, PlanRequest
 
 
 def run_stages(job: Job, roots: Roots, selection: Selection) -> str:
@@ -41,7 +41,6 @@ def run_stages(job: Job, roots: Roots, selection: Selection) -> str:
     runs.join(job, roots.opened, [stage.name for stage in selection.certain])
     held_stages.record(job)
     pass_earlier_gates(job, roots, *asked)
-    closed = {stage.root for stage in job.stages.stages if stage.is_rest}
     last_stages, remarks = {stage.root: stage for stage in asked}, list[str]()
     taken: list[Stage] = []
 
@@ -52,28 +51,29 @@ def run_stages(job: Job, roots: Roots, selection: Selection) -> str:
         if job.excluded and held_stages.hold_whole_stage(job, roots, stage, input_checks.lacking(job, roots, stage)):
             return
         job.set_stage(name, "planning")
-        task = Task(job, roots.open(stage.root), stage)
+        is_last = stage is last_stages[stage.root]
         try:
-            with job.alone(f"stage on {task.root.key}"):  # Two entries can turn out to name one state.
-                approved_run.admit(task)
-                target_checks.check(task)
-                applied = run_stage(task, roots, scope, plans_ahead_for=asked)
-                if stage.is_rest and applied and applied.saved.request.targets is not None:
-                    closed.remove(stage.root)  # Pins made its plan a targeted one.
-                if stage is last_stages[stage.root] and not task.root.stages[-1].is_rest:
-                    remake.in_no_stage(task.in_stage(None), scope)
-                if stage is last_stages[stage.root]:  # What needs the root may read any output, so it is closed now.
-                    left_over = (
-                        []
-                        if stage.root in closed
-                        else closing.close((applied.task if applied else task).in_stage(None))
-                    )
+            with roots.turn(stage.root):
+                task = Task(job, roots.open(stage.root), stage)
+                with job.alone(f"stage on {task.root.key}"):  # Two entries can turn out to name one state.
+                    left_over = run_and_close(task, stage, is_last=is_last)
                     remarks.extend(left_over)
-                    closed.add(stage.root)
-                    applied_from.record(task, is_whole=not left_over)
+                    if is_last:
+                        applied_from.record(task, is_whole=not left_over)
         finally:
-            if stage is last_stages[stage.root]:
-                task.root.set_aside()
+            if is_last and stage.root in roots.opened:
+                roots.opened[stage.root].set_aside()
+
+    def run_and_close(task: Task, stage: Stage, *, is_last: bool) -> list[str]:
+        approved_run.admit(task)
+        target_checks.check(task)
+        applied = run_stage(task, roots, scope, plans_ahead_for=asked)
+        is_closed = stage.is_rest and not (applied and applied.saved.request.targets is not None)  # Pins target a plan.
+        if is_last and not task.root.stages[-1].is_rest:
+            remake.in_no_stage(task.in_stage(None), scope)
+        # What needs the root may read any output, so its closing plan comes now.
+        is_due = is_last and not is_closed and (stage.is_rest or not task.root.stages[-1].is_rest)
+        return closing.close((applied.task if applied else task).in_stage(None)) if is_due else []
 
     scheduler.stages(job, needs, run)
     remarks += map(remake.leave_for_later, remake.missing_elsewhere(job, roots, {one.written_name for one in taken}))
@@ -135,9 +135,12 @@ def run_stage(task: Task, roots: Roots, scope: Scope, *, plans_ahead_for: list[S
                 if job.run.stages.get(one.name) != "done":
                     job.set_stage(one.name, "done")
         finish_stage(task, stage)
+        job.units.finish(stage.root)
     except NeedsRecovery:
         raise
     except Failed as failure:
+        if isinstance(failure, EngineError) and stage.root in job.stages.roots and job.stages.roots[stage.root].unit:
+            task.report.errors(failure.errors)
         busy = job.ledger.busy.get(stage.root)
         failed = busy.stage if stage.auto and busy else stage.name
         job.set_stage(failed, "failed")

@@ -5,12 +5,15 @@ from collections.abc import Container
 from tfstages.estate.differences import Differences
 from tfstages.model import events
 from tfstages.model.commands import OnStages
-from tfstages.model.selection import roots_needed, stages_asked
+from tfstages.model.selection import opened_first, stages_asked
 from tfstages.model.stages import Stage
 from tfstages.model.text import count
 from tfstages.runner.approval.approved_changes import file_of
+from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
+from tfstages.runner.root import unit_files
 from tfstages.runner.root.registry import Roots
+from tfstages.terraform.engine import EngineError
 
 
 class Selection:
@@ -38,7 +41,7 @@ class Selection:
                 return False
             self._taken.add(stage.root)
             _say_why(job, stage.root, reason)
-            self._roots.open_more([stage.root])
+            self._roots.open_more([] if job.stages.terragrunt else [stage.root])
             if job.ledger.joined:
                 job.ask_for([one.name for one in self.stages if one.root == stage.root])
         return True
@@ -64,8 +67,9 @@ class Selection:
 
 def select(job: Job, roots: Roots, command: OnStages) -> Selection:
     """Opens the roots that a command needs from the start, and returns its stages."""
-    needed = roots_needed(job.stages, command)
+    needed = opened_first(job.stages, command)
     if not command.changed:
+        roots.watch(job.stages.roots if job.stages.terragrunt else ())
         roots.open_all(needed)
         if job.excluded:  # Those that a resumed run brings may be in any root.
             roots.open_more(job.stages.roots)
@@ -75,7 +79,7 @@ def select(job: Job, roots: Roots, command: OnStages) -> Selection:
     for label, reason in reasons.items():
         _say_why(job, label, reason)
     roots.watch([*reasons, *job.stages.roots_after(*reasons)])
-    roots.open_all(needed if command.exclude else job.stages.with_sources(reasons))
+    roots.open_all(needed if command.exclude or job.stages.terragrunt else job.stages.with_sources(reasons))
     return Selection(job, roots, stages_asked(job.stages, command), set(reasons))
 
 
@@ -86,7 +90,24 @@ def _reasons(job: Job, roots: Roots, labels: list[str]) -> dict[str, str]:
         return {label: "it had changed at review" for label in labels if label in reviewed}
     differences = Differences(estate := roots.estate)
     estate.read_ahead(labels)
-    return {label: reason for label in labels if (reason := differences.reason(label))}
+    reasons = {label: differences.reason(label) for label in labels}
+
+    def evaluate(label: str) -> None:
+        reasons[label] = _as_evaluated(job, label)
+
+    scheduler.each(job, (label for label in labels if job.stages.roots[label].unit and not reasons[label]), evaluate)
+    return {label: reason for label, reason in reasons.items() if reason}
+
+
+def _as_evaluated(job: Job, label: str) -> str:
+    """Returns why a unit whose own files are unchanged is taken all the same. Only Terragrunt can tell."""
+    status = job.estate.status(label)
+    assert status and status.applied_from
+    try:
+        evaluated = job.units.evaluate(job.stages.roots[label], initialises=False)
+    except EngineError:
+        return "Terragrunt cannot evaluate it as things stand"
+    return "" if unit_files.digest(evaluated) == status.applied_from.evaluated else "its source or its inputs changed"
 
 
 def _say_why(job: Job, label: str, reason: str) -> None:

@@ -67,6 +67,8 @@ def _find(proposal: Proposal, search: Search, task: Task, scope: Scope) -> Users
     users, obstacle = None, ""
     if not any(stage.name in scope.stages for stage in root.stages):
         obstacle = "it was not asked for"
+    elif root.definition.unit:
+        obstacle = "Terragrunt can evaluate it only once its dependencies are applied"
     elif any(stage.before for stage in root.stages):
         obstacle = "its `before` commands have to run first"
     else:

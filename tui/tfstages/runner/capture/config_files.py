@@ -22,6 +22,7 @@ from tfstages.runner.capture.limits import MAX_FILES
 from tfstages.runner.capture.named_paths import NamedPaths, folders_above, paths_in
 from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.variables import automatic_files
+from tfstages.terragrunt import credentials
 
 OPERATORS_FILES = (*module.SUFFIXES, ".tfvars", ".tfvars.json", ".hcl", ".tftpl", ".tfbackend")
 _TOOLS_FOLDERS = ("node_modules", ".venv", "venv", "__pycache__", ".terragrunt-cache")
@@ -192,7 +193,8 @@ class ConfigFiles:
 
     @cached_property
     def _repository(self) -> Path | None:
-        return git.top_level(self.root)
+        # Git ignores all of Terragrunt's cache, which holds nothing but the unit's configuration.
+        return None if self._stages.terragrunt else git.top_level(self.root)
 
     def _ignored(self, starts: set[str]) -> set[str]:
         """Returns what git ignores at these places."""
@@ -220,7 +222,7 @@ class ConfigFiles:
         files = {}
         for name in sizes:
             try:
-                if self._may_set_variables(name):
+                if self._may_set_variables(name) or self._may_be_generated(name):
                     content = self.fit_to_store(name, (self.root / name).read_bytes())
                     files[name] = self.snapshots.add_content(content, listing.files[name].st_mode & 0o777)
                 else:
@@ -252,8 +254,13 @@ class ConfigFiles:
         is_values = name.endswith((*ephemeral.VALUES_SUFFIXES, *_YAML)) or name in self._variable_files
         return is_values and not name.startswith(f"{self.modules}/")
 
+    def _may_be_generated(self, name: str) -> bool:
+        return bool(self._stages.terragrunt) and "/" not in name and name.endswith((".tf", ".tofu"))
+
     def fit_to_store(self, name: str, content: bytes) -> bytes:
-        """Returns a file's content, less any value that it gives an ephemeral variable."""
+        """Returns a file's content, less any value that it gives an ephemeral variable, and a unit's credentials."""
+        if self._may_be_generated(name):
+            return credentials.left_out(content)
         if not self._may_set_variables(name):
             return content
         folders = {self.root, (self.root / name).parent}

@@ -11,12 +11,14 @@ from tfstages.model.commands import Destroy, names_in
 from tfstages.model.errors import Failed, Refused
 from tfstages.model.resources import ResourceChange, StateObject
 from tfstages.model.review import Review
+from tfstages.model.selection import is_excluded
 from tfstages.model.text import count, listing
 from tfstages.runner.approval import data_loss, policy
 from tfstages.runner.approval.approval import Approval, require_approval
 from tfstages.runner.approval.proposal import Proposal, described
 from tfstages.runner.approval.review import describe, describe_outputs
 from tfstages.runner.job import scheduler
+from tfstages.runner.job.evaluation import LacksOutputs
 from tfstages.runner.job.job import Job
 from tfstages.runner.pipeline import moved_blocks
 from tfstages.runner.pipeline.carry_out import carry_out
@@ -43,6 +45,8 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     named = [stage for name in meant for stage in job.stages.meant_by(name)[-1 if command.last_round else 0 :]]
     going = {stage.name for stage in (*named, *job.stages.downstream(*(stage.name for stage in named)))}
     stages = [stage for stage in job.stages.stages if stage.name in going or not named]
+    stages = [stage for stage in stages if stage.name in meant or not is_excluded(job.stages, stage, command)]
+    stages = [stage for stage in stages if _may_have_objects(job, roots, stage.root)]
     by_stage: dict[str, list[Task]] = {}
     for stage in reversed(stages):
         by_stage[stage.name] = [Task(job, root := roots.open(stage.root), stage)]
@@ -51,6 +55,10 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     tasks = [task for own in by_stage.values() for task in own]
     if not any(task.root.state.objects for task in tasks):
         return "Nothing to destroy: the state is empty."
+    if protected := listing(
+        task.root.label for task in tasks if task.root.state.managed and task.root.prevents_destroy
+    ):
+        raise Refused(f"`prevent_destroy` is set in {protected}. Nothing was destroyed.")
     runs.join(job, roots.opened, [stage.name for stage in stages], resume=False)
     labels = list(dict.fromkeys(task.root.label for task in reversed(tasks)))
     scheduler.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.opened[label])))
@@ -74,12 +82,26 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
             if task.stage == task.root.stages[0] and task.root.label in emptied and not task.root.state.managed:
                 _clear_outputs(task.in_stage(None), approval)
             task.root.set_aside()
+        if (stage := job.stages.stage(name)) == job.stages.stages_of(stage.root)[0]:
+            job.units.finish(stage.root)
 
     scheduler.stages(job, graphs.backwards(graphs.among(job.stages.needs, reversed(by_stage))), destroy)
     job.report.say("\n".join(notes), "warning")
     forgotten = [net.address for net in job.run.changes.values() if net.kind == "forgotten"]
     remark = f" Forgotten, and not destroyed: {listing(forgotten)}." if forgotten else ""
     return f"Destroyed {count(len(review.changes) - len(forgotten), 'resource')}.{remark}"
+
+
+def _may_have_objects(job: Job, roots: Roots, label: str) -> bool:
+    """Whether a root has to be looked into. A unit whose dependency has no outputs cannot be."""
+    try:
+        roots.open(label)
+    except LacksOutputs as error:
+        if (status := job.estate.status(label)) and status.resources:
+            raise Refused(f"{label} has resources, and cannot be evaluated. {error} Nothing was destroyed.") from None
+        job.report.about(label).say(f"{label} is left out, since no apply of it is on record. {error}", "warning")
+        return False
+    return True
 
 
 def _emptied(tasks: list[Task], review: Review) -> list[str]:

@@ -11,7 +11,11 @@ def run(job: Job, roots: Roots, command: Init) -> str:
     """Initialises every root."""
 
     def initialise(label: str) -> None:
-        Workdir(job, job.stages.roots[label]).init(upgrade=command.upgrade, reconfigure=command.reconfigure)
+        if (root := job.stages.roots[label]).unit:
+            flags = {"-upgrade": command.upgrade, "-reconfigure": command.reconfigure}
+            job.units.initialise(root, [flag for flag, is_on in flags.items() if is_on])
+        else:
+            Workdir(job, root).init(upgrade=command.upgrade, reconfigure=command.reconfigure)
 
     scheduler.each(job, job.stages.roots, initialise)
     return "Initialised."

@@ -17,6 +17,7 @@ from tfstages.runner.apply.previews import Preview, preview_all
 from tfstages.runner.apply.selection import select
 from tfstages.runner.approval import checks, edited_files, policy
 from tfstages.runner.job import scheduler
+from tfstages.runner.job.evaluation import LacksOutputs
 from tfstages.runner.job.job import Job
 from tfstages.runner.planning.holding_back import stages as held_stages
 from tfstages.runner.root.registry import Roots
@@ -84,7 +85,13 @@ def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
     found: list[int] = []
 
     def show(label: str) -> None:
-        task = Task(job, roots.open(label))
+        with roots.turn(label):
+            try:
+                look_at(Task(job, roots.open(label)))
+            except LacksOutputs as error:
+                job.report.about(label).say(f"{label} was not looked at. {error}", "warning")
+
+    def look_at(task: Task) -> None:
         by_stage = Counter({stage.bare_name: 0 for stage in task.root.stages if stage.name in stages})
         for review in drift.reviews(task, stages):
             task.report.emit(events.Previewed(review))

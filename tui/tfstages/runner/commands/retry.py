@@ -1,5 +1,7 @@
 """`retry` and `retry --taint`."""
 
+from contextlib import nullcontext
+
 from tfstages.model import address as addresses
 from tfstages.model.commands import Retry
 from tfstages.model.errors import BadInput, Failed, Refused
@@ -88,8 +90,9 @@ class _Retry:
             replace = self._apply_group(stage, targets, replace, scope, approval)
         for stage in rerun:
             asked = frozenset(owners | {later.name for later in rerun})
-            task = Task(job, self._roots.open(stage.root), self._as_now_named(stage))
-            applied = run_stage(task, self._roots, Scope(asked, followers=scope.followers))
+            with nullcontext() if stage.root == self._root.label else self._roots.turn(stage.root):
+                task = Task(job, self._roots.open(stage.root), self._as_now_named(stage))
+                applied = run_stage(task, self._roots, Scope(asked, followers=scope.followers))
             if applied and task.root is self._root:
                 self._held = applied.task.held
         for stage, targets in groups[1:] if rerun and replace else ():
@@ -150,6 +153,7 @@ class _Retry:
         if first is None or not any(addresses.block_of(name) in self._root.provider_sources for name in replace):
             return []
         job = self._job
+        self._roots.with_those_after(self._root.label)
         built = {root.ownership.owner(name) for root in self._roots.opened.values() for name in root.state.managed}
         later = [*([job.stages.stage(first.name)] if first.auto else ()), *job.stages.downstream(first.name)]
         return list(

@@ -10,11 +10,14 @@ from tfstages.hcl import declarations
 from tfstages.model.errors import Cancelled
 from tfstages.model.lazy import cached_property
 from tfstages.model.secrets import Secrets
-from tfstages.model.stages import StagesFile
+from tfstages.model.stages import Root, StagesFile
 from tfstages.records.deployments import OutputValue
+from tfstages.runner.job import engine_programs
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.sharing import Sharing
+from tfstages.runner.job.units import Units
 from tfstages.store.layout import Store
+from tfstages.terraform.binary import Binary
 from tfstages.terraform.engine import Engines
 
 
@@ -34,6 +37,7 @@ class Context:
         self.outputs: dict[str, dict[str, OutputValue]] = {}  # those that are inputs, of each root that has been read
         self.outputs_at_start: dict[str, dict[str, Any]] = {}  # all of each root's, as the job first read them
         self.folders_with_modules: set[str] = set()  # those whose modules have been installed just now
+        self.units = Units(self, stages, report, scratch, self._find_engine)
         self._estate = Estate(stages, store)
         self._scratch_numbers = itertools.count(1)
 
@@ -49,6 +53,13 @@ class Context:
         if self.sharing.team:
             self._estate.share(self.sharing.team.mirror)
         return self._estate
+
+    def _find_engine(self, wanted: str | None, environment: dict[str, str], directory: str) -> Binary:
+        return engine_programs.find(self.engines, self.store, wanted, environment, directory)
+
+    def engine_for(self, root: Root, environment: dict[str, str]) -> Binary:
+        """Returns the engine program of a root. Raises BadInput if it is missing or too old."""
+        return self.units.engine(root) if root.unit else self._find_engine(self.stages.binary, environment, root.dir)
 
     def scratch_path(self, prefix: str, suffix: str = "") -> Path:
         """Returns a path in the scratch folder that has not been used yet."""

@@ -41,7 +41,7 @@ class Edits:
     def watch_roots(self, roots: Iterable[Root]) -> None:
         """Notes the roots' own files. This comes before any `init`, which can take minutes."""
         for root in roots:
-            self.watch(root.label, [root.dir], root.var_files)
+            self.watch(root.label, [root.dir], (*root.var_files, *(root.unit.files if root.unit else ())))
 
     def watch(self, label: str, folders: Iterable[str], var_files: Iterable[str]) -> None:
         """Notes the files in more of a root's folders, and more of its variable files."""

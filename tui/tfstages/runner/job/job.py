@@ -49,6 +49,7 @@ class Job(Context):
         changes = command.needs_recovery or isinstance(command, Recover)
         self.sharing: JobSharing = JobSharing(stages, store, stored, report, self.pause, changes=changes)
         self.command = command
+        self.units.command = command.name if command.name in ("plan", "destroy") else "apply"
         self.stored = stored
         self.known_commands = known_commands
         self.ledger = Ledger([stored.started])

@@ -65,6 +65,7 @@ def begin_step(task: Task, kind: events.StepKind, checkpoint: Checkpoint, state:
     job = task.job
     job.check_may_change()
     state_health.require_disk_space(job, task.root)
+    job.units.before_step(task.root.definition)
     changes = {change.address: change.action for change in checkpoint.changes}
     step = events.StepStarted(
         job.next_number(), kind, task.root.label, task.stage_name, changes, task.root.outputs_baseline

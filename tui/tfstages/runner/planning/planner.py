@@ -251,5 +251,6 @@ def save_snapshot(root: RootSession, files: Snapshot, shown: Plan, checkout: Pat
         },
         inputs={one.variable: bare(root.definition.environment, one.source) for one in root.inputs.in_effect},
         needs=root.needs_elsewhere,
+        outputs_read=root.outputs_read(shown.variables),
     )
     return root.records.snapshots.save(snapshot)

@@ -19,6 +19,8 @@ def check(undo: Undo, change: ResourceChange) -> None:
         return
     elif task.job.stages.protects(change.address, undo.address):
         undo.give_up("`protect` forbids deleting or replacing it")
+    elif task.root.prevents_destroy:
+        undo.give_up("its unit has `prevent_destroy`")
     elif inside := data_loss.protected_inside(task, change):
         undo.give_up(f"replacing it may take {listing(inside)} with it, which `protect` forbids")
     elif undo.change.is_foreign:
@@ -73,13 +75,24 @@ def give_up_on_dangling(scope: Scope) -> None:
         for baseline, undos in by_baseline(undo for undo in scope.restores if not undo.is_done).items():
             fed = scope.fed_by(baseline, lambda other: other.broken_outputs)[0]
             unset = scope.files.without_inputs(baseline)
+            not_back = scope.outputs_not_back(baseline)
             for undo in undos:
-                if needed := undo.needs(gone):
+                if not_back and (not undo.is_follower or undo.block in _fed_by(scope, baseline, not_back)):
+                    undo.give_up(
+                        f"its old values came from {listing(not_back, 3)}, which is not as it was. "
+                        "Revert the files and apply, so that Terragrunt gives it today's"
+                    )
+                elif needed := undo.needs(gone):
                     undo.give_up(f"it needs {listing(one.address for one in needed)}, which is not back")
                 elif root := fed.get(undo.block):
                     undo.give_up(f"it takes an output of {root} that is not back")
                 elif source := unset.get(undo.block):
                     undo.give_up(f"it takes the output {source}, which is gone: roll that stage back too")
+
+
+def _fed_by(scope: Scope, baseline: str | None, outputs: list[str]) -> dict[str, str]:
+    parts = [name.rpartition(".") for name in outputs]
+    return scope.fed_by(baseline, lambda other: [output for label, _, output in parts if label == other.label])[0]
 
 
 def note_broken_outputs(scope: Scope) -> None:

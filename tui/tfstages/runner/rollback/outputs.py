@@ -65,7 +65,8 @@ def put_back(scope: Scope) -> None:
         return Proposal(task, saved, "outputs", review, checkout=checkout)
 
     def from_old_files() -> Proposal:
-        if (found := _find(scope)) is None:
+        found = _find(scope)
+        if found is None or (scope.outputs_not_back(found.snapshot) and _differing(scope, found.values)):
             raise _NoneGivesThem
         sources.append(found.snapshot)
         return proposal(output_plans.applicable(task, found, scope.moves), found.checkout)

@@ -10,6 +10,7 @@ from tfstages.model.resources import Action, ResourceChange, StateObject
 from tfstages.model.review import HeldChange
 from tfstages.model.run import Key
 from tfstages.model.text import labelled
+from tfstages.records.snapshots import value_digest
 from tfstages.runner.approval.approval import Approval
 from tfstages.runner.rollback.goal import Change, Goal
 from tfstages.runner.root.task import Task
@@ -240,6 +241,16 @@ class Scope:
             current = self.current(change)
             if not is_settled and not (then and then.tainted) and (current is None or current.tainted):
                 found.append(change)
+        return found
+
+    def outputs_not_back(self, snapshot: str | None) -> list[str]:
+        """Returns the outputs that a unit's old values came from, and that have other values now, or will have."""
+        found = []
+        for label, output, read in self.files.outputs_read(snapshot):
+            now, source = self.terms.outputs_of(label), self.terms.scopes.get(label)
+            is_its_own = source and (output in now or output in source.goal.state.outputs)
+            if is_its_own and value_digest(now.get(output)) != read.digest:
+                found.append(f"{label}.{output}")
         return found
 
     def fed_by(

@@ -117,6 +117,10 @@ def _note_waits(scope: Scope, baseline: str | None, undos: list[Undo]) -> None:
     """Notes what waits for another root, or for another baseline's plan. A plan can only hint at its change."""
     fed = scope.fed_by(baseline, lambda other: other.ahead.unknown)[0]
     fed |= scope.fed_by(baseline, lambda other: other.changing_outputs, by_inputs=False)[0]  # A state is read as it is.
+    for label, output, _ in scope.files.outputs_read(baseline):
+        if (source := scope.terms.scopes.get(label)) and output in source.ahead.unknown:
+            warning = f"If {label}.{output} gets a new value, {scope.label} is not restored until you revert and apply."
+            scope.warnings += [warning] if warning not in scope.warnings else []
     elsewhere = [one.change for one in scope.restores if one.change.baseline != baseline and one.action != "none"]
     for undo in undos:
         undo.waits_for = fed.get(undo.block) or listing(one.address for one in undo.needs(elsewhere))

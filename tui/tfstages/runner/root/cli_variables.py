@@ -56,7 +56,8 @@ class CliVariables:
 
     def _of_all_roots(self) -> list[tuple[str, Variable]]:
         names = {name for source in self.sources for name in source.values}
-        return [item for declared in self._context.variables for item in declared.assuming(names).items()]
+        roots = [self._variables] if self._root.unit else self._context.variables
+        return [item for declared in roots for item in declared.assuming(names).items()]
 
     @property
     def names(self) -> set[str]:

@@ -11,6 +11,7 @@ from tfstages.model.stages import Root
 from tfstages.runner.job.job import Job
 from tfstages.runner.root import estate_access
 from tfstages.terraform.backend import Backend
+from tfstages.terragrunt import credentials
 
 
 def write_out(job: Job) -> None:
@@ -32,7 +33,10 @@ def _written(job: Job, root: Root) -> Root:
     for name in (".", *snapshot.folders):
         Path(os.path.normpath(folder / name)).mkdir(parents=True, exist_ok=True)
     for name, file in snapshot.files.items():
-        write_private(path := Path(os.path.normpath(folder / name)), snapshots.content(file), durable=False)
+        content = (
+            credentials.put_in(stored, b"") if credentials.are_left_out(stored := snapshots.content(file)) else stored
+        )
+        write_private(path := Path(os.path.normpath(folder / name)), content, durable=False)
         path.chmod(file.mode | 0o600)
     backend = Backend(was.backend, was.backend_settings).seen_from_elsewhere(root.folder)
     if backend.type == "local":  # A path that leads through its folder leads nowhere once that is gone.

@@ -61,6 +61,7 @@ class Inputs:
         self._applied = AppliedInputs()
         self._ephemeral: Container[str] = ()
         self._fallback: dict[str, OutputValue] = {}
+        self._from_terragrunt: dict[str, OutputValue] = {}
         self.foreseen: dict[str, OutputValue] = {}  # planned outputs, which stand in for those in the states
         self.values: dict[str, OutputValue] = {}
         self.files = (str(self._file),) if self._listed else ()
@@ -91,6 +92,10 @@ class Inputs:
         self._fallback = self._applied.values
         self.refresh()
 
+    def take_from_terragrunt(self, secrets: dict[str, OutputValue]) -> None:
+        """Takes the sensitive outputs that a unit has read, so that they stay masked once they have changed."""
+        self._from_terragrunt = self.values = self.at_start = secrets
+
     def foresee(self, values: dict[str, OutputValue]) -> None:
         """Gives some variables values that are only planned so far. Only users that go first are applied with them."""
         self.foreseen = values
@@ -100,7 +105,7 @@ class Inputs:
     def refresh(self) -> None:
         """Takes the outputs as they are now, or as they are foreseen."""
         found = {one.variable: current(self._context, one) or self._fallback.get(one.variable) for one in self._listed}
-        values = {name: value for name, value in found.items() if value} | self.foreseen
+        values = {name: value for name, value in found.items() if value} | self.foreseen | self._from_terragrunt
         if values != self.values:
             self.values = values
             self._write()

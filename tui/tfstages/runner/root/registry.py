@@ -1,7 +1,8 @@
 """The roots that a job has opened, and the locks that it holds on their deployments."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from tfstages.estate.differences import Differences
 from tfstages.estate.records import Estate
@@ -11,10 +12,12 @@ from tfstages.model import needs as graphs
 from tfstages.model.commands import Apply, OnResources, Plan, Retry
 from tfstages.model.errors import BadInput, MissingVariables, Refused
 from tfstages.model.ownership import expand
+from tfstages.model.selection import opened_first
 from tfstages.model.stages import StagesFile
 from tfstages.model.text import did_you_mean, listing
 from tfstages.records import holds
 from tfstages.runner.job import scheduler
+from tfstages.runner.job.evaluation import LacksOutputs
 from tfstages.runner.job.job import Job
 from tfstages.runner.job.sharing import OVERTAKEN
 from tfstages.runner.job.work_queue import work_through
@@ -40,7 +43,7 @@ def is_loaded_first(stages: StagesFile, label: str) -> bool:
     With branches, a broken root holds up only what needs it. One with inputs may not load until it has them, nor one
     whose `before` commands generate files, though its targets have to be checked all the same.
     """
-    if stages.has_branches or stages.inputs_of(label):
+    if stages.has_branches or stages.inputs_of(label) or stages.terragrunt:
         return False
     own = stages.stages_of(label)
     return any(stage.targets for stage in own) or not any(stage.before for stage in own)
@@ -90,7 +93,9 @@ class Roots:
         except EngineError as error:
             raise cli_variables.missing(job.stages, definition, error.errors) or error from None
         self._sessions.append(root)
-        job.edits.watch(label, root.workdir.local_module_folders(), root.workdir.operators_var_files)
+        job.edits.watch(
+            label, root.workdir.local_module_folders(), () if definition.unit else root.workdir.operators_var_files
+        )
         if root.unreadable and (lacking := cli_variables.missing(job.stages, definition, root.unreadable.errors)):
             raise MissingVariables(
                 lacking.variables, "The state cannot be read until then, as when its encryption key is missing."
@@ -134,6 +139,8 @@ class Roots:
     def open_all(self, labels: Iterable[str] | None = None) -> None:
         """Opens these roots, or all, as far as they can be read yet. An earlier stage may have to make a backend."""
         job = self._job
+        if job.stages.terragrunt:
+            labels = self._units_to_open(opened_first(job.stages, job.command) if labels is None else labels)
         self.opened = self.open_readable(self.open, self._warn_of_unreadable, labels)
         if (latest := runs.latest(job, self.opened)) and latest.run.is_open:
             job.open_run = latest.run
@@ -147,6 +154,31 @@ class Roots:
                 self._check_entries()
             except EngineError as error:  # A broken configuration must not stand in the way of a rollback.
                 job.report.say(f"`protect` and `holds_data` hold, but were not checked for typos. {error}", "warning")
+
+    def _units_to_open(self, labels: Iterable[str]) -> list[str]:
+        """Returns these units, less those that are excluded and were never applied. They may not even evaluate."""
+        roots, estate = self._job.stages.roots, self.estate
+        found = [
+            label
+            for label in labels
+            if not ((unit := roots[label].unit) and "apply" in unit.excluded_from) or estate.key(label)
+        ]
+        # Opening a root is what reports an interrupted job, and that must come before the job joins a run.
+        return found or list(roots)[: 1 if self._job.sharing.interrupted_jobs() else 0]
+
+    @contextmanager
+    def turn(self, label: str) -> Iterator[None]:
+        """Marks a root's turn in a plan or an apply. A unit is opened anew in it, with its dependencies' outputs."""
+        definition = self._job.stages.roots[label]
+        if definition.unit is None:
+            yield
+            return
+        self.opened.pop(label, None)
+        try:
+            with self._job.units.turn(definition):
+                yield
+        except LacksOutputs as error:
+            raise Refused(f"{error} Apply that first, or use --stage {label} --with-needs.") from None
 
     def open_more(self, labels: Iterable[str]) -> None:
         """Opens roots that have turned out to be needed, with those of their inputs, as far as they can be read."""
@@ -165,7 +197,7 @@ class Roots:
 
     def _warn_of_unreadable(self, label: str, error: EngineError) -> None:
         warning = f"{label} cannot be read yet, and is checked when its turn comes. {error}"
-        self._job.report.about(label).say(warning, "warning")
+        self._job.report.about(label).say(warning, "warning", verbose=isinstance(error, LacksOutputs))
 
     def open_readable(
         self,

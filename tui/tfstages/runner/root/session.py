@@ -24,11 +24,12 @@ from tfstages.model.stages import Root, Stage
 from tfstages.model.text import clean, did_you_mean
 from tfstages.records.baselines import Baselines
 from tfstages.records.holds import Hold
+from tfstages.records.snapshots import OutputRead
 from tfstages.runner.capture.config_files import ConfigFiles, module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
-from tfstages.runner.root import deployment, inputs
+from tfstages.runner.root import deployment, inputs, unit_inputs
 from tfstages.runner.root.cache import EngineCache
 from tfstages.runner.root.config_queries import Trigger, replacement_triggers
 from tfstages.runner.root.early_plan import EarlyPlan, start_early_plan
@@ -72,8 +73,11 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
         unreadable = error
     if workdir.key != joined:  # Another `init` has bound another backend.
         deployment.join(context, definition.label, workdir)
-    root = RootSession(context, definition, workdir, early_graph, unreadable)
+    root = RootSession(context, workdir.root, workdir, early_graph, unreadable)
     root.early_plan = early_plan
+    if workdir.evaluated:
+        root.warnings += workdir.evaluated.warnings
+        workdir.inputs.take_from_terragrunt(unit_inputs.secrets_read(workdir))
     settings, backend = workdir.engine.settings, workdir.backend.describe(workdir.variables)
     engine = settings.binary.name, settings.binary.version_text
     place = clean(workdir.shown_as), backend, clean(settings.workspace)
@@ -171,6 +175,17 @@ class RootSession:
         return sorted(bare(self.definition.environment, name) for name in needed)
 
     @property
+    def is_foreseen(self) -> bool:
+        """Whether its plans have inputs that another root's plan has only foreseen."""
+        planned = self._context.units.outputs.planned
+        return bool(self.inputs.foreseen or (planned and planned.keys() & self._context.stages.root_needs[self.label]))
+
+    @property
+    def prevents_destroy(self) -> bool:
+        """Whether it is a unit with `prevent_destroy`."""
+        return self.workdir.evaluated is not None and self.workdir.evaluated.settings.prevents_destroy
+
+    @property
     def state(self) -> State:
         """The state as it was last read."""
         if self._state is None:
@@ -194,6 +209,13 @@ class RootSession:
     def plan_key(self) -> Hashable:
         """Stands for today's files, with the inputs that they have now."""
         return self._edition, tuple(self.inputs.values.items())
+
+    def outputs_read(self, variables: dict[str, Any]) -> dict[str, OutputRead]:
+        """Returns the outputs that a unit may have made these values from. Any other root has none."""
+        evaluated = self.workdir.evaluated
+        return (
+            unit_inputs.outputs_read(self._context.stages, self.definition, evaluated, variables) if evaluated else {}
+        )
 
     def init_if_asked(self, errors: list[Diagnostic]) -> bool:
         """Runs `init` if these errors ask for it and it has not just been run. Returns whether it did."""
@@ -269,6 +291,8 @@ class RootSession:
         self._state, self._attributes, self.unreadable = state, None, None
         self._context.secrets.learn(list(state.secrets))
         inputs.publish(self._context, self.label, state)
+        if self.definition.unit:
+            self._context.units.outputs.note(self.label, state)
         owners = Ownership(self.stages, state.managed)
         items = [events.Item(name, owners.owner(name), item.tainted) for name, item in state.managed.items()]
         if (inventory := hash(tuple(items))) != self._inventory:

@@ -55,7 +55,7 @@ def run(
 
     code = process.run(
         ["/bin/sh", "-c", command.command],
-        task.root.definition.dir,
+        _folder(task),
         {**_environment(task, task.root.state.outputs if outputs is None else outputs), **(variables or {})},
         # A command may leave a helper running, such as a tunnel, that goes on writing to its file.
         job.scratch_path("command", ".out"),
@@ -71,6 +71,12 @@ def run(
     return f"exited with code {code}" if code else ""
 
 
+def _folder(task: Task) -> str:
+    """Returns where commands run: for a unit, in its own folder and not in Terragrunt's cache."""
+    root = task.root.definition
+    return root.folder if root.unit else root.dir
+
+
 def _environment(task: Task, outputs: Mapping[str, Any]) -> dict[str, str]:
     settings = task.root.engine.settings
     variables = {
@@ -78,7 +84,7 @@ def _environment(task: Task, outputs: Mapping[str, Any]) -> dict[str, str]:
         "TFSTAGES_ENVIRONMENT": task.root.definition.environment,
         "TF_DATA_DIR": str(settings.data_dir),
         "TF_WORKSPACE": settings.workspace,
-        "PWD": settings.directory,
+        "PWD": _folder(task),
     }
     for name, value in outputs.items():
         text = value if isinstance(value, str) else json.dumps(value)

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Iterable
 
-import msgspec
 from msgspec import structs
 
 from tfstages.estate.places import one_state
@@ -16,19 +15,14 @@ from tfstages.model.events import StepStarted
 from tfstages.model.run import BROKEN
 from tfstages.model.secrets import without_credentials
 from tfstages.model.stages import Stage
+from tfstages.model.text import clean
 from tfstages.records.root_status import Definition, RootStatus, StageOutcome
-from tfstages.records.snapshots import short_digest
+from tfstages.records.snapshots import value_digest
 from tfstages.runner.job.job import Job
 from tfstages.runner.root.session import RootSession
 from tfstages.terraform.outputs import outputs_in
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 _OUTCOMES = (*BROKEN, "rolled back", "destroyed", "done")  # gravest first
-
-
-def value_digest(as_json: str) -> str:
-    """Returns the digest of an output, or of the input that it becomes."""
-    return short_digest(as_json)
 
 
 def refuse_anothers_state(job: Job, root: RootSession) -> None:
@@ -65,7 +59,14 @@ def note_opened(job: Job, root: RootSession) -> None:
 
 def _definition(job: Job, root: RootSession) -> Definition:
     own, backend = root.definition, root.workdir.backend
-    declared = root.workdir.declared.assuming([*own.vars, *(name.removeprefix("TF_VAR_") for name in own.env)])
+    env = own.env | (root.workdir.evaluated.inputs if root.workdir.evaluated else {})
+    declared = root.workdir.declared.assuming([*own.vars, *(name.removeprefix("TF_VAR_") for name in env)])
+    if own.unit:  # An input may be a secret that its variable does not mark. The snapshot has all but the providers'.
+        env = {
+            name: text
+            for name, text in env.items()
+            if job.secrets.scrub(text) == clean(text) and (name in own.env or name.removeprefix("TF_VAR_") in declared)
+        }
     secret = {name for name, variable in declared.items() if variable.is_secret} | declarations.ephemeral(declared)
     return Definition(
         root.workdir.shown_as,
@@ -74,9 +75,7 @@ def _definition(job: Job, root: RootSession) -> Definition:
         without_credentials(backend.settings),
         [os.path.relpath(name, own.folder) for name in own.var_files],
         {name: value for name, value in own.vars.items() if name not in secret},
-        without_credentials(
-            {name: text for name, text in own.env.items() if name.removeprefix("TF_VAR_") not in secret}
-        ),
+        without_credentials({name: text for name, text in env.items() if name.removeprefix("TF_VAR_") not in secret}),
         list(dict.fromkeys(stage.bare_name for stage in root.stages)),
         sorted(job.stages.root_needs[root.label]),
         job.estate.place(root.label).backend is not None,
@@ -92,7 +91,7 @@ def update(job: Job, root: RootSession, **changes: object) -> None:
 def _save(job: Job, root: RootSession, status: RootStatus) -> None:
     state = root.state
     if not root.unreadable and (state.serial, len(state.managed)) != (status.serial, status.resources):
-        outputs = {name: value_digest(_encode(one.value).decode()) for name, one in outputs_in(state.raw).items()}
+        outputs = {name: value_digest(one.value) for name, one in outputs_in(state.raw).items()}
         # Whoever changed the state, it is no longer known to match the files.
         status = structs.replace(
             status, serial=state.serial, resources=len(state.managed), outputs=outputs, is_settled=False

@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import structs
+
 from tfstages.hcl import declarations, module
 from tfstages.hcl.syntax import Unreadable
 from tfstages.local import git
@@ -32,6 +34,7 @@ from tfstages.terraform.backend import Backend, as_assignment, locating_variable
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import Engine, EngineSettings, failure, quiet
 from tfstages.terraform.stream import Message, Transcript
+from tfstages.terragrunt.shim import CACHE
 
 _NEVER_MOVES = (
     "tfstages never moves a state. If it has to move, run the engine's own `%s` first. "
@@ -43,12 +46,18 @@ class Workdir:
     """A root's engine, with the environment, variable files and data directory that it runs in."""
 
     def __init__(self, context: Context, root: Root) -> None:
+        """A unit is evaluated first, which raises EngineError if Terragrunt fails or has to wait."""
+        self.evaluated = context.units.evaluate(root) if root.unit else None
+        if self.evaluated:
+            root = structs.replace(
+                root, dir=self.evaluated.directory, home=root.dir, var_files=self.evaluated.var_files
+            )
         self._context = context
-        self._root = root
+        self.root = root  # with the folder that the engine works in
         self._report = context.report.about(root.label)
         self.directory = Path(root.dir)
         self.shown_as = os.path.relpath(root.folder, context.store.folder)
-        self._environment = environment.prepare(os.environ | root.env)
+        self._environment = environment.prepare(self.evaluated.environment if self.evaluated else os.environ | root.env)
         self.variables = self._environment.variables
         self.shared = self.directory / (self.variables.get("TF_DATA_DIR") or ".terraform")
         self._backend_config = [*self._environment.option("init", "backend-config"), *(root.backend_config or ())]
@@ -65,7 +74,7 @@ class Workdir:
         ]
         name = short_digest(self.shown_as, places, locating_variables(self.variables))
         parallelism = self._environment.option("plan", "parallelism") + self._environment.option("apply", "parallelism")
-        program = shortcuts.find_engine(context, self.variables, root.dir)
+        program = context.engine_for(root, self.variables)
         self.cli_variables = CliVariables(context, root, program.name)
         self.inputs = Inputs(context, root.label, self.cli_variables)
         self._own_files = self._var_files(context.scratch_path("vars").name)
@@ -104,7 +113,7 @@ class Workdir:
     @property
     def key(self) -> str:
         """The name of the deployment, which is that of its state: the same from any clone and any stages file."""
-        return self._root.deployment or self.key_on(self.backend.service(self.variables, self.directory))
+        return self.root.deployment or self.key_on(self.backend.service(self.variables, self.directory))
 
     def key_on(self, service: list[str]) -> str:
         """Returns the key that the state would have on another service. With none, that is shared format 1's."""
@@ -121,8 +130,8 @@ class Workdir:
 
     @cached_property
     def _place_in_repository(self) -> str:
-        top = git.top_level(self.directory)
-        return os.path.relpath(self.directory, top) if top else self.shown_as
+        top = git.top_level(Path(self.root.folder))
+        return os.path.relpath(self.root.folder, top) if top else self.shown_as
 
     @property
     def operators_var_files(self) -> list[str]:
@@ -130,7 +139,9 @@ class Workdir:
         return [name for name in self._own_files if not Path(name).is_relative_to(self._context.scratch)]
 
     def local_module_folders(self) -> list[str]:
-        """Returns the folders of the modules that the root calls, less those that `init` downloads."""
+        """Returns the folders of the modules that the root calls, less those that `init` or Terragrunt downloads."""
+        if self.evaluated:
+            return []
         folders = (
             Path(os.path.normpath(self.directory / name)) for name in module_folders(self.shared / "modules").values()
         )
@@ -144,7 +155,7 @@ class Workdir:
         cloud = self.hosted if self.hosted and self.hosted.type == "cloud" else None
         selection = self.shared / "environment"
         workspace = (
-            self._root.workspace
+            self.root.workspace
             or self.variables.get("TF_WORKSPACE")
             or (cloud and cloud.name)
             or (selection.is_file() and selection.read_text().strip())
@@ -165,9 +176,9 @@ class Workdir:
                 files.append(str(self.directory / value))
             elif option == "var":
                 files.append(self._scratch_file(f"{name}-{number}.tfvars", as_assignment(value)))
-        files += self._root.var_files
-        if self._root.vars:
-            files.append(self._scratch_file(f"{name}.tfvars.json", json.dumps(self._root.vars)))
+        files += self.root.var_files
+        if self.root.vars:
+            files.append(self._scratch_file(f"{name}.tfvars.json", json.dumps(self.root.vars)))
         return tuple(files)
 
     def _scratch_file(self, name: str, content: str) -> str:
@@ -193,7 +204,9 @@ class Workdir:
     def ensure_initialised(self) -> None:
         """Runs `init`, unless it has been run with this engine and these backend files."""
         stamp = self.engine.settings.data_dir / "initialised"
-        if not stamp.exists() and self._adopt_users_init():
+        if self.evaluated:
+            self._adopt_terragrunts_init()
+        if self.evaluated or (not stamp.exists() and self._adopt_users_init()):
             write_private(stamp, self._stamp().encode(), durable=False)
         if not stamp.exists() or stamp.read_text() != self._stamp():
             self.init(is_routine=True)
@@ -204,7 +217,7 @@ class Workdir:
         """Raises BadInput for backend settings that the engine has ignored, falling back on a local state."""
         if self._backend_config and not read_backend(self.engine.settings.data_dir):
             (self.engine.settings.data_dir / "initialised").unlink(missing_ok=True)
-            source = "backend_config" if self._root.backend_config else "-backend-config in TF_CLI_ARGS"
+            source = "backend_config" if self.root.backend_config else "-backend-config in TF_CLI_ARGS"
             raise BadInput(
                 f"{self._context.stages.shown_as}: {source} is given for {self.shown_as}, which has no backend block, "
                 'so the state would be a local file. Add one, such as `terraform { backend "s3" {} }`.'
@@ -213,12 +226,27 @@ class Workdir:
     def recall_values(self) -> None:
         """Adds the variables' values of the run that is being continued."""
         self.cli_variables.recall(self.key)
-        taken = (one.variable for one in self._context.stages.inputs_of(self._root.label))
+        taken = (one.variable for one in self._context.stages.inputs_of(self.root.label))
         ephemeral = declarations.ephemeral(self.declared.assuming(taken))
         self.inputs.recall(self._context.store.deployment(self.key), ephemeral if self.inputs.files else ())
         files = (*self._own_files, *self.inputs.files, *self.cli_variables.files)
         if files != self.engine.settings.var_files:
             self.engine = self.engine.using(dataclasses.replace(self.engine.settings, var_files=files))
+
+    def _adopt_terragrunts_init(self) -> None:
+        """Binds the data directory as Terragrunt has bound its own, whose settings may have been arguments alone."""
+        bound = read_backend(self.shared) or Backend("local", {})
+        state = bound.state_file(str(self.directory), self.engine.settings.workspace)
+        if state and (
+            CACHE in os.path.normpath(state) or (state.is_relative_to(self.directory) and ".." not in state.parts)
+        ):
+            raise Refused(
+                f"The state of {self.shown_as} would be a file in Terragrunt's cache, and be lost with it. "
+                "Give the unit a `remote_state`: a local one needs an absolute path. "
+                "If that file is there already, move it to the new place."
+            )
+        record = (self.shared / "terraform.tfstate").read_bytes()
+        write_private(self.engine.settings.data_dir / "terraform.tfstate", record, durable=False)
 
     def _adopt_users_init(self) -> bool:
         """Takes over the user's own `init`, if ours would provably do the same. Returns whether it did."""
@@ -293,7 +321,7 @@ class Workdir:
         """Waits until no other `init` is running in this folder or, with a plugin cache, in any."""
         local = self._context.store.local
         with contextlib.ExitStack() as held:
-            held.enter_context(runner_lock.holding_file(local.init_lock(self._root.dir)))
+            held.enter_context(runner_lock.holding_file(local.init_lock(self.root.dir)))
             if self.engine.settings.has_plugin_cache:
                 held.enter_context(runner_lock.holding_file(local.plugin_cache_lock))
             yield
@@ -372,7 +400,7 @@ class Workdir:
     def check_against_manual_init(self) -> None:
         """Raises BadInput if a manual `init -backend-config=...` chose a state that the stages file would miss."""
         theirs, ours = read_backend(self.shared), self.backend
-        if self._root.backend_config is not None or self._backend_config or not theirs or theirs.type != ours.type:
+        if self.root.backend_config is not None or self._backend_config or not theirs or theirs.type != ours.type:
             return
         if missing := theirs.location({}).keys() - ours.location({}).keys():
             raise BadInput(

@@ -73,7 +73,7 @@ def record_unchanged(root: RootSession, saved: SavedPlan, *, is_applied: bool = 
     Files that have changes pending may never be in effect, so they only stand in where there is no baseline.
     Inputs that are only foreseen are never part of one.
     """
-    if saved.snapshot and not (saved.request.refresh_only or root.inputs.foreseen):
+    if saved.snapshot and not (saved.request.refresh_only or root.is_foreseen):
         state = root.state if is_applied else saved.state
         unchanged = [change.address for change in saved.plan.considered if change.action == "none" and _matches(change)]
         if saved.plan.changes and not is_applied:
@@ -84,7 +84,7 @@ def record_unchanged(root: RootSession, saved: SavedPlan, *, is_applied: bool = 
 def search(task: Task) -> None:
     """Tries today's files, stored snapshots and recent commits for each resource that has no baseline."""
     root, state = task.root, task.root.state
-    if root.inputs.foreseen or not (missing := _without_baseline(task)):
+    if root.is_foreseen or not (missing := _without_baseline(task)):
         return
     head = git.head(root.workdir.directory) or "no commit"
     missing = {name for name in missing if not (found := root.baselines.valid(name, state)) or found.searched != head}
@@ -227,7 +227,7 @@ def _candidates(task: Task, missing: set[str]) -> Iterator[Callable[[], _Candida
 
     def committed(commit: str, today: Snapshot) -> _Candidate:
         checkout = from_git.check_out(task, commit)
-        is_same = _digests(checkout.snapshot) == _digests(today)
+        is_same = checkout.has_todays_inputs and _digests(checkout.snapshot) == _digests(today)
         return _Candidate(checkout, lambda saved: from_git.save_snapshot(task, checkout, saved.plan), is_same, True)
 
     records = root.baselines.records

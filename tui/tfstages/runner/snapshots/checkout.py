@@ -33,6 +33,8 @@ from tfstages.terraform.engine import EngineError, PlanRequest, quiet
 from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.state import quoted
 from tfstages.terraform.stream import Transcript
+from tfstages.terragrunt import credentials
+from tfstages.terragrunt.program import STACK_FILE, UNIT_FILES
 
 # Override files apply in name order, and ours must be the last.
 _OURS = "zzzz_tfstages"
@@ -53,6 +55,7 @@ class Checkout:
         self._task = task
         self._config = task.root.config
         self.snapshot = snapshot
+        self.has_todays_inputs = True  # A unit's old commit has its own, which are in none of its files.
         self._real = task.root.config.root
         self.home = private_dir(task.job.scratch_path("copy", f".{task.root.key}"))
         # At the root's own path below a private folder, so that `../` means what it does in the real one.
@@ -127,7 +130,9 @@ class Checkout:
     def _write(self, name: str, file: File) -> None:
         path = self._path(name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(self._config.snapshots.content(file))
+        if credentials.are_left_out(content := self._config.snapshots.content(file)):
+            content = credentials.put_in(content, module.text_of(self._real / name).encode())
+        path.write_bytes(content)
         path.chmod(file.mode | 0o400)
 
     def _real_path(self, path: Path) -> Path:
@@ -143,6 +148,8 @@ class Checkout:
 
     def _link(self, path: Path) -> None:
         real = self._real_path(path)
+        if path.name in (*UNIT_FILES, STACK_FILE):  # Terragrunt would take the checkout for one more unit.
+            return
         if not os.path.lexists(path) and os.path.exists(real) and path.parent.is_dir():
             path.symlink_to(real)
 

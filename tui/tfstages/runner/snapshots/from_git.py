@@ -18,6 +18,7 @@ from tfstages.runner.capture.config_files import outside_references
 from tfstages.runner.planning import planner
 from tfstages.runner.root.inputs import plain
 from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots import unit_from_git
 from tfstages.runner.snapshots.checkout import Checkout, todays_files
 from tfstages.terraform.engine import NOTHING
 from tfstages.terraform.plan import Plan
@@ -41,12 +42,15 @@ def recent_commits(task: Task, today: Snapshot) -> list[str]:
         task.job.stages.path,
         *task.root.definition.var_files,
     ]
+    paths = list(unit_from_git.paths_of(task, top)) if task.root.definition.unit else paths
     relative = {os.path.relpath(path, top) for path in paths}
     return git.commits_touching(top, sorted(name for name in relative if not name.startswith("..")), COMMITS_TRIED)
 
 
 def check_out(task: Task, commit: str) -> Checkout:
     """Returns a checkout of a commit's configuration. Raises Refused."""
+    if task.root.definition.unit:
+        return unit_from_git.check_out(task, commit)
     return _Commit(task, commit).check_out(todays_files(task))
 
 
@@ -54,7 +58,8 @@ def save_snapshot(task: Task, checkout: Checkout, shown: Plan) -> str:
     """Stores a commit's checkout, with the variables of a plan that was made in it. Returns the snapshot's name."""
     snapshots, own = task.root.records.snapshots, checkout.snapshot
     name = planner.save_snapshot(task.root, _as_snapshot(task, checkout), shown, checkout.root)
-    return snapshots.save(msgspec.structs.replace(snapshots.load(name), inputs=own.inputs, needs=own.needs))
+    wiring = {"inputs": own.inputs, "needs": own.needs, "outputs_read": own.outputs_read}
+    return snapshots.save(msgspec.structs.replace(snapshots.load(name), **wiring))
 
 
 def snapshot_of(task: Task, commit: str) -> str:

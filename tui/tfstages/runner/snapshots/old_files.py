@@ -13,7 +13,7 @@ from tfstages.model.errors import BadInput, Refused
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
 from tfstages.model.resources import ResourceChange
-from tfstages.records.snapshots import Snapshot
+from tfstages.records.snapshots import OutputRead, Snapshot
 from tfstages.runner.planning import planner
 from tfstages.runner.root.task import Task
 from tfstages.runner.snapshots import from_git, left_out
@@ -133,10 +133,17 @@ class OldFiles:
         parts = {variable: source.rpartition(".") for variable, source in self.snapshot(name).inputs.items()}
         return {variable: (self.root_of(stage), output) for variable, (stage, _, output) in parts.items()}
 
+    def outputs_read(self, name: str | None) -> list[tuple[str, str, OutputRead]]:
+        """Returns the root and the name of each output that a unit's snapshot may have got its values from."""
+        parts = ((*source.rpartition(".")[::2], read) for source, read in self.snapshot(name).outputs_read.items())
+        return [(label, output, read) for stage, output, read in parts if (label := self.root_of(stage)) is not None]
+
     def readers(self, name: str | None, label: str, outputs: Collection[str]) -> set[str]:
         """Returns the variables that take these outputs of a root, and each `terraform_remote_state`, which may."""
         sources = self.sources(name).items()
         found = {f"var.{variable}" for variable, (root, output) in sources if root == label and output in outputs}
+        for _, _, read in (one for one in self.outputs_read(name) if one[0] == label and one[1] in outputs):
+            found |= {f"var.{variable}" for variable in read.variables or self.snapshot(name).variables}
         return found | {block for block in self.graph(name).resources if "data.terraform_remote_state." in block}
 
     def inputs(self, name: str | None) -> dict[str, Any]:

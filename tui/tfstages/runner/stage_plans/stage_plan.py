@@ -118,6 +118,8 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
     review = Review(title, stage=task.stage_name, changes=described(task, saved), warnings=list(task.root.warnings))
     review.warnings += widened.warnings
     review.concerns += [*widened.concerns, *(task.root.concerns if review.changes else ())]
+    if any(change.destroys for change in review.changes) and task.root.prevents_destroy:
+        review.concerns.append(f"the unit {task.root.label} has `prevent_destroy`, and this destroys something in it")
     for raw, change in zip(saved.plan.changes, review.changes, strict=True):
         _label(task, change, scope, joined=raw.address in widened.joined)
         if raw.address in due and raw.reason == "replace_by_request" and raw.address not in request.replace:

@@ -27,7 +27,12 @@ def hold_whole_stage(job: Job, roots: Roots, stage: Stage, lacking: Iterable[Inp
     if not job.excluded:
         return None
     reason = next((other_roots.reason_for(one) for one in lacking if other_roots.is_held(job, one)), None)
-    if stage.root not in roots.opened and (cause := other_roots.held_up_to(job, [stage], stage.root)):
+    needed = (job.ledger.held_back.get(label) for label in job.stages.root_needs[stage.root])
+    # Terragrunt does not say which of a unit's resources an output reaches.
+    may_read_held = job.stages.roots[stage.root].unit and any(held and held.outputs for held in needed)
+    if (stage.root not in roots.opened or may_read_held) and (
+        cause := other_roots.held_up_to(job, [stage], stage.root)
+    ):
         reason = reason or f"its root cannot be read, and comes after {other_roots.name_of(cause)}"
     if reason is None:
         return None
