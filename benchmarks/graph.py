@@ -1,6 +1,8 @@
 """`tfstages apply --yes` beside `terragrunt run --all apply`, which is the "script", on a layered graph of roots.
 
-python benchmarks/graph.py [--engine tofu] [--sizes 20 200] [--rounds 4] [--parallel 4] [--wait SECONDS]
+python benchmarks/graph.py [--engine tofu] [--sizes 20 200] [--rounds 4] [--parallel 4] [--wait SECONDS] [--units]
+
+With --units, tfstages runs the same Terragrunt repository, where otherwise it has a stages file.
 """
 
 import argparse
@@ -172,7 +174,13 @@ def one_round(options: argparse.Namespace, graph: Graph, memory: Memory, side: s
     with tempfile.TemporaryDirectory() as folder, closing(Stack(Path(folder), options.engine)) as stack:
         del stack.env["GOGC"], stack.env["GOMAXPROCS"]  # They suit tests, and would hold Terragrunt back.
         stack.env["TF_CLI_CONFIG_FILE"] = str(provider_mirror(Path(folder, "mirror"), "random"))
-        command = write(stack, graph, side, options.parallel, options.wait)
+        command = write(stack, graph, "script" if options.units else side, options.parallel, options.wait)
+        if options.units and side == "tfstages":
+            stack.env["PATH"] += f":{terragrunt_path().parent}"
+            stack.write(
+                "stages.yaml", f"terragrunt: .\nbinary: {stack.engine_path}\nmax_parallel: {options.parallel}\n"
+            )
+            command = TFSTAGES, "apply", "--yes"
         first, deploying = run(stack, command, graph)
         links = flowed(stack, graph)
         again, idling = run(stack, command, graph)
@@ -194,6 +202,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--parallel", type=int, default=4)
     parser.add_argument("--wait", type=float, default=0, help="seconds that each root waits, as for a cloud")
+    parser.add_argument("--units", action="store_true", help="run tfstages on the Terragrunt repository")
     options = parser.parse_args()
     for size in options.sizes:
         print(f"{size} roots, {options.parallel} at once. The script is `terragrunt run --all apply`.", flush=True)

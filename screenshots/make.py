@@ -164,7 +164,7 @@ def rollout(example: Example) -> None:
     shop.set_release("3.0")
     camera = Camera(shop.folder, SMALL)
     with camera.terminal:
-        camera.watch("estate")
+        camera.watch("6 stages done")
         camera.watch("Stage staging/apps:", "y approve", press="a")
         camera.watch("Watching stage staging/apps", press="y")
         camera.save("watch.png")

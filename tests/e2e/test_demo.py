@@ -95,7 +95,7 @@ def test_the_tour_does_what_it_says_whatever_else_is_pressed(make_stack):
             if step.key == "y":
                 terminal.press("n", "Not in the tour just now")
                 terminal.press(f"j{ESCAPE}", "Not in the tour just now")
-            else:
+            elif step is not script.ROLLOUT[-1]:  # That one is on the estate's page.
                 terminal.press("gj?", "Keys")
             terminal.type(" " if step.key == "space" else step.key)
         terminal.wait_for("That was the tour")

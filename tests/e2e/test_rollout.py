@@ -23,7 +23,8 @@ def test_the_second_waves_watch_fails_and_it_goes_back_alone(stack):
     assert "This is the same plan as in dev." in result.stdout
     assert shop.releases() == {"dev": 2, "eu": 1, "us": 1}
     table = stack.run("status").stdout.splitlines()
-    assert next(line for line in table if line.startswith("apps")).split()[1::3] == ["ok", "back", "ok"]
+    words = next(line for line in table if line.startswith("apps")).split()
+    assert [word for word in words if word.isalpha() and len(word) < 5] == ["apps", "ok", "back", "ok"]
     cells = {cell["stage"]: cell for cell in stack.json("status", "--env", "us")["estate"]["cells"]}
     assert {name: (one["commit"], one["changed"]) for name, one in cells.items()} == {
         f"us/{name}": (commit, ["main.tf"]) for name in ("base", "apps")
@@ -102,3 +103,15 @@ def test_changed_follows_a_remote_state_and_a_departed_root_goes_without_its_fol
     stack.run("destroy", "--yes", "--stage", "app")
     assert not file.exists() and not json.loads((stack.root / "app.tfstate").read_text())["resources"]
     assert stack.json("status")["estate"]["departed"] == []
+
+
+def test_a_departed_root_is_not_destroyed_while_another_reads_its_state(one_stack):
+    estate = Estate(one_stack)
+    estate.configure("base", data("n"), output("id", "terraform_data.n.id"))
+    estate.configure("app", estate.reader_of("base"), data("a", input="data.terraform_remote_state.base.outputs.id"))
+    estate.stages(base={}, app={"needs": ["base"]})
+    estate.run("apply", 0)
+    estate.stages(app={})
+    estate.run("apply", 0)
+    assert "app read the state of base" in estate.run("destroy", 3, stage="base").message
+    assert sorted(estate.state()) == ["app.a", "base.n"]

@@ -6,7 +6,7 @@ from support import approving
 from support.fake_stack import FakeStack, kill
 from support.rollouts import Rollout, opened
 from support.stack import data
-from tfstages.model import commands
+from tfstages.model import commands, events
 from tfstages.model.inputs import Source
 
 
@@ -248,3 +248,24 @@ def test_colleagues_work_on_two_environments_at_once(fake, team):
     assert shop.releases() == {"dev": 3, "staging": 1, "eu": 2, "us": 1}
     other.run("rollback", "eu")
     assert shop.releases()["eu"] == 1
+
+
+def test_a_rollback_does_not_pass_over_an_environment_that_it_names(fake):
+    shop = Rollout(fake, ["dev", "eu"])
+    fake.apply()
+    shop.release(2)
+    shop.run("apply", "dev")
+    shop.run("apply", "eu")
+    assert "only some environments" in shop.run("rollback", "dev", "eu", code=3, whole_run=True)
+    assert shop.releases() == {"dev": 2, "eu": 2}
+
+
+def test_a_review_does_not_take_another_folder_for_these_same_files(fake):
+    for name in ("dev", "eu"):
+        fake.write(f"{name}/main.tf", data("a", input=1))
+    fake.stages({"environments": ["dev", "eu"], "dir": "${environment}"}, all="rest")
+    fake.apply()
+    fake.write("eu/main.tf", data("a", input=2))
+    fake.do(commands.Plan(changed=True))
+    (review,) = (event.review for event in fake.events(events.Previewed))
+    assert review.rollout == ["dev: up to date with its own folder, dev, which may lack this change (run 1)."]

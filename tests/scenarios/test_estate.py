@@ -1,5 +1,6 @@
 """The estate as the records have it, and roots that have left the stages file."""
 
+import json
 import shutil
 
 import pytest
@@ -120,3 +121,88 @@ def test_an_environment_that_has_left_is_named_and_can_be_destroyed(fake):
         assert fake.estate().departed == []
     shop.run("destroy", stage="us/apps")
     assert shop.releases() == {"dev": 1, "staging": 1, "eu": 1, "us": None}
+
+
+def test_a_name_alone_does_not_destroy_a_departed_root_in_every_environment(fake):
+    shop = Rollout(fake, ["dev", "eu"])
+    fake.write("extra/main.tf", data("x", traced("x")))
+    top = {"environments": shop.waves, "backend_config": {"path": f"{shop.states}/${{environment}}"}}
+    top["var_files"] = "${environment}.tfvars"
+    fake.write("extra/backend.tf", 'terraform {\n  backend "local" {}\n}')
+    extra = {"targets": "rest", "dir": "extra", "backend_config": {"path": f"{shop.states}/x-${{environment}}"}}
+    fake.stages(top, base="rest", extra=extra)
+    fake.apply()
+    fake.stages(top, base="rest")
+    fake.apply()
+    assert "needs --env" in shop.run("destroy", code=2, stage="extra")
+    assert fake.trace() == ["+x", "+x"]
+    shop.run("destroy", "dev", stage="ex*")
+    assert (fake.trace(), [one.root for one in fake.estate().departed]) == (["-x"], ["eu/extra"])
+
+
+def test_a_pattern_takes_an_environment_that_has_left_only_by_its_name(fake):
+    shop = Rollout(fake, ["dev", "eu"])
+    fake.apply()
+    shop.waves = ["dev"]
+    shop.write_stages()
+    shop.run("destroy", code=2, stage="*")
+    shop.run("destroy", stage="eu/*")
+    assert shop.releases() == {"dev": 1, "eu": None}
+
+
+def test_an_environment_is_named_though_it_was_never_opened_beside_the_others(fake):
+    shop = Rollout(fake, ["dev", "eu"])
+    shop.waves = ["eu"]
+    shop.write_stages()
+    fake.apply()
+    for shop.waves in (["dev", "eu"], ["dev"]):
+        shop.write_stages()
+        shop.run("apply", "dev")
+    assert [one.stage for one in fake.estate().departed] == ["eu/apps"]
+
+
+@pytest.mark.parametrize("kept", [["a", "b"], ["a"]])
+def test_the_state_that_a_move_left_behind_is_not_offered_for_a_destroy(fake, kept):
+    estate = Estate(fake)
+    estate.configure("net", data("n"))
+    estate.configure("db", data("a", traced("a")), data("b"))
+    estate.stages(net={}, db={})
+    estate.run("apply", 0)
+    estate.configure("store", data("a", traced("a")), *[data("b")] * ("b" in kept))
+    state = json.loads(estate.raw("db"))
+    state["resources"] = [one for one in state["resources"] if one["name"] in kept]
+    fake.write("store/terraform.tfstate", json.dumps(state | {"lineage": "another"}))
+    estate.stages(net={}, store={})
+    estate.run("apply", 0)
+    notices = list(map(drawing.departure, fake.estate().departed))
+    assert len(notices) == ("b" not in kept) and not any("destroy" in notice for notice in notices)
+    assert "store has" in estate.run("destroy", 3, stage="db").message
+    assert fake.trace() == ["+a"]
+
+
+def test_a_departed_root_is_not_destroyed_until_what_needed_it_has_been_applied_without_it(fake):
+    estate = Estate(fake)
+    estate.configure("base", data("n"), output("id", "terraform_data.n.id"))
+    estate.configure("app", data("a"))
+    estate.stages(base={}, app={"needs": ["base"]})
+    estate.run("apply", 0)
+    estate.stages(app={})
+    assert "base when it was last applied" in estate.run("destroy", 3, stage="base").message
+    estate.run("apply", 0)
+    estate.run("destroy", 0, stage="base")
+    assert list(estate.state()) == ["app.a"]
+
+
+def test_the_rollback_of_a_failed_run_shows_no_hold_and_no_old_drift(fake):
+    shop = Rollout(fake, ["dev"])
+    fake.apply()
+    fake.state_file = shop.states / "dev"
+    fake.engines.altered[fake.state()["web"]["id"]] = lambda _: "by hand"
+    fake.do(commands.Plan(drift=True))
+    fake.engines.altered.clear()
+    shop.release(2)
+    fake.signal("broken-dev")
+    shop.run("apply", code=1)
+    fake.clear("broken-dev")
+    shop.run("rollback", whole_run=True)
+    assert drawing.marks(shop.cells()["dev/apps"]) == "*"

@@ -338,3 +338,13 @@ def test_an_unknown_root_is_bad_input(estate):
     change(estate, REPLACED)
     end = estate.run("rollback", code=2, addresses=(full("db"),), root="bd")
     assert "the roots are net, db, app, dns" in end.message
+
+
+def test_data_that_is_kept_keeps_a_root_that_it_only_needs(fake):
+    estate = Estate(fake)
+    estate.configure("base", data("role"))
+    estate.configure("store", data("db"))
+    estate.stages({"holds_data": "terraform_data.db"}, base={}, store={"needs": ["base"]})
+    estate.run("apply", 0)
+    estate.run("rollback", whole_run=True)
+    assert sorted(estate.state()) == ["base.role", "store.db"]

@@ -82,7 +82,7 @@ def test_a_mistake_is_named(loaded, old, new, message):
 
 
 def test_an_unknown_environment_is_refused(loaded):
-    with pytest.raises(BadInput, match=r"the environments are dev, eu, us. Did you mean dev\?"):
+    with pytest.raises(BadInput, match=r"the environments are dev, eu, us\.$"):
         loaded(TWO_ROOTS, "dve")
     with pytest.raises(BadInput, match="has no `environments`"):
         loaded("stages: [{name: a, targets: rest}]", "dev")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfstages.model.errors import BadInput
 from tfstages.model.rounds import WHOLE
 from tfstages.model.stages import Root, Stage, StagesFile
-from tfstages.model.text import did_you_mean, listing
+from tfstages.model.text import listing
 
 DEFAULT_FILE = "stages.yaml"
 CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
@@ -72,7 +72,7 @@ def check_selection(shown_as: str, selected: Sequence[str], environments: Sequen
     for name in (name for name in selected if name not in environments):
         if not environments:
             raise BadInput(f"--env {name}: {shown_as} has no `environments`.")
-        hint = " Repeat --env for several." if "," in name else did_you_mean(name, environments)
+        hint = " Repeat --env for several." if "," in name else ""  # A guess could send a destroy to the wrong one.
         raise BadInput(f"--env {name}: the environments are {listing(environments, 20)}.{hint}")
 
 

@@ -40,6 +40,7 @@ class Former(NamedTuple):
     """A root that the stages file once had."""
 
     key: str
+    place: str
     status: RootStatus
 
 
@@ -78,9 +79,16 @@ class Estate:
         return short_digest(os.path.relpath(self.stages.path, git.top_level(folder) or folder))
 
     @cached_property
-    def neighbours(self) -> list[str]:
-        """The places of a few roots, which tell this file from one of the same path in another repository."""
-        return sorted({place.name for place in self.places.values()})[:_NEIGHBOURS]
+    def _place_names(self) -> set[str]:
+        return {place.name for place in self.places.values()}
+
+    def neighbours(self, before: list[str]) -> list[str]:
+        """Returns the places of a few roots, which tell this file from one of the same path in another repository.
+
+        Some are kept from `before`, so that a root that has left is still known to have belonged here.
+        """
+        gone = [name for name in before if name not in self._place_names]
+        return [*sorted(self._place_names)[:_NEIGHBOURS], *gone[:_NEIGHBOURS]]
 
     @property
     def _stores(self) -> list[BlobStore]:
@@ -168,12 +176,18 @@ class Estate:
 
     def former(self) -> list[Former]:
         """Returns the roots that have left the stages file, whatever their states hold."""
-        places, keys = {place.name for place in self.places.values()}, set(map(self.key, self.stages.roots))
-        others = [key for listed in self._listed for key in listed.values() if key not in keys]
+        keys = set(map(self.key, self.stages.roots))
+        others = {key: place for listed in self._listed for place, key in listed.items() if key not in keys}
         self._read(others)
-        statuses = {key: status for key in others if (status := self._known[key].status)}
+        found = (Former(key, place, status) for key, place in others.items() if (status := self._known[key].status))
         return [
-            Former(key, status)
-            for key, status in statuses.items()
-            if status.file == self.file and status.label not in self.stages.roots and places.intersection(status.beside)
+            one
+            for one in found
+            if one.status.file == self.file and one.status.label not in self.stages.roots
+            if self._place_names.intersection(one.status.beside) or any(one.place in own.beside for own in self.live())
         ]
+
+    def live(self) -> list[RootStatus]:
+        """Returns how each of the stages file's roots was left, as far as that is on record."""
+        self.read_ahead(self.stages.roots)
+        return list(filter(None, map(self.status, self.stages.roots)))

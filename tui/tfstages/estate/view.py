@@ -7,6 +7,7 @@ from tfstages.estate.differences import Differences
 from tfstages.estate.records import Estate, Known
 from tfstages.model.estate import Cell, EstateView
 from tfstages.model.ownership import Ownership
+from tfstages.model.run import BROKEN
 from tfstages.model.stages import Stage, StagesFile
 from tfstages.model.text import clean
 from tfstages.records.root_status import Drift
@@ -20,7 +21,8 @@ def view_of(estate: Estate, stages: StagesFile, store: Store) -> EstateView:
     cells = {}
     for label in stages.roots:
         own, known = stages.stages_of(label), estate.known(label)
-        holds = Counter(map(Ownership(own, known.holds).owner, known.holds))
+        in_force = [address for address, hold in known.holds.items() if hold.rollback.holds]
+        holds = Counter(map(Ownership(own, in_force).owner, in_force))
         edits = list(map(clean, differences.edits(label)))
         for stage in own:
             found = drift.get(label, {}).get(stage.bare_name)
@@ -32,7 +34,7 @@ def view_of(estate: Estate, stages: StagesFile, store: Store) -> EstateView:
 
 def _cell(stage: Stage, known: Known, holds: int, edits: list[str], drift: Drift | None, store: Store) -> Cell:
     last = known.status.stages.get(stage.bare_name) if known.status else None
-    if drift and last and last.outcome == "done" and last.at > drift.at:  # That apply has put it right.
+    if drift and last and last.outcome not in BROKEN and last.at > drift.at:  # What it found may be gone.
         drift = None
     found = (drift.resources, drift.at) if drift else (None, None)
     if known.status is None or last is None:

@@ -28,6 +28,7 @@ class DepartedRoot(Struct, frozen=True):
     root: str
     stage: str  # what `destroy --stage` takes
     resources: int
+    shares_with: list[str] = []  # the roots in the file that have objects of the same types and IDs
 
 
 class EstateView(Struct, frozen=True):

@@ -304,6 +304,7 @@ class Departed(_RootEvent):
     root: Identifier
     stage: Identifier  # what `destroy --stage` takes
     resources: int
+    shares_with: list[Identifier] = []  # the roots in the file that have objects of the same types and IDs
 
 
 class Cancelling(_JobEvent):

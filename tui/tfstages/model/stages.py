@@ -81,6 +81,7 @@ class Root(Struct, frozen=True):
     environment: str = ""
     home: str | None = None  # the folder that the operator knows it by, if the engine works in another
     deployment: str | None = None  # its key, if that comes from the records and not from its backend
+    concerns: tuple[str, ...] = ()  # for one that has left the file: what its destroy would do to those that are in it
     unit: Unit | None = None  # Until Terragrunt has prepared it, `dir` is the unit's own folder.
 
     @property

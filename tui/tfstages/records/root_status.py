@@ -33,7 +33,8 @@ class AppliedFrom(Struct, frozen=True):
     providers: str = ""  # the versions in the lock file
     modules: str = ""  # the versions that were installed, if the files allow others
     inputs: dict[str, str] = {}  # by variable
-    remote_states: dict[str, str] = {}  # the outputs of each root that it may read, by place
+    remote_states: dict[str, str] = {}  # the outputs of each root that it may read, by place. Empty for a stranger
+    needs: list[str] = []  # the labels of other roots
     renewals: str = ""  # the `renewed_by` of the roots that it needs
     evaluated: str = ""  # for a Terragrunt unit: the files and the inputs that Terragrunt made of it
     doubt: str = ""  # why it may have changed even if none of the above has
@@ -65,6 +66,7 @@ class RootStatus(Struct, frozen=True):
     job: str  # the ID of the last job that wrote this
     serial: int = 0
     resources: int = 0
+    objects: list[str] = []  # a digest of each one's type and ID, which tells when two states hold the same
     outputs: dict[str, str] = {}  # digests, by name
     renewed_by: str = ""  # the last step that destroyed something in which other roots' objects could live
     snapshot: str | None = None  # the files that were last applied, in whole or in part

@@ -47,7 +47,7 @@ def marks(cell: Cell) -> str:
 def facts(cell: Cell, now: float) -> str:
     """Returns a cell's commit, age and marks."""
     when = "" if cell.at is None else short_age(now - cell.at)
-    return " ".join(filter(None, ((cell.commit or "")[:7], when))) + marks(cell)
+    return " ".join(filter(None, ((cell.commit or "")[:7], when, marks(cell))))
 
 
 def _text(cell: Cell, now: float) -> str:
@@ -95,7 +95,9 @@ def described(cell: Cell, now: float) -> list[str]:
 
 def departure(root: DepartedRoot | Departed) -> str:
     """Returns the warning about a root that has left the stages file."""
-    return (
-        f"{root.root or 'The top-level root'} has left the stages file, and its state held "
-        f"{count(root.resources, 'resource')}. `tfstages destroy --stage {root.stage}` takes it down."
-    )
+    advice = f"`tfstages destroy --stage {root.stage}` takes it down."
+    if root.shares_with:
+        others = listing((label or "the top-level root" for label in root.shares_with), 3)
+        advice = f"Some have the same IDs as objects of {others}, and may be the same objects."
+    held = count(root.resources, "resource")
+    return f"{root.root or 'The top-level root'} has left the stages file, and its state held {held}. {advice}"

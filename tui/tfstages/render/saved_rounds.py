@@ -14,7 +14,8 @@ def can_save(board: Board) -> bool:
     run = board.run
     if run is None or run.first_job.command != "apply" or not run.completed:
         return False
-    return any(run.rounds.values()) and not run.rollbacks
+    # Several roots with no stages file are Terragrunt's units, whose rounds no file can list.
+    return any(run.rounds.values()) and not run.rollbacks and not any(board.connections)
 
 
 def of_run(board: Board) -> Suggestion:

@@ -88,6 +88,7 @@ def _applied_from(task: Task, snapshot: Snapshot) -> AppliedFrom:
             for one in root.inputs.in_effect
         },
         remote_states=_remote_states(task),
+        needs=sorted(job.stages.root_needs[own.label]),
         renewals=renewals_digest(job.estate, root.label),
         doubt=f"it uses {min(excluded)}, which `checkpoint_exclude` leaves out" if excluded else doubt,
     )
@@ -120,6 +121,7 @@ def _of_unit(task: Task) -> AppliedFrom:
             for label in job.stages.root_needs[own.label]
             if evaluated.settings.may_read() and job.estate.status(label)
         },
+        needs=sorted(job.stages.root_needs[own.label]),
         renewals=renewals_digest(job.estate, own.label),
         evaluated=unit_files.digest(evaluated),
         doubt=next((doubt for doubt, holds in doubts.items() if holds), ""),
@@ -184,7 +186,8 @@ def _remote_states(task: Task) -> dict[str, str]:
     labels += job.stages.root_needs[root.label] if is_told else earlier
     # A root that it does not need may have changed while it was being applied.
     is_sure = {label: label in earlier or not job.ledger.steps_ended[label] for label in labels}
-    return {estate.place(label).name: outputs_digest(estate, label) if is_sure[label] else "" for label in labels}
+    known = {estate.place(label).name: outputs_digest(estate, label) if is_sure[label] else "" for label in labels}
+    return dict.fromkeys(read, "") | known
 
 
 def _places_read(task: Task) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Says in a review what the earlier waves run, and how its plan differs from that of the environment before it."""
 
+import os
 from collections.abc import Iterator
 
 from tfstages.estate.differences import Differences
@@ -62,11 +63,15 @@ def _state_of(task: Task, other: Stage) -> str:
         return "no apply is on record"
     commit = f"commit {last.commit[:7]}, " if last.commit else ""
     if last.outcome != "done":
-        return f"{last.outcome} ({commit}run {last.run})"
+        is_back = last.outcome == "rolled back" and commit  # The commit is then the one that it went back to.
+        return f"rolled back to {commit}in run {last.run}" if is_back else f"{last.outcome} ({commit}run {last.run})"
     if not status.is_settled or status.applied_from is None:
         return f"applied only in part ({commit}run {last.run})"
     if edits := Differences(estate).edits(other.root):
         return f"applied from other files ({commit}run {last.run}); {listing(edits, 3)} changed since"
+    if (folder := estate.stages.roots[other.root].folder) != task.root.definition.folder:
+        shown = os.path.relpath(folder, task.job.store.folder)
+        return f"up to date with its own folder, {shown}, which may lack this change ({commit}run {last.run})"
     return ""
 
 

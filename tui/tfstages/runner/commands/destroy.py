@@ -208,6 +208,7 @@ def _review(tasks: list[Task], meant: list[str], in_scope: set[str], approval: A
         confirm=words[0] if len(words) == 1 else "destroy",
     )
     review.warnings.append("A destroy cannot be rolled back.")
+    review.concerns += dict.fromkeys(concern for task in tasks for concern in task.root.definition.concerns)
     seen: set[tuple[str, str, str | None]] = set()
     for task in tasks:
         root = task.root

@@ -31,7 +31,7 @@ def run(job: Job, roots: Roots, command: Plan) -> str:
         approved_file.check_destination(Path(command.out))
     selection = select(job, roots, command)
     for root in departed.listed(roots.estate, job.stages):
-        job.report.emit(events.Departed(root.root, root.stage, root.resources))
+        job.report.emit(events.Departed(root.root, root.stage, root.resources, root.shares_with))
     if command.drift:
         return _show_drift(job, roots, selection.stages)
     shown: list[Preview] = []  # only for --out, since plans are large

@@ -46,13 +46,16 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         raise Refused(f"{newer} Nothing was rolled back. {_how_to_reach(job, roots, found)}")
     if found is None:
         return "Nothing to roll back: no run has changed anything here."
-    if command.approval != "ask" and not job.stages.left_out and set(job.stages.environments) - found.run.environments:
+    untouched = [name for name in job.stages.environments if name not in found.run.environments]
+    if command.approval != "ask" and untouched:
         own = " ".join(f"--env {name}" for name in sorted(found.run.environments))
         raise Refused(
             f"The newest run was for only some environments: {found.run.describe(time.time())}. "
             f"Say which to roll back, as with {own or '--env NAME'}. Nothing was rolled back."
         )
     preface = [f"This undoes {found.run.describe(time.time())}.", *map(str, damage)]
+    if untouched:
+        preface.append(f"That run left out {listing(untouched)}, where nothing is rolled back.")
     if newer:
         preface.insert(0, f"{newer} What is undone below is from before that.")
     data_loss.heed_entries_of(job, found.run)

@@ -131,6 +131,8 @@ class Evaluation:
 
     def _failure(self, doing: str, otherwise: str) -> EngineError:
         lines = [line for line in self._lines if line.strip()]
+        if "error occurred:" in lines and any(line.startswith("Error: ") for line in lines):
+            lines = lines[: lines.index("error occurred:")]  # Terragrunt goes on to repeat the engine's error.
         causes = (
             line.strip().removeprefix("Error: ").lstrip("* ")
             for line in lines

@@ -87,6 +87,9 @@ def _users_downstream(scope: Scope, change: Change) -> Iterator[tuple[Scope, str
     changed = {other: _changed_in(other) for other in scope.downstream}
     if not any(changed.values()):
         return
+    for other in changed:  # With `needs` alone, nothing tells which objects the data that is kept stands on.
+        if not (other.task.job.stages.inputs_of(other.label) or other.files.outputs_read(other.goal.newest_files)):
+            yield from ((other, address) for address in changed[other] if _why_kept(other, address) == _NEEDED)
     files, block = {change.made_with, scope.goal.newest_files} - {None}, addresses.block_of(change.address)
     carried = {scope.label: {name for one in files for name in scope.files.graph(one).outputs([block])}}
     if not files or not all(map(scope.files.is_usable, files)):

@@ -41,6 +41,10 @@ def _written(job: Job, root: Root) -> Root:
     backend = Backend(was.backend, was.backend_settings).seen_from_elsewhere(root.folder)
     if backend.type == "local":  # A path that leads through its folder leads nowhere once that is gone.
         backend = backend._replace(settings={name: os.path.normpath(path) for name, path in backend.settings.items()})
+    else:
+        job.report.about(root.label).say(
+            f"The backend of {root.label} is on record with no user name or secret. They come from the environment."
+        )
     write_private(folder / "zzzz_tfstages_backend_override.tf.json", backend.as_override().encode(), durable=False)
     # These give what only providers read, which a snapshot's own values leave out. Today's come first.
     candidates = (

@@ -92,6 +92,11 @@ class Inputs:
         self._fallback = self._applied.values
         self.refresh()
 
+    @property
+    def has_changed(self) -> bool:
+        """Whether some input has another value than when the root was last applied."""
+        return any(self.values.get(name, value) != value for name, value in self._applied.values.items())
+
     def take_from_terragrunt(self, secrets: dict[str, OutputValue]) -> None:
         """Takes the sensitive outputs that a unit has read, so that they stay masked once they have changed."""
         self._from_terragrunt = self.values = self.at_start = secrets

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from tfstages.estate.places import one_state
 from tfstages.hcl import declarations
+from tfstages.model.address import type_of
 from tfstages.model.commands import Rollback
 from tfstages.model.environments import bare
 from tfstages.model.errors import BadInput
@@ -17,7 +18,7 @@ from tfstages.model.secrets import without_credentials
 from tfstages.model.stages import Stage
 from tfstages.model.text import clean
 from tfstages.records.root_status import Definition, RootStatus, StageOutcome
-from tfstages.records.snapshots import value_digest
+from tfstages.records.snapshots import short_digest, value_digest
 from tfstages.runner.job.job import Job
 from tfstages.runner.root.session import RootSession
 from tfstages.terraform.outputs import outputs_in
@@ -43,7 +44,8 @@ def note_opened(job: Job, root: RootSession) -> None:
     """Records what the stages file now makes of a root, and lists it in the estate."""
     own, estate, known = root.definition, job.estate, root.records.status.load()
     if own.deployment is None:
-        fields = (_definition(job, root), root.label, own.environment, estate.file, estate.neighbours)
+        beside = estate.neighbours(known.beside if known else [])
+        fields = (_definition(job, root), root.label, own.environment, estate.file, beside)
         new = RootStatus(*fields, job.stored.id)
         names = RootStatus.__struct_fields__[: len(fields)]
         known = structs.replace(known, **dict(zip(names, fields, strict=True))) if known else new
@@ -94,7 +96,12 @@ def _save(job: Job, root: RootSession, status: RootStatus) -> None:
         outputs = {name: value_digest(one.value) for name, one in outputs_in(state.raw).items()}
         # Whoever changed the state, it is no longer known to match the files.
         status = structs.replace(
-            status, serial=state.serial, resources=len(state.managed), outputs=outputs, is_settled=False
+            status,
+            serial=state.serial,
+            resources=len(state.managed),
+            objects=sorted({short_digest(type_of(name), one.id)[:10] for name, one in state.managed.items() if one.id}),
+            outputs=outputs,
+            is_settled=False,
         )
     job.estate.save(root.key, structs.replace(status, job=job.stored.id))
 

@@ -129,9 +129,13 @@ class Workdir:
         return not state or (self.backend.type == "local" and not os.path.isabs(state[0]))
 
     @cached_property
+    def repository(self) -> Path | None:
+        """The top of the operator's git repository. A unit's source may be a clone of another."""
+        return git.top_level(Path(self.root.folder))
+
+    @property
     def _place_in_repository(self) -> str:
-        top = git.top_level(Path(self.root.folder))
-        return os.path.relpath(self.root.folder, top) if top else self.shown_as
+        return os.path.relpath(self.root.folder, self.repository) if self.repository else self.shown_as
 
     @property
     def operators_var_files(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -86,7 +87,7 @@ def search(task: Task) -> None:
     root, state = task.root, task.root.state
     if root.is_foreseen or not (missing := _without_baseline(task)):
         return
-    head = git.head(root.workdir.directory) or "no commit"
+    head = git.head(Path(root.definition.folder)) or "no commit"
     missing = {name for name in missing if not (found := root.baselines.valid(name, state)) or found.searched != head}
     if not missing:
         return
@@ -197,7 +198,7 @@ def _record_unedited(task: Task, trials: list[_Trial], missing: set[str]) -> set
     newest = next((trial for trial in trials if trial.is_commit), None)
     files = planner.capture(task) if today and missing else None
     commits = from_git.recent_commits(task, files) if files else []
-    top = git.top_level(root.config.root) if commits else None
+    top = root.workdir.repository if commits else None
     if not (today and top and newest and newest.is_todays and git.has_later_change(top, commits[0])):
         return set()
     has_no_other = all(trial.is_todays for trial in trials) and len(commits) < from_git.COMMITS_TRIED

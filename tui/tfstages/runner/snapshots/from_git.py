@@ -32,7 +32,7 @@ COMMITS_TRIED = 5
 def recent_commits(task: Task, today: Snapshot) -> list[str]:
     """Returns the latest commits that changed any file of this root's configuration."""
     root = task.root.config.root
-    if (top := git.top_level(root)) is None:
+    if (top := task.root.workdir.repository) is None:
         return []
     outside = [name for name in (*today.folders, *today.files) if name.startswith("..")]
     tops = [name for name in outside if os.path.dirname(name) not in today.folders]

@@ -24,6 +24,8 @@ class ToRevert(NamedTuple):
 
 def between(root: RootSession, old: str, new: str, commit: str | None) -> ToRevert | None:
     """Returns what to revert, looking back from the commit that `new` was applied on. None if no file differs."""
+    if root.definition.unit:  # Its snapshots hold what Terragrunt made, and not the files that it was made from.
+        return None
     with contextlib.suppress(Refused):  # A snapshot is gone, and then nothing is named.
         was, now = (_digests(root, root.records.snapshots.load(name)) for name in (old, new))
         if names := sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name)):

@@ -56,7 +56,7 @@ def check_out(task: Task, commit: str) -> Checkout:
 
 def _evaluated(task: Task, commit: str, today: Evaluated) -> Evaluated:
     job, root = task.job, task.root.definition
-    if (top := git.top_level(Path(root.folder))) is None:
+    if (top := task.root.workdir.repository) is None:
         raise Refused("the unit is not in a git repository")
     copy, units = _copy_of(task, top, commit)
 

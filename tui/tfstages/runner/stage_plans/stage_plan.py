@@ -150,6 +150,8 @@ def propose(task: Task, request: PlanRequest, scope: Scope, title: str) -> Propo
                 f"If {which} fails, the updates that this command has made in it are reverted and its creations "
                 "removed, without asking (on_failure: rollback)."
             )
+            if task.root.inputs.has_changed:
+                review.notes.append("What comes from a changed input goes back only if its source does.")
     if stage and stage.watch and review.changes and not stage.is_round:
         review.notes.append(
             f"Then it is watched for {duration(stage.watch.seconds)}: {headed(stage.watch.check.command)}"

@@ -149,7 +149,7 @@ class Console(BrowsingScreen):
         """Return the hints for the selection, with the most likely actions first."""
         item = self.resources.selection
         looking = [*self.looking_hints(), ("o", "outputs"), ("h", "history")]
-        looking += [("E", "estate")] if self.board.is_graph else []
+        looking = [("E", "estate"), *looking] if self.board.is_graph else looking
         if not self.is_watching:
             looking = guidance.hints(self.board, self.feed.live, item, self.resources.row(item), looking)
         return [*([("S", "save stages")] if self._can_save else []), *looking, ("?", "help"), ("q", "leave")]

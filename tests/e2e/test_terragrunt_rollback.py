@@ -1,0 +1,125 @@
+"""After a rollback of Terragrunt units, Terragrunt's own plan of the old commit is empty."""
+
+import shutil
+
+import pytest
+
+from support.postgresql import postgresql_lab
+from support.stack import data
+from support.units import Units, dependency, hook, inputs
+
+SETTINGS = "terragrunt: .\nrecords: {}\n"
+
+
+def chain(stack, output="terraform_data.a.input", terraform=()):
+    """`down` makes its input from the output of `up`, whose resource is replaced when its input changes."""
+    units = Units(stack)
+    resource = data("a", input="var.v", triggers_replace="var.v")
+    units.module("up", 'variable "v" {}', resource, f'output "value" {{ value = {output} }}')
+    units.module("down", 'variable "v" {}', data("b", input="var.v"))
+    units.unit("up", inputs(v='"one"'))
+    units.unit("down", dependency("up"), inputs(v='"of ${dependency.up.outputs.value}"'), terraform=terraform)
+    return units
+
+
+@pytest.mark.both_engines
+def test_the_first_run_after_adoption_finds_its_baseline_in_git(stack):
+    units = chain(stack, terraform=(hook("before", "before", ["apply"]), hook("after", "after", ["apply"])))
+    old = stack.commit()
+    units.terragrunt("run", "--all", "--", "apply")
+    units.edit("up/terragrunt.hcl", '"one"', '"two"')
+    units.edit("../modules/down/main.tf", "input = var.v", 'input = "${var.v}!"')
+    stack.commit()
+    stack.apply()
+    assert units.inputs("down") == {"b": "of two!"}
+    stack.trace()
+    assert stack.roll_back("--run") == {"a": "recreated", "b": "restored"}
+    assert stack.trace() == ["before", "after"]
+    stack.git("checkout", old)
+    units.assert_converged()
+
+
+@pytest.mark.long
+def test_a_colleague_rolls_back_from_another_clone(stack):
+    units = chain(stack)
+    stack.flags = ()
+    stack.env["TFSTAGES_RECORDS_KEY"] = "a long passphrase for the team's records"
+    stack.write("stages.yaml", SETTINGS.format(stack.folder / "records"))
+    old = stack.commit()
+    stack.apply()
+    units.edit("up/terragrunt.hcl", '"one"', '"two"')
+    stack.commit()
+    stack.apply()
+    stack.git("clone", "-q", ".", stack.folder / "theirs")
+    shutil.rmtree(stack.root.parent)
+    stack.root = stack.folder / "theirs" / "infra"
+    assert len(stack.json("history")) == 2
+    assert stack.roll_back("--run") == {"a": "recreated", "b": "restored"}
+    stack.git("checkout", old)
+    units.assert_converged()
+
+
+def test_a_unit_whose_old_values_came_from_an_output_that_cannot_come_back_is_not_restored(one_stack):
+    stack, units = one_stack, chain(one_stack, output="terraform_data.a.id")
+    stack.apply()
+    units.edit("up/terragrunt.hcl", '"one"', '"two"')
+    stack.apply()
+    before = units.inputs("down")
+    outcomes = stack.roll_back("--run", code=None)
+    assert (dict(outcomes), units.inputs("down")) == ({"a": "recreated", "b": "not restored"}, before)
+    assert outcomes.code != 0 and "Revert the files and apply" in outcomes.details["b"]
+    units.edit("up/terragrunt.hcl", '"two"', '"one"')
+    stack.apply()
+    units.assert_converged()
+
+
+@pytest.mark.long
+def test_a_secret_output_stays_masked_through_a_change_and_its_rollback(one_stack):
+    stack, units = one_stack, chain(one_stack)
+    units.module("up", 'variable "v" {}', data("a"), 'output "value" {\n  value = sha1(var.v)\n  sensitive = true\n}')
+    seen = stack.apply().text
+    secrets = [units.output("up", "value")]
+    units.edit("up/terragrunt.hcl", '"one"', '"two"')
+    seen += stack.run("plan").text + stack.run("plan", "--markdown").text + stack.apply("--stage", "up").text
+    seen += stack.apply("--stage", "down").text
+    secrets.append(units.output("up", "value"))
+    seen += stack.run("rollback", "--yes", "--to-run", "1").text + stack.run("destroy", "--yes").text
+    seen += "".join(journal.read_text() for journal in stack.root.glob(".tfstages/records/jobs/*/journal.jsonl"))
+    assert "terraform_data.b" in seen and not [secret for secret in secrets if secret in seen]
+
+
+@pytest.mark.long
+def test_a_rollback_has_todays_credentials_on_a_real_server(tmp_path, engine_name):
+    with postgresql_lab(tmp_path / "lab", engine_name) as lab:
+        units = Units(lab)
+        (lab.root / "provider.tf").unlink()
+        lab.sql("create role deployer superuser login password 'first-password'")
+        (tmp_path / "lab/data/pg_hba.conf").write_text("host all tester all trust\nhost all all all scram-sha-256\n")
+        lab.sql("select pg_reload_conf()")
+        lab.env["DEPLOYERS"] = "first-password"
+        provider = (
+            'provider "postgresql" {\n  host = "127.0.0.1"\n  username = "deployer"\n  sslmode = "disable"\n'
+            '  password = "${get_env("DEPLOYERS")}"\n}\n'
+        )
+        file = f'path = "provider.tf"\n  if_exists = "overwrite"\n  contents = <<EOF\n{provider}EOF'
+        generate = f'generate "provider" {{\n  {file}\n}}'
+        role = 'resource "postgresql_role" "a" {\n  name = var.name\n  connection_limit = var.most\n}'
+        for name in ("owner", "reader"):
+            units.module(name, 'variable "name" {}', 'variable "most" {}', role, 'output "most" { value = var.most }')
+        units.unit("owner", generate, inputs(name='"owner"', most=5))
+        units.unit(
+            "reader", generate, dependency("owner"), inputs(name='"reader"', most="dependency.owner.outputs.most * 2")
+        )
+        old = lab.commit()
+        lab.apply()
+        units.edit("owner/terragrunt.hcl", "most = 5", "most = 7")
+        lab.apply()
+        limits = "select rolconnlimit from pg_roles where rolname in ('owner', 'reader') order by rolname"
+        assert lab.sql(limits) == ["7", "14"]
+        lab.sql("alter role deployer password 'second-password'")
+        lab.env["DEPLOYERS"] = "second-password"
+        units.delete_caches()
+        lab.roll_back("--run")
+        assert lab.sql(limits) == ["5", "10"]
+        lab.git("checkout", old, ".")
+        units.assert_converged()
