@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.postgresql import postgresql_lab
-from support.stack import data
+from support.stack import data, run_on_create
 from support.units import Units, dependency, hook, inputs
 
 SETTINGS = "terragrunt: .\nrecords: {}\n"
@@ -123,3 +123,47 @@ def test_a_rollback_has_todays_credentials_on_a_real_server(tmp_path, engine_nam
         assert lab.sql(limits) == ["5", "10"]
         lab.git("checkout", old, ".")
         units.assert_converged()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("deployer", ["tfstages", "terragrunt"])
+def test_a_file_that_an_input_names_by_its_absolute_path_goes_back_too(one_stack, deployer):
+    stack, units = one_stack, Units(one_stack)
+    units.module("role", 'variable "path" {}', data("a", input="file(var.path)"))
+    units.unit("role", inputs(path='"${get_terragrunt_dir()}/../policy.json"'))
+    stack.write("policy.json", "old")
+    old = stack.commit()
+    if deployer == "tfstages":
+        stack.apply()
+    else:
+        units.terragrunt("run", "--all", "--", "apply")
+    stack.write("policy.json", "new")
+    stack.commit()
+    assert "Taking role" in stack.apply("--changed").text
+    (moved := stack.folder / "elsewhere").mkdir()
+    stack.root = stack.root.parent.rename(moved / "repo") / "infra"
+    assert (stack.roll_back(), units.inputs("role")) == ({"a": "restored"}, {"a": "old"})
+    stack.git("checkout", old)
+    units.assert_converged()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_a_package_that_a_hook_builds_goes_back_unless_git_tracks_it(one_stack, is_ignored):
+    stack, units = one_stack, Units(one_stack)
+    execute = '["sh", "-c", "cd ${get_terragrunt_dir()} && cp source package.zip"]'
+    build = f'before_hook "build" {{\n    commands = ["plan", "apply"]\n    execute = {execute}\n  }}'
+    deploy = run_on_create("cp ${var.path} $SIGNALS/deployed")
+    units.module(
+        "code", 'variable "path" {}', data("a", deploy, input="var.path", triggers_replace="filesha1(var.path)")
+    )
+    units.unit("code", inputs(path='"${get_terragrunt_dir()}/package.zip"'), terraform=[build])
+    stack.write("code/.gitignore", "*.zip" * is_ignored)
+    for release in ("old", "new"):
+        stack.write("code/source", release)
+        stack.commit()
+        stack.apply()
+    outcomes = stack.roll_back(code=0 if is_ignored else 3)
+    assert (stack.signals / "deployed").read_text() == ("old" if is_ignored else "new")
+    assert (stack.root / "code/package.zip").read_text() == "new"
+    assert is_ignored or "Revert that file" in outcomes.details["a"]

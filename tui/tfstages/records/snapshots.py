@@ -50,6 +50,7 @@ class Snapshot(Struct):
     inputs: dict[str, str] = {}  # in a graph: the `stage.output` that each of these variables came from
     needs: list[str] = []  # in a graph: the stages of other roots that the root needed
     outputs_read: dict[str, OutputRead] = {}  # in a unit, by `stage.output`
+    repository: str = ""  # in a unit: the folder that the absolute paths in its variables start with
 
 
 def short_digest(*parts: object) -> str:

@@ -96,6 +96,7 @@ class ConfigFiles:
 
     def __init__(self, stages: StagesFile, root: Path, modules: Path, snapshots: Snapshots, record: Path) -> None:
         self.root = root
+        self.named: set[str] = set()  # files elsewhere that a unit's inputs name, by their absolute paths
         self.modules = os.path.relpath(modules, root)
         self.snapshots = snapshots
         self._stages = stages
@@ -214,6 +215,9 @@ class ConfigFiles:
         """Stores every file's content, and returns a snapshot that has yet to be saved. Raises TooLarge."""
         self._ephemeral = {}
         listing = self._walk(self.root, *self._survey(asks_git=True))
+        listing.files.update(
+            {os.path.relpath(path, self.root): os.stat(path) for path in filter(os.path.isfile, self.named)}
+        )
         written = {name for name in self.generated if name in listing.files}
         sizes = {name: status.st_size for name, status in listing.files.items()}
         sizes = {name: size for name, size in sizes.items() if name not in written or self._is_edited(name)}

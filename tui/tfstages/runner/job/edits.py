@@ -92,9 +92,10 @@ class Edits:
                     watched.digests[path] = self._digests.of(path)
 
     @contextmanager
-    def running_command(self, command: str, folder: str) -> Iterator[None]:
-        """Takes what changes during a stage's command for its work, unless someone else has used git meanwhile."""
-        earlier, staged = {label: self.found_in(label) for label in self._roots}, git.staged(Path(folder))
+    def running_command(self, command: str, folder: str, only_in: str | None = None) -> Iterator[None]:
+        """Takes what changes during a command or a hook for its work, unless someone else has used git meanwhile."""
+        earlier = {label: self.found_in(label) for label in self._roots if only_in in (None, label)}
+        staged = git.staged(Path(folder))
         try:
             yield
         finally:

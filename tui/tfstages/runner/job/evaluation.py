@@ -18,7 +18,7 @@ from tfstages.terraform.backend import as_assignment
 from tfstages.terraform.diagnostics import Diagnostic
 from tfstages.terraform.engine import EngineError
 from tfstages.terraform.process import Supervisor
-from tfstages.terragrunt import shim
+from tfstages.terragrunt import paths, shim
 from tfstages.terragrunt.hand_off import Call, HandOff
 from tfstages.terragrunt.settings import Settings
 from tfstages.terragrunt.shim import OutputsDocument
@@ -59,6 +59,7 @@ class Evaluated:
     var_files: tuple[str, ...]
     outputs_read: list[tuple[str | None, OutputsDocument]]  # each with its unit's folder, if that can be told
     settings: Settings
+    repository: str  # its top, or without git the folder of all the units
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -66,13 +67,28 @@ class Evaluated:
         """The environment variables that give variables their values."""
         return {name: value for name, value in self.environment.items() if name.startswith("TF_VAR_")}
 
+    @property
+    def named_files(self) -> set[str]:
+        """The files in the repository that its inputs name by an absolute path."""
+        named = (
+            self.repository + path for text in self.inputs.values() for path in paths.named_in(text, self.repository)
+        )
+        return {os.path.normpath(path) for path in named if os.path.isfile(path) and ".tfstate" not in path}
+
 
 class Evaluation:
     """One run of Terragrunt in a unit's folder, which stays open from `start` to `finish`."""
 
     def __init__(
-        self, host: Host, report: Reporter, folder: str, environment: Mapping[str, str], settings: Settings
+        self,
+        host: Host,
+        report: Reporter,
+        folder: str,
+        environment: Mapping[str, str],
+        settings: Settings,
+        repository: str,
     ) -> None:
+        self._repository = repository
         self._host = host
         self._report = report
         self._folder = folder
@@ -182,7 +198,7 @@ class Evaluation:
             f"The dependency {one.name} is never read, so these are its mock_outputs: {listing(one.mocks)}."
             for one in meant
         ]
-        return Evaluated(call.directory, variables, tuple(files), read, self._settings, warnings)
+        return Evaluated(call.directory, variables, tuple(files), read, self._settings, self._repository, warnings)
 
     def _file(self, suffix: str, content: bytes) -> str:
         write_private(path := self._host.scratch_path("unit", suffix), content, durable=False)

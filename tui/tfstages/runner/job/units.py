@@ -8,11 +8,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from tfstages.local import git
 from tfstages.local.files import private_dir
 from tfstages.model.errors import Stop
+from tfstages.model.lazy import cached_property
 from tfstages.model.secrets import RECORDS_KEY
 from tfstages.model.stages import Root, StagesFile
 from tfstages.runner.job.evaluation import Evaluated, Evaluation, Host
+from tfstages.runner.job.lent_files import LentFiles
 from tfstages.runner.job.reporter import Reporter
 from tfstages.runner.job.unit_outputs import UnitOutputs
 from tfstages.terraform import binary
@@ -49,7 +52,9 @@ class Units:
         self.outputs = UnitOutputs(scratch)
         self.command = "plan"
         self.commits: dict[str, tuple[Path, dict[str, FoundUnit]]] = {}  # a copy of each, and its units by folder
+        self.lent = LentFiles()
         self.at_end = contextlib.ExitStack()
+        self.at_end.callback(self.lent.give_back)
 
     def _environment(self, root: Root) -> dict[str, str]:
         return {name: value for name, value in (os.environ | root.env).items() if name != RECORDS_KEY}
@@ -100,8 +105,14 @@ class Units:
     def _terms(self, engine: Binary, known: Mapping[str, OutputsDocument]) -> shim.Terms:
         return shim.Terms(engine, {folder: self.outputs.file_of(outputs) for folder, outputs in known.items()})
 
-    def _evaluation(self, root: Root, settings: Settings) -> Evaluation:
-        return Evaluation(self._host, self._report.about(root.label), root.folder, self._environment(root), settings)
+    @cached_property
+    def _repository(self) -> str:
+        assert self._stages.terragrunt
+        return str(git.top_level(Path(self._stages.terragrunt)) or self._stages.terragrunt)
+
+    def _evaluation(self, root: Root, settings: Settings, copy: str | None = None) -> Evaluation:
+        report, environment = self._report.about(root.label), self._environment(root)
+        return Evaluation(self._host, report, root.folder, environment, settings, copy or self._repository)
 
     def evaluate(self, root: Root, *, initialises: bool = True) -> Evaluated:
         """Returns a unit as the engine is to run it. In its turn, Terragrunt stays open. Raises EngineError."""
@@ -123,9 +134,9 @@ class Units:
         if answer.returncode:
             raise _failure("`terragrunt init`", answer.stderr)
 
-    def evaluate_elsewhere(self, root: Root, engine: Binary, known: Mapping[str, OutputsDocument]) -> Evaluated:
-        """Returns a copy of a unit as it is with these outputs, by folder. No backend is reached."""
-        evaluation = self._evaluation(root, self._settings_in(root, known, is_offline=True))
+    def evaluate_in(self, copy: str, root: Root, engine: Binary, known: Mapping[str, OutputsDocument]) -> Evaluated:
+        """Returns a unit in a copy of the repository, as it is with these outputs, by folder. No backend is reached."""
+        evaluation = self._evaluation(root, self._settings_in(root, known, is_offline=True), copy)
         terms = self._terms(engine, known)._replace(is_offline=True)
         found = evaluation.start(terms, "apply", runs_hooks=False, initialises=False)
         evaluation.finish(is_done=True)
@@ -148,6 +159,7 @@ class Units:
             terms = self._terms(self.engine(root), self._known(root, self.outputs.at_start))
             (evaluation := self._evaluation(root, self.settings(root))).start(terms, self.command, runs_hooks=True)
             self._open[root.label] = evaluation
+            self.lent.renew()
 
     def finish(self, label: str, *, is_done: bool = True) -> None:
         """Runs a unit's `after` hooks, if Terragrunt is open in it. Raises EngineError."""

@@ -29,6 +29,7 @@ from tfstages.terraform.engine import EVERYTHING, NOTHING, Engine, EngineError, 
 from tfstages.terraform.plan import Plan
 from tfstages.terraform.state import attributes_in
 from tfstages.terraform.stream import Message, Transcript
+from tfstages.terragrunt import paths
 
 
 class PlanFailed(EngineError):
@@ -253,4 +254,8 @@ def save_snapshot(root: RootSession, files: Snapshot, shown: Plan, checkout: Pat
         needs=root.needs_elsewhere,
         outputs_read=root.outputs_read(shown.variables),
     )
+    if evaluated := root.workdir.evaluated:
+        top = snapshot.repository = evaluated.repository
+        copy = str(folder).removesuffix(str(root.workdir.directory)) + top
+        snapshot.variables = paths.moved(snapshot.variables, copy, top.__add__)
     return root.records.snapshots.save(snapshot)

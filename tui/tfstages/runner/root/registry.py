@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from tfstages.estate.differences import Differences
 from tfstages.estate.records import Estate
@@ -89,7 +89,9 @@ class Roots:
         self.watch([label])
         try:  # OpenTofu needs some variables even for `init`, or to read the state.
             is_about_to_plan = isinstance(job.command, Plan | Apply | Retry)
-            root = open_root(job, definition, needs_graph=is_about_to_plan and is_loaded_first(job.stages, label))
+            has_hooks = definition.unit and job.units.settings(definition).mentions("before_hook", "after_hook")
+            with job.edits.running_command("", definition.folder, label) if has_hooks else nullcontext():
+                root = open_root(job, definition, needs_graph=is_about_to_plan and is_loaded_first(job.stages, label))
         except EngineError as error:
             raise cli_variables.missing(job.stages, definition, error.errors) or error from None
         self._sessions.append(root)

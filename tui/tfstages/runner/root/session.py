@@ -314,7 +314,9 @@ class RootSession:
     def config(self) -> ConfigFiles:
         """The files of today's configuration."""
         folder, modules = self.workdir.directory, self.workdir.shared / "modules"
-        return ConfigFiles(self._context.stages, folder, modules, self.records.snapshots, self.local.written)
+        config = ConfigFiles(self._context.stages, folder, modules, self.records.snapshots, self.local.written)
+        config.named = self.workdir.evaluated.named_files if self.workdir.evaluated else set()
+        return config
 
     @cached_property
     def baselines(self) -> Baselines:

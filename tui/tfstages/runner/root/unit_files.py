@@ -8,7 +8,7 @@ from tfstages.records.snapshots import NEVER_CONFIGURATION, digest_of, short_dig
 from tfstages.runner.capture.config_files import outside_references
 from tfstages.runner.job.evaluation import Evaluated
 from tfstages.terraform.lock_file import LOCK_FILE
-from tfstages.terragrunt import credentials
+from tfstages.terragrunt import credentials, paths
 
 
 def contents(directory: str) -> dict[str, bytes]:
@@ -36,9 +36,11 @@ def contents(directory: str) -> dict[str, bytes]:
 def digest(evaluated: Evaluated) -> str:
     """Returns what changes whenever Terragrunt makes other files or other values of a unit."""
     files = {name: digest_of(content) for name, content in contents(evaluated.directory).items()}
-    return short_digest(files, values_digest(evaluated))
+    named = sorted(digest_of(Path(path).read_bytes()) for path in evaluated.named_files)
+    return short_digest(files, named, values_digest(evaluated))
 
 
 def values_digest(evaluated: Evaluated) -> str:
-    """Returns the digest of the values that a unit's variables are given."""
-    return short_digest(evaluated.inputs, [text_of(Path(name)) for name in evaluated.var_files])
+    """Returns the digest of the values that a unit's variables are given, which is the same in every clone."""
+    inputs = paths.moved(evaluated.inputs, evaluated.repository, str)
+    return short_digest(inputs, [text_of(Path(name)) for name in evaluated.var_files])

@@ -33,7 +33,7 @@ from tfstages.terraform.engine import EngineError, PlanRequest, quiet
 from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.state import quoted
 from tfstages.terraform.stream import Transcript
-from tfstages.terragrunt import credentials
+from tfstages.terragrunt import credentials, paths
 from tfstages.terragrunt.program import STACK_FILE, UNIT_FILES
 
 # Override files apply in name order, and ours must be the last.
@@ -62,6 +62,7 @@ class Checkout:
         self.root = self.home / "tree" / self._real.relative_to(self._real.anchor)
         self._values = self.home / "kept.tfvars.json"
         self._added: dict[str, object] = {}  # all that has been written over the snapshot, by its purpose
+        self.out_of_place: set[str] = set()  # files that differ today, and that have to be given by their real paths
         self.set_variables(snapshot.variables)
         todays = {self.home / f"today-{name}": text for name, text in ephemeral.todays_values(self._real).items()}
         for file, content in todays.items():
@@ -95,11 +96,28 @@ class Checkout:
 
     def set_variables(self, variables: dict[str, Any]) -> None:
         """Sets the values that win over today's."""
-        content = msgspec.json.Encoder(decimal_format="number").encode(variables)
+        content = msgspec.json.Encoder(decimal_format="number").encode(self.with_paths_moved(variables))
         if self._added.get("variables") != content:
             self._added["variables"] = content
             write_private(self._values, content, durable=False)
             vars(self).pop("wiring", None)
+
+    def with_paths_moved(self, value: Any) -> Any:
+        """Returns a unit's old inputs with each absolute path leading into this clone, or to the old file's copy."""
+        evaluated, was = self._task.root.workdir.evaluated, self.snapshot.repository
+        if not (evaluated and was):
+            return value
+
+        def moved(path: str) -> str:
+            name = os.path.relpath(real := evaluated.repository + path, self._real)
+            if name not in self.snapshot.files or self._config.digest(name) == self.snapshot.files[name].digest:
+                return real
+            if path.encode() not in self._task.root.state.raw:
+                return str(self._path(name))
+            self.out_of_place.add(name)  # A resource stores the path, and must not get the checkout's.
+            return real
+
+        return paths.moved(value, was, moved)
 
     def read_todays_states(self) -> None:
         """Links to other roots' local states. A snapshot holds one that `terraform_remote_state` names by path."""

@@ -1,12 +1,15 @@
 """Checkouts of a root's older files, each made once, and fed with the outputs of the roots that they read."""
 
 import contextlib
+import os
 from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from tfstages.hcl.syntax import Unreadable
+from tfstages.local import git
 from tfstages.model import values
 from tfstages.model.environments import qualified
 from tfstages.model.errors import BadInput, Refused
@@ -38,7 +41,24 @@ class OldFiles:
         """Returns a snapshot's checkout, with the outputs of other roots as its inputs. Raises Refused."""
         found = self._open(name)
         found.set_variables(found.snapshot.variables | self.inputs(name))
+        self._lend_files(found)
         return found
+
+    def _lend_files(self, checkout: Checkout) -> None:
+        """Puts a unit's old built files where its resources expect them. Raises Refused for the operator's own."""
+        job, config = self._task.job, self._task.root.config
+        for name in sorted(checkout.out_of_place):
+            path = os.path.normpath(config.root / name)
+            shown = os.path.relpath(path, job.store.folder)
+            if not self._task.root.workdir.repository or path in git.tracked([os.path.dirname(path)]):
+                raise Refused(
+                    f"{shown} has changed, and a resource names it by its absolute path. "
+                    "Revert that file, and roll back again"
+                )
+            aside = job.store.local.displaced(job.stored.number) / shown.replace("../", "_/")
+            if job.units.lent.lend(Path(path), config.snapshots.content(checkout.snapshot.files[name]), aside):
+                where = os.path.relpath(aside, job.store.folder)
+                self._task.report.say(f"{shown} has its old content until this command ends. Today's is in {where}.")
 
     def _open(self, name: str | None) -> Checkout:
         if name is None:
@@ -47,6 +67,7 @@ class OldFiles:
             snapshot = None
             try:
                 checkout = Checkout(self._task, snapshot := self._with_credentials(name))
+                self._lend_files(checkout)
                 checkout.read_todays_states()
                 checkout.initialise()
                 checkout.drop_own_moves()

@@ -37,16 +37,20 @@ def check_out(task: Task, commit: str) -> Checkout:
     modes = {name: os.stat(os.path.join(then.directory, name)).st_mode & 0o777 for name in contents}
     files = {name: snapshots.add_content(content, modes[name]) for name, content in contents.items()}
     folders = sorted({root.config.modules, *(os.path.dirname(name) or "." for name in files)})
+    for path in map(Path, then.named_files):
+        name = os.path.relpath(today.repository / path.relative_to(then.repository), today.directory)
+        files[name] = snapshots.add_content(path.read_bytes(), path.stat().st_mode & 0o777)
     read = unit_inputs.outputs_read(task.job.stages, root.definition, then, then.inputs)
     read = {
         name: structs.replace(one, variables=[key.removeprefix("TF_VAR_") for key in one.variables])
         for name, one in read.items()
     }
-    checkout = Checkout(task, Snapshot(files, folders, [], needs=root.needs_elsewhere, outputs_read=read))
+    snapshot = Snapshot(files, folders, [], needs=root.needs_elsewhere, outputs_read=read, repository=then.repository)
+    checkout = Checkout(task, snapshot)
     settings = checkout.engine.settings
     environment = {
         name: value for name, value in settings.environment.items() if name not in today.inputs
-    } | then.inputs
+    } | checkout.with_paths_moved(then.inputs)
     var_files = (*then.var_files, *(name for name in settings.var_files if name not in today.var_files))
     checkout.engine = checkout.engine.using(dataclasses.replace(settings, environment=environment, var_files=var_files))
     checkout.has_todays_inputs = unit_files.values_digest(then) == unit_files.values_digest(today)
@@ -69,16 +73,14 @@ def _evaluated(task: Task, commit: str, today: Evaluated) -> Evaluated:
     known |= {job.stages.roots[label].folder: outputs for label, outputs in job.units.outputs.at_start.items()}
     old = structs.replace(root, dir=found.folder, home=None, unit=found.unit)
     try:
-        then = job.units.evaluate_elsewhere(
-            old, task.root.engine.settings.binary, {in_copy(one): known[one] for one in known}
+        then = job.units.evaluate_in(
+            str(copy), old, task.root.engine.settings.binary, {in_copy(one): known[one] for one in known}
         )
     except (EngineError, BadInput) as error:
         raise Refused(f"Terragrunt cannot evaluate it ({error})") from None
     here = {in_copy(folder): folder for folder in known}
-    # `get_terragrunt_dir()` and its like gave the real folder when that commit was applied.
-    environment = {name: value.replace(str(copy), str(top)) for name, value in then.environment.items()}
     read = [(here.get(folder or ""), outputs) for folder, outputs in then.outputs_read]
-    return dataclasses.replace(then, environment=environment, outputs_read=read)
+    return dataclasses.replace(then, outputs_read=read)
 
 
 def _copy_of(task: Task, top: Path, commit: str) -> tuple[Path, dict[str, FoundUnit]]:
