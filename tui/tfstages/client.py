@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tfstages.config.implied import implied, may_share
+from tfstages.local import detaching
 from tfstages.local.files import open_private
 from tfstages.model import events, selection
 from tfstages.model.commands import Command, Destroy, Order, Recover, names_in
@@ -149,7 +150,7 @@ def start(stages: StagesFile, command: Command) -> StoredJob:
                 stdout=crash,
                 stderr=crash,
                 pass_fds=locks,
-                start_new_session=True,
+                **detaching.spawn_options(),
             )
     except OSError as error:
         raise Refused(f"Cannot keep records in {store.base}: {error.strerror}. Nothing was changed.") from None

@@ -14,6 +14,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # Importing makes many objects and no garbage. Collecting would be a fifth of the start.
     import msgspec
 
+    from tfstages.local.detaching import detach
     from tfstages.model.commands import Order
     from tfstages.runner.perform import job_for, perform
     from tfstages.terraform.cli_engine import CliEngines
@@ -26,8 +27,7 @@ def main() -> None:
     signal.signal(signal.SIGHUP, lambda *_: None)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(job, "signalled", True))
-    if os.fork():  # The front end's child ends here, so nothing that ends its process tree reaches the run.
-        os._exit(0)
+    detach()
     perform(job)
     os._exit(0)  # At once: the run lock goes with the process.
 
