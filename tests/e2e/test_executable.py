@@ -128,7 +128,7 @@ def test_a_detached_run_keeps_its_files_and_the_screen_attaches(one_stack, unpac
     stack.assert_converged()
 
 
-def test_a_run_survives_a_hangup_and_an_upgrade(stack, executable, unpacked):
+def test_a_run_survives_a_hangup_and_rolls_its_failure_back(stack, unpacked):
     slow_first_stage(stack)
     stack.stages(one="slow", two={"targets": "rest", "on_failure": "rollback", "after": "false"})
     with Terminal.of(stack, "apply", "--yes") as terminal:
@@ -137,13 +137,25 @@ def test_a_run_survives_a_hangup_and_an_upgrade(stack, executable, unpacked):
         terminal.hang_up()
         terminal.wait_for_exit()
     assert len(unpacked()) == 1
-    executable.unlink()
-    executable.write_text("another version")
     stack.signal("go")
     assert stack.wait_for_end().code == 1
     assert stack.store.latest_job().control.crash_output.read_text() == ""
     assert set(stack.state()) == {"slow"}
     assert [stage.status for stage in stack.board().stages.values()] == ["done", "rolled back"]
+
+
+def test_a_run_survives_an_upgrade(one_stack, executable):
+    (stack := one_stack).configure(data("a"))
+    before = "touch $SIGNALS/go-reached; until test -e $SIGNALS/go; do sleep 0.02; done"
+    # The runner imports its matcher of globs only when it needs it, which is after `before`.
+    stack.stages({"checkpoint_exclude": ["*.png"]}, one={"targets": "a", "before": before})
+    stack.apply("--detach")
+    stack.wait_for_signal("go-reached")
+    executable.unlink()
+    executable.write_text("another version")
+    stack.signal("go")
+    assert stack.wait_for_end().code == 0
+    stack.assert_converged()
 
 
 def test_ctrl_c_and_sigterm_cancel(one_stack):
