@@ -62,7 +62,7 @@ def _plan(context: Context, root: Root) -> FirstPlan | None:
     context.secrets.learn(list(state.secrets))
     settings = structs.replace(root, var_files=engine.settings.var_files, vars={})
     wiring = Wiring(settings, module_folders(workdir.shared / "modules").values(), workdir.engine.settings.binary.name)
-    found = Search(plan, graph, state, wiring).find(PlanRequest(None, refresh=False))
+    found = Search(plan, lambda: graph, state, wiring).find(PlanRequest(None, refresh=False))
     return FirstPlan(
         [_blocked(wait, wait.error) for wait in found.waits if wait.error],
         frozenset(outer for block in found.waiting for outer in addresses.enclosing(block)),

@@ -1,6 +1,7 @@
 """Keeps the credentials that `generate` writes into provider blocks out of snapshots. A checkout is given today's."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 
 from tfstages.hcl import parse
@@ -8,6 +9,7 @@ from tfstages.hcl.syntax import Attribute, Block, Literal, Unreadable
 from tfstages.model.secrets import is_credential
 
 _TODAYS = b'"(tfstages takes today\'s)"'
+_PROVIDER = re.compile(rb"\bprovider\b")
 _Path = tuple[str, ...]
 
 
@@ -22,7 +24,7 @@ def _credentials(content: bytes) -> dict[_Path, Attribute]:
             yield from inside(inner, (*path, inner.type))
 
     with contextlib.suppress(Unreadable):
-        providers = parse.configuration(content, "generated.tf").nested("provider") if b"provider" in content else ()
+        providers = parse.configuration(content, "generated.tf").nested("provider") if _PROVIDER.search(content) else ()
         aliased = ((block, block.attributes.get("alias")) for block in providers)
         return dict(
             one for block, alias in aliased for one in inside(block, (*block.labels, alias.span.text if alias else ""))

@@ -30,7 +30,7 @@ case " $* " in *" {mark} "*)
 esac
 case $1 in
   -version | --version | version) echo {version} ;;
-  init) {init} ;;
+  init) pwd -P >>"$here/initialised"; {init} ;;
   output)
     case "$(pwd -P)/" in
 {known}      *) {unknown} ;;
@@ -73,6 +73,11 @@ def write(folder: Path, terms: Terms) -> Path:
     (path := folder / os.path.basename(terms.engine.path)).write_bytes(os.fsencode(script))
     path.chmod(0o700)
     return path
+
+
+def has_run_init(folder: Path, directory: str) -> bool:
+    """Whether Terragrunt has run `init` in a directory."""
+    return (file := folder / "initialised").exists() and os.fsencode(directory) in file.read_bytes().splitlines()
 
 
 def outputs_read(folder: Path) -> list[tuple[str | None, OutputsDocument]]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from tfstages.model import address as addresses
 from tfstages.model.graph import Graph
+from tfstages.model.lazy import cached_property
 from tfstages.model.resources import State
 from tfstages.runner.discovery import targets, waits
 from tfstages.runner.discovery.needs import Need
@@ -36,13 +37,22 @@ class Found:
 class Search:
     """One search, which holds only until the next step."""
 
-    def __init__(self, planner: Planner, graph: Graph, state: State, wiring: Wiring) -> None:
+    def __init__(self, planner: Planner, graph: Callable[[], Graph], state: State, wiring: Wiring) -> None:
+        """`graph` is called only if something has to wait, since the engine takes as long over it as over a plan."""
         self._planner = planner
-        self._graph = graph
+        self._read_graph = graph
         self._state = state
         self._wiring = wiring
         self._seen = {item.address for item in state.objects}
-        self._gone = {addresses.block_of(item.address) for item in state.objects if not item.is_data} - graph.resources
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return self._read_graph()
+
+    @cached_property
+    def _gone(self) -> set[str]:
+        blocks = {addresses.block_of(item.address) for item in self._state.objects if not item.is_data}
+        return blocks - self._graph.resources
 
     def find(self, request: PlanRequest) -> Found:
         """Returns the part of a request that can be planned. Raises EngineError for errors that no apply can mend."""
@@ -51,7 +61,7 @@ class Search:
             need for need in self._wiring.needs if reach is None or not reach.isdisjoint(need.users | need.sources)
         ]
         unready = self._unready(needs, request)
-        held = self._held(unready)
+        held = self._held(unready) if unready else set()
         in_the_way = {need: wait for need, wait in unready.items() if reach is None or reach & self._held([need])}
         found = self._without(request, held)[0] if in_the_way else self._plannable(request, held)
         blocked = [wait for wait in in_the_way.values() if wait]
@@ -84,7 +94,7 @@ class Search:
         needs = [need for need in needs if self._held([need])]
         unready: dict[Need, Wait | None] = dict.fromkeys(needs)
         in_state = set(map(addresses.block_of, self._seen))
-        while True:
+        while unready:
             held = self._held(unready)
             due = [need for need, wait in unready.items() if wait is None and held.isdisjoint(need.sources)]
             if not due:

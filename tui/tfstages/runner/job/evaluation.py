@@ -60,6 +60,7 @@ class Evaluated:
     outputs_read: list[tuple[str | None, OutputsDocument]]  # each with its unit's folder, if that can be told
     settings: Settings
     repository: str  # its top, or without git the folder of all the units
+    has_run_init: bool
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -198,7 +199,10 @@ class Evaluation:
             f"The dependency {one.name} is never read, so these are its mock_outputs: {listing(one.mocks)}."
             for one in meant
         ]
-        return Evaluated(call.directory, variables, tuple(files), read, self._settings, self._repository, warnings)
+        is_new = shim.has_run_init(self._hand_off.folder, call.directory)
+        return Evaluated(
+            call.directory, variables, tuple(files), read, self._settings, self._repository, is_new, warnings
+        )
 
     def _file(self, suffix: str, content: bytes) -> str:
         write_private(path := self._host.scratch_path("unit", suffix), content, durable=False)

@@ -201,7 +201,7 @@ def plannable(
         except EngineError as error:
             return partial(task, error), error.errors
 
-    found = Search(attempt, files.graph, task.root.state, files.wiring).find(request)
+    found = Search(attempt, lambda: files.graph, task.root.state, files.wiring).find(request)
     return make(found.request) if found.plan else None, found
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
+from tfstages.hcl.syntax import Unreadable
 from tfstages.local.files import write_private
 from tfstages.model import address as addresses
 from tfstages.model import events
@@ -106,8 +107,9 @@ def _pull(workdir: Workdir) -> State:
     # Nor is it while a provider is missing, so that the engine asks for `init` before a rollback needs that provider.
     settings = workdir.engine.settings
     file = workdir.backend.state_file(str(workdir.directory), settings.workspace)
-    if file and (workdir.has_run_init or all(lock_file.installed(settings).values())):
-        if workdir.has_run_init and not os.path.lexists(file):  # Without that, the backend may have been edited.
+    has_run_init = workdir.has_run_init or (workdir.evaluated and workdir.evaluated.has_run_init)
+    if file and (has_run_init or all(lock_file.installed(settings).values())):
+        if has_run_init and not os.path.lexists(file):  # Without that, the backend may have been edited.
             return State()
         with contextlib.suppress(OSError, ValueError, KeyError):
             raw = file.read_bytes()
@@ -335,7 +337,12 @@ class RootSession:
 
     def _module_folders(self) -> list[str]:
         """Returns the folders of the modules that the root calls, once the engine has loaded them all."""
-        _ = self.graph  # This installs a new module, and has the engine explain a broken file in its own words.
+        try:
+            is_plain = not self.workdir.may_call_modules()
+        except Unreadable:
+            is_plain = False
+        if not is_plain:
+            _ = self.graph  # This installs a new module, and has the engine explain a broken file in its own words.
         return list(module_folders(self.workdir.shared / "modules").values())
 
     @cached_property

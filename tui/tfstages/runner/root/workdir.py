@@ -309,7 +309,7 @@ class Workdir:
             if self.hosted and self.hosted.type == "remote":
                 self._check_before_init(self.hosted, options)
             installed = self._context.folders_with_modules
-            if self._may_call_modules() and not (is_routine and str(self.shared) in installed):
+            if self.may_call_modules() and not (is_routine and str(self.shared) in installed):
                 self._require(self.engine.get(self._log_downloads, self.shared, upgrade=upgrade))
                 installed.add(str(self.shared))
             transcript = self.engine.init(quiet, **options)
@@ -330,7 +330,8 @@ class Workdir:
                 held.enter_context(runner_lock.holding_file(local.plugin_cache_lock))
             yield
 
-    def _may_call_modules(self) -> bool:
+    def may_call_modules(self) -> bool:
+        """Whether the root calls a module, or did at the last `init`. Raises Unreadable."""
         calls = module.blocks(self.directory, "module", as_read_by=self.engine.settings.binary.name)
         return (self.shared / "modules/modules.json").exists() or any(calls)
 

@@ -54,9 +54,9 @@ def _reads_any_file(task: Task) -> bool:
 
 def writers_first(task: Task, request: PlanRequest, run_plan: RunPlan) -> WritersFirst | None:
     """Returns what has to be applied before the rest of a request is planned again, if anything does."""
-    found, graph = stale_readers(task, request, run_plan), task.root.graph
-    if not found:
+    if not (found := stale_readers(task, request, run_plan)):
         return None
+    graph = task.root.graph
     readers = {block for wait in found for block in wait.blocks}
     readers |= graph.dependents(readers)
     causes = {cause for wait in found for cause in wait.causes} - readers

@@ -92,7 +92,7 @@ def _plannable(task: Task, request: PlanRequest) -> NextRound:
         pins = _provider_pins(task, run_plan) or pins
         return run_plan.saved.plan, []
 
-    found = Search(attempt, root.graph, root.state, root.wiring).find(request)
+    found = Search(attempt, lambda: root.graph, root.state, root.wiring).find(request)
     if held := stage_plan.held_back(task):  # No round of this run is for what it holds back.
         found = replace(found, waits=[wait for wait in found.waits if not wait.blocks <= held.blocks])
     task = task.holding(Held(frozenset(found.waiting), pins))
@@ -109,7 +109,7 @@ def _provider_pins(task: Task, run_plan: RunPlan) -> ProviderPins | None:
     """Returns a plan's pins, if a provider is configured from any of them."""
     root = task.root
     sources = {block for need in root.wiring.needs for block in need.sources}
-    sources |= root.graph.dependencies(sources)
+    sources |= root.graph.dependencies(sources) if sources else set()
     if sources.isdisjoint(map(addresses.block_of, run_plan.pinned)):
         return None
     return ProviderPins(run_plan.pinned, run_plan.saved.plan, root.plan_key)

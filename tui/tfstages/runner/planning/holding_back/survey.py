@@ -46,7 +46,7 @@ def make(task: Task, replace: tuple[str, ...], plan_in_full: FullPlanner) -> Sur
     survey.edges = [(user, source) for need in root.wiring.needs for user in need.users for source in need.sources]
     survey.edges += [(user, one) for read in root.wiring.file_reads for user in read.blocks for one in read.writers]
     try:
-        found = Search(attempt, root.graph, root.state, root.wiring).find(PlanRequest(None, replace))
+        found = Search(attempt, lambda: root.graph, root.state, root.wiring).find(PlanRequest(None, replace))
         survey.unplanned = set(found.waiting)
         survey.edges += [(block, cause) for wait in found.waits for block in wait.blocks for cause in wait.causes]
     except EngineError as error:
