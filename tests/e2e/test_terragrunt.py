@@ -289,3 +289,43 @@ def test_what_cannot_be_run_is_refused_with_the_cause(one_stack):
     program.write_text('#!/bin/sh\n[ "$1" = --version ] && echo terragrunt version v0.67.4\n')
     program.chmod(0o755)
     assert "This is Terragrunt v0.67.4" in stack.apply(code=2).stderr
+
+
+@pytest.mark.long
+def test_a_mock_in_a_file_that_is_only_read_is_not_applied(one_stack):
+    stack, units = one_stack, two_units(one_stack)
+    merging = 'mock_outputs_merge_strategy_with_state = "shallow"'
+    stack.write("shared.hcl", dependency("up", MOCKED, merging).replace("../up", "${get_terragrunt_dir()}/up"))
+    shared = 'locals { shared = read_terragrunt_config(find_in_parent_folders("shared.hcl")) }'
+    units.unit("down", shared, inputs(v="local.shared.dependency.up.outputs.value"))
+    assert "MOCK" not in stack.apply("--stage", "down", code=3).text
+    stack.apply("--stage", "up")
+    stack.apply("--stage", "down")
+    units.edit("down/terragrunt.hcl", "outputs.value", "outputs.extra")
+    stack.apply("--stage", "down", code=3, env={"TG_DOWNLOAD_DIR": str(stack.folder / "downloads")})
+    assert units.inputs("down") == {"b": "one"}
+
+
+@pytest.mark.long
+def test_terragrunts_choice_of_units_is_heeded_or_refused(one_stack):
+    stack, units = one_stack, two_units(one_stack)
+    stack.apply(env={"TG_FILTER": "!./down"})
+    assert (units.inputs("up"), units.inputs("down")) == ({"a": "one"}, {})
+    assert "TG_QUEUE_EXCLUDE_DIR" in stack.run("destroy", "--yes", code=2, env={"TG_QUEUE_EXCLUDE_DIR": "up"}).stderr
+
+
+@pytest.mark.long
+def test_drift_fails_if_a_unit_cannot_be_looked_at(one_stack):
+    stack, units = one_stack, two_units(one_stack)
+    stack.apply()
+    units.terragrunt("run", "--working-dir", "up", "--", "destroy", "-auto-approve")
+    assert "could not be looked for in down" in stack.run("plan", "--drift", code=1).stderr
+
+
+@pytest.mark.long
+def test_a_failed_init_does_not_show_the_backends_settings(one_stack):
+    stack = Units(one_stack).stack
+    stack.write("a/main.tf", 'terraform {\n  backend "local" {}\n}')
+    stack.write("a/terragrunt.hcl", 'remote_state {\n  backend = "local"\n  config = { no_such = "hunter22" }\n}')
+    seen = stack.apply(code=1).text + stack.run("init", code=1).text + stack.run("logs", "--verbose").text
+    assert "no_such" in seen and "hunter22" not in seen

@@ -24,7 +24,7 @@ def chain(stack, output="terraform_data.a.input", terraform=()):
 
 @pytest.mark.both_engines
 def test_the_first_run_after_adoption_finds_its_baseline_in_git(stack):
-    units = chain(stack, terraform=(hook("before", "before", ["apply"]), hook("after", "after", ["apply"])))
+    units = chain(stack, terraform=(hook("before", "before"), hook("after", "after")))
     old = stack.commit()
     units.terragrunt("run", "--all", "--", "apply")
     units.edit("up/terragrunt.hcl", '"one"', '"two"')
@@ -167,3 +167,27 @@ def test_a_package_that_a_hook_builds_goes_back_unless_git_tracks_it(one_stack, 
     assert (stack.signals / "deployed").read_text() == ("old" if is_ignored else "new")
     assert (stack.root / "code/package.zip").read_text() == "new"
     assert is_ignored or "Revert that file" in outcomes.details["a"]
+
+
+@pytest.mark.long
+def test_a_unit_logs_in_with_the_password_that_its_dependency_has_just_put_back(tmp_path, engine_name):
+    with postgresql_lab(tmp_path / "lab", engine_name) as lab:
+        units, trusted = Units(lab), (lab.root / "provider.tf").read_text()
+        (lab.root / "provider.tf").unlink()
+        (tmp_path / "lab/data/pg_hba.conf").write_text("host all tester all trust\nhost all all all scram-sha-256\n")
+        lab.sql("select pg_reload_conf()")
+        owner = 'resource "postgresql_role" "a" {\n  name = "owner"\n  login = true\n  superuser = true\n  password = var.v\n}'
+        secret = 'output "password" {\n  value = postgresql_role.a.password\n  sensitive = true\n}'
+        units.module("owner", trusted, 'variable "v" {}', owner, secret)
+        units.module("reader", 'variable "v" {}', 'resource "postgresql_role" "b" {\n  name = "reader"\n  connection_limit = var.v\n}')
+        provider = trusted.replace('"tester"', '"owner"\n  password = "${dependency.owner.outputs.password}"')
+        generate = f'generate "provider" {{\n  path = "provider.tf"\n  if_exists = "overwrite"\n  contents = <<EOF\n{provider}EOF\n}}'
+        for password, most in (("first-password", 5), ("second-password", 7)):
+            units.unit("owner", inputs(v=f'"{password}"'))
+            units.unit("reader", dependency("owner"), generate, inputs(v=most))
+            lab.commit()
+            lab.apply()
+        lab.roll_back("--run")
+        assert lab.sql("select rolconnlimit from pg_roles where rolname = 'reader'") == ["5"]
+        lab.git("checkout", "HEAD~1")
+        units.assert_converged()

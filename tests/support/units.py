@@ -27,7 +27,7 @@ def inputs(**expressions):
     return "inputs = {\n" + "".join(f"  {name} = {value}\n" for name, value in expressions.items()) + "}\n"
 
 
-def hook(kind, word, commands=("plan", "apply", "destroy")):
+def hook(kind, word, commands=("plan", "apply", "destroy", "refresh")):
     """Writes a word to Stack.trace()."""
     execute = json.dumps(["sh", "-c", f"echo {word} >> $SIGNALS/trace"])
     return f'{kind}_hook "{word}" {{\n    commands = {json.dumps(commands)}\n    execute = {execute}\n  }}'

@@ -13,6 +13,7 @@ from tfstages.model.values import leaves
 MASK = "(sensitive)"
 # Masking `on` or `80` inside other text would garble it and give the value away.
 SHORTEST_MASKED_IN_TEXT = 4
+_SHORTEST_FOUND_IN_BASE64 = 6
 RECORDS_KEY = "TFSTAGES_RECORDS_KEY"  # the environment variable with the passphrase of the records
 _CREDENTIAL_NAME = re.compile(
     r"secret(?!_suffix)|token$|passw|passphrase|(?:private|access|encryption|customer)_key$|api_?key$", re.I
@@ -94,6 +95,14 @@ def _spans(secret: str, text: str) -> Iterator[tuple[int, int]]:
         yield start, start + len(secret)
 
 
+def _inside_base64(raw: bytes) -> Iterator[str]:
+    """Yields the characters that a secret alone decides in the base64 of a longer text, wherever it starts."""
+    for skipped in range(3):
+        whole = raw[skipped : len(raw) - (len(raw) - skipped) % 3]
+        if len(whole) >= _SHORTEST_FOUND_IN_BASE64:
+            yield base64.b64encode(whole).decode()
+
+
 def _spellings(secret: str) -> set[str]:
     """Returns the forms in which a secret can turn up: line by line, quoted or encoded."""
     raw = secret.encode(errors="replace")
@@ -106,6 +115,7 @@ def _spellings(secret: str) -> set[str]:
         quote(raw, safe=""),
         quote_plus(raw),
         *(base64.b64encode(raw + end).decode().rstrip("=") for end in (b"", b"\n")),  # echo adds the newline
+        *_inside_base64(raw),
         *(line.strip() for line in secret.splitlines()),
     }
     return {cleaned for form in forms if len(cleaned := without_controls(form)) >= SHORTEST_MASKED_IN_TEXT}

@@ -1,4 +1,4 @@
-"""Keeps the credentials that `generate` writes into provider blocks out of snapshots. A checkout is given today's."""
+"""Keeps the generated credentials of providers and backends out of snapshots. A checkout is given today's."""
 
 import contextlib
 import re
@@ -6,26 +6,30 @@ from collections.abc import Iterator, Mapping
 
 from tfstages.hcl import parse
 from tfstages.hcl.syntax import Attribute, Block, Literal, Unreadable
-from tfstages.model.secrets import is_credential
+from tfstages.model.secrets import is_credential, without_password
 
 _TODAYS = b'"(tfstages takes today\'s)"'
-_PROVIDER = re.compile(rb"\bprovider\b")
+_MAY_HAVE_ANY = re.compile(rb"\b(?:provider|backend)\b")
 _Path = tuple[str, ...]
 
 
 def _credentials(content: bytes) -> dict[_Path, Attribute]:
-    """Returns the credentials that are written out in a file's provider blocks."""
+    """Returns the credentials that are written out in a file's provider and backend blocks."""
 
     def inside(block: Block, path: _Path) -> Iterator[tuple[_Path, Attribute]]:
         for name, given in block.attributes.items():
-            if (is_credential(name) or name.startswith("client_")) and isinstance(given.expression, Literal):
+            is_secret = is_credential(name) or name.startswith("client_") or without_password(given.span.text) != given.span.text
+            if is_secret and isinstance(given.expression, Literal):
                 yield (*path, name), given
         for inner in block.blocks:
             yield from inside(inner, (*path, inner.type))
 
+    if not _MAY_HAVE_ANY.search(content):
+        return {}
     with contextlib.suppress(Unreadable):
-        providers = parse.configuration(content, "generated.tf").nested("provider") if _PROVIDER.search(content) else ()
-        aliased = ((block, block.attributes.get("alias")) for block in providers)
+        file = parse.configuration(content, "generated.tf")
+        backends = (backend for block in file.nested("terraform") for backend in block.nested("backend"))
+        aliased = ((block, block.attributes.get("alias")) for block in (*file.nested("provider"), *backends))
         return dict(
             one for block, alias in aliased for one in inside(block, (*block.labels, alias.span.text if alias else ""))
         )

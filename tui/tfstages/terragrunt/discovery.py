@@ -1,19 +1,23 @@
 """Asks Terragrunt which units a folder has, and what each depends on."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from tfstages.model.errors import BadInput
 from tfstages.model.stages import Unit
 from tfstages.terragrunt import program
 from tfstages.terragrunt.program import STACK_FILE, UNIT_FILES
 
 _COMMANDS = ("plan", "apply", "destroy")
-_WITH_LOCAL_SOURCES = (
-    "--experiment=mark-many-as-read"  # The first 1.0 releases do not know it, and 1.1 needs it no more.
+# The first 1.0 releases do not know it, and 1.1 needs it no more.
+_WITH_LOCAL_SOURCES = "--experiment=mark-many-as-read"
+_UNKNOWN_TO_FIND = re.compile(
+    r"(?:TG_QUEUE|TERRAGRUNT)_(?:(?:EXCLUDE|INCLUDE)_DIR|EXCLUDES_FILE|(?:QUEUE_)?INCLUDE_UNITS_READING|MODULES_THAT_INCLUDE)"
 )
 
 
@@ -45,6 +49,11 @@ def has_units(folder: str) -> bool:
 
 def find_units(folder: str, environment: Mapping[str, str]) -> list[FoundUnit]:
     """Returns the units at and below a folder, having generated its stacks as `run --all` does. Raises BadInput."""
+    if given := sorted(name for name, value in environment.items() if value and _UNKNOWN_TO_FIND.fullmatch(name)):
+        raise BadInput(
+            f"{given[0]} is set, and `terragrunt find` does not heed it, so other units would run than you expect. "
+            "Use TG_FILTER, a .terragrunt-filters file or --stage."
+        )
     details = ("--dependencies", "--reading", "--include", "--exclude")
     entries = _find(folder, environment, *details)
     if any(entry.type == "stack" for entry in entries):

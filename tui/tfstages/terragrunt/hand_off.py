@@ -110,7 +110,7 @@ class HandOff:
             nonlocal skipped
             if (skipped := skipped - 1) < 0:
                 self._lines_passed += 1
-                self._on_line(line)
+                self._on_line(program.without_backend_settings(line))
 
         process.follow(
             self._process.pid,

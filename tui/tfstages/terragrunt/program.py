@@ -13,10 +13,13 @@ UNIT_FILES = ("terragrunt.hcl", "terragrunt.hcl.json")
 STACK_FILE = "terragrunt.stack.hcl"
 _NEEDED = "tfstages needs Terragrunt 1.0 or later on PATH to run these units"
 _OLD_VERSION = re.compile(r"\bv?0\.\d+\.\d+")
-# Each of these would take a command past the stand-in for the engine, or beyond the one unit.
+# Each would take a command past the stand-in for the engine, beyond the one unit, or to a folder that is no unit's.
 _NEVER_INHERITED = re.compile(
-    r"(?:TG|TERRAGRUNT)_(?:ALL|GRAPH|WORKING_DIR|(?:DEPENDENCY_)?FETCH_(?:DEPENDENCY_)?OUTPUT_FROM_STATE|LOG_(?:CUSTOM_)?FORMAT)"
+    r"(?:TG|TERRAGRUNT)_(?:ALL|GRAPH|WORKING_DIR|DOWNLOAD(?:_DIR)?|LOG_(?:CUSTOM_)?FORMAT"
+    r"|(?:DEPENDENCY_)?FETCH_(?:DEPENDENCY_)?OUTPUT_FROM_STATE)"
 )
+_FILTERS = re.compile(r"TG_FILTER(?:_AFFECTED|S_FILE)?")  # These are for `find`. With `run` they imply --all.
+_BACKEND_SETTINGS = re.compile(r'-backend-config=.*?(?=" in |$)', re.MULTILINE)
 _PLAIN = {"TG_NON_INTERACTIVE": "true", "TG_NO_COLOR": "true", "TG_LOG_CUSTOM_FORMAT": "%msg", "TG_LOG_LEVEL": "warn"}
 
 
@@ -27,16 +30,22 @@ def command_line(environment: Mapping[str, str], *arguments: str) -> list[str]:
     return [path, "--no-tips", *arguments]
 
 
-def prepare(environment: Mapping[str, str]) -> dict[str, str]:
+def prepare(environment: Mapping[str, str], *, filters: bool = False) -> dict[str, str]:
     """Returns the environment in which Terragrunt asks nothing, and writes plain text."""
-    return {name: value for name, value in environment.items() if not _NEVER_INHERITED.fullmatch(name)} | _PLAIN
+    kept = (name for name in environment if not _NEVER_INHERITED.fullmatch(name))
+    return {name: environment[name] for name in kept if filters or not _FILTERS.fullmatch(name)} | _PLAIN
+
+
+def without_backend_settings(text: str) -> str:
+    """Returns Terragrunt's text less the arguments of an `init` that it quotes, which can hold credentials."""
+    return _BACKEND_SETTINGS.sub("-backend-config=…", text)
 
 
 def ask(folder: str, environment: Mapping[str, str], *arguments: str) -> subprocess.CompletedProcess[bytes]:
     """Runs a short command to its end."""
-    argv = command_line(environment, *arguments)
+    argv, prepared = command_line(environment, *arguments), prepare(environment, filters=arguments[0] == "find")
     with runner_lock.waiting():
-        return subprocess.run(argv, cwd=folder, env=prepare(environment), stdin=subprocess.DEVNULL, capture_output=True)
+        return subprocess.run(argv, cwd=folder, env=prepared, stdin=subprocess.DEVNULL, capture_output=True)
 
 
 def failure(

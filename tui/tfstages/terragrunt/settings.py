@@ -18,6 +18,7 @@ from tfstages.model.stages import Unit
 _OUTPUT = r"""\.\s*outputs\b\s*(?:\.\s*([\w-]+)|\[\s*"([\w-]+)"\s*\])?"""
 _REFERENCE = re.compile(rf"""(?:\bdependency\s*\.\s*([\w-]+)\s*)?{_OUTPUT}""")
 _WHOLE_DEPENDENCY = re.compile(r"""(?<![\w"/.-])dependency\b(?!\s*(?:"|\.\s*[\w-]+\s*\.))""")
+_BLOCK = re.compile(r'^\s*dependency\s+"([^"]+)"', re.MULTILINE)
 _COMMENT = re.compile(r"^\s*(?:#|//).*$|\s#[^\"\n]*$", re.MULTILINE)
 _ENGINE = re.compile(r"terraform_binary\b.*")
 _LITERAL_ENGINE = re.compile(r'terraform_binary\s*=\s*"[^"$%]*"\s*')
@@ -34,14 +35,14 @@ class Dependency(NamedTuple):
 
 
 class Settings:
-    """One unit's settings. `render` returns its rendered configuration."""
+    """One unit's settings. `render` returns its rendered configuration, or that of a file which it reads."""
 
-    def __init__(self, folder: str, unit: Unit, render: Callable[[], bytes]) -> None:
+    def __init__(self, folder: str, unit: Unit, render: Callable[[str | None], bytes]) -> None:
         self._folder = folder
         self._render = render
-        self._text = _COMMENT.sub(
-            "", "\n".join(text_of(Path(name)) for name in reversed(unit.files) if name.endswith((".hcl", ".hcl.json")))
-        )
+        names = (name for name in reversed(unit.files) if name.endswith((".hcl", ".hcl.json")))
+        self._texts = {name: _COMMENT.sub("", text_of(Path(name))) for name in names}
+        self._text = "\n".join(self._texts.values())
 
     def mentions(self, *words: str) -> bool:
         """Whether the unit's files have any of these words."""
@@ -49,7 +50,7 @@ class Settings:
 
     @cached_property
     def _rendered(self) -> dict[str, Any]:
-        return dict(json.loads(self._render()))
+        return dict(json.loads(self._render(None)))
 
     @property
     def engine_lines(self) -> tuple[str, ...] | None:
@@ -67,20 +68,14 @@ class Settings:
         """Whether it has `prevent_destroy`."""
         return self.mentions("prevent_destroy") and bool(self._rendered.get("prevent_destroy"))
 
-    @property
+    @cached_property
     def dependencies(self) -> list[Dependency]:
-        """Its `dependency` blocks."""
-        return [
-            Dependency(
-                name,
-                os.path.realpath(os.path.join(self._folder, str(block.get("config_path")))),
-                block.get("mock_outputs") or {},
-                bool(block.get("skip") or block.get("skip_outputs")) or block.get("enabled") is False,
-                block.get("mock_outputs_merge_strategy_with_state")
-                or ("shallow" if block.get("mock_outputs_merge_with_state") else ""),
-            )
-            for name, block in (self._rendered.get("dependency") or {}).items()
-        ]
+        """Its `dependency` blocks, and those of the files that it reads with `read_terragrunt_config`."""
+        found = _dependencies(self._folder, self._rendered)
+        for file, text in self._texts.items() if self.mentions("read_terragrunt_config") else ():
+            if set(_BLOCK.findall(text)) - {one.name for one in found}:
+                found += _dependencies(os.path.dirname(file), json.loads(self._render(file)))
+        return found
 
     def may_read(self, output: str | None = None, dependency: str | None = None) -> bool:
         """Whether its files may read an output, or any, of a dependency, or of any. In doubt, they may."""
@@ -119,3 +114,17 @@ def _lacks(real: Any, mock: Any) -> bool:
     if not (isinstance(real, dict) and isinstance(mock, dict)):
         return False
     return any(name not in real or _lacks(real[name], part) for name, part in mock.items())
+
+
+def _dependencies(folder: str, rendered: dict[str, Any]) -> list[Dependency]:
+    return [
+        Dependency(
+            name,
+            os.path.realpath(os.path.join(folder, str(block.get("config_path")))),
+            block.get("mock_outputs") or {},
+            bool(block.get("skip") or block.get("skip_outputs")) or block.get("enabled") is False,
+            block.get("mock_outputs_merge_strategy_with_state")
+            or ("shallow" if block.get("mock_outputs_merge_with_state") else ""),
+        )
+        for name, block in (rendered.get("dependency") or {}).items()
+    ]

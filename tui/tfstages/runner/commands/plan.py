@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from tfstages.model.errors import Failed
+from tfstages.model.text import listing
 from tfstages.estate import departed
 from tfstages.model import events, unpinned
 from tfstages.model.commands import Plan
@@ -83,6 +85,7 @@ def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
     if stages >= job.stages.needs.keys():
         stages.add(None)
     found: list[int] = []
+    unseen: list[str] = []
 
     def show(label: str) -> None:
         with roots.turn(label):
@@ -90,6 +93,7 @@ def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
                 look_at(Task(job, roots.open(label)))
             except LacksOutputs as error:
                 job.report.about(label).say(f"{label} was not looked at. {error}", "warning")
+                unseen.append(label)
 
     def look_at(task: Task) -> None:
         by_stage = Counter({stage.bare_name: 0 for stage in task.root.stages if stage.name in stages})
@@ -108,4 +112,7 @@ def _show_drift(job: Job, roots: Roots, asked: list[Stage]) -> str:
 
     scheduler.each(job, (stage.root for stage in asked), show)
     drifted = sum(found)
+    if unseen:
+        others = f"{count(drifted, 'resource')} changed outside Terraform in the others"
+        raise Failed(f"Drift could not be looked for in {listing(sorted(unseen), 5)}. {others}.")
     return f"{count(drifted, 'resource')} changed outside Terraform. Nothing was applied." if drifted else "No drift."

@@ -23,8 +23,8 @@ from tfstages.terragrunt.hand_off import Call, HandOff
 from tfstages.terragrunt.settings import Settings
 from tfstages.terragrunt.shim import OutputsDocument
 
-# It makes Terragrunt prepare a unit as for a plan, and hardly any repository has a hook for it.
-WITHOUT_HOOKS = "refresh"
+# It makes Terragrunt prepare a unit as for a plan, and is in none of the lists of commands that hooks are given.
+WITHOUT_HOOKS = "graph"
 _CHANGING_THE_PLAN = ("-target ", "-exclude ", "-replace ", "-destroy ", "-refresh-only ", "-state ")
 _LINES_OF_AN_ERROR = 30
 
@@ -122,6 +122,7 @@ class Evaluation:
                 self._refuse_mocks(read)
             return self._evaluated(call if runs_hooks else self._with_arguments_of(command, call), read)
         except BaseException:
+            self._is_logged = False  # It would report an engine's failure, and none has run.
             self._hand_off.finish(is_done=False)
             raise
 
@@ -159,14 +160,19 @@ class Evaluation:
 
     def _refuse_mocks(self, read: list[tuple[str | None, OutputsDocument]]) -> None:
         """Raises LacksOutputs if the unit reads an output that a dependency's state does not have."""
-        for dependency in (one for one in self._settings.dependencies if not one.is_never_read):
+        dependencies = [one for one in self._settings.dependencies if not one.is_never_read]
+        for folder, outputs in read:
+            is_unexplained = not outputs and folder not in (one.folder for one in dependencies)
+            if is_unexplained and self._settings.may_read():
+                raise LacksOutputs(f"the outputs of {os.path.relpath(folder, self._folder) if folder else 'a unit'}")
+        for dependency in dependencies:
             own = [outputs for folder, outputs in read if folder == dependency.folder]
             for outputs in own or [outputs for folder, outputs in read if folder is None]:
                 where = os.path.relpath(dependency.folder, self._folder)
                 if not outputs and self._settings.may_read(dependency=dependency.name):
                     raise LacksOutputs(f"the outputs of {where}")
                 values: dict[str, Any] = {name: one["value"] for name, one in outputs.items()}
-                if own and (mocked := self._settings.mocks_filled_in(dependency, values)):
+                if mocked := self._settings.mocks_filled_in(dependency, values):
                     raise LacksOutputs(f"{listing(mocked, 3)} of the outputs of {where}")
 
     def _with_arguments_of(self, command: str, call: Call) -> Call:

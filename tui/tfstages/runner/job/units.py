@@ -31,7 +31,7 @@ FindEngine = Callable[[str | None, dict[str, str], str], Binary]
 
 
 def _failure(doing: str, output: bytes) -> EngineError:
-    text = output.decode(errors="replace").strip()
+    text = program.without_backend_settings(output.decode(errors="replace")).strip()
     return EngineError(doing, [Diagnostic(text.partition("\n")[0], text)])
 
 
@@ -66,12 +66,14 @@ class Units:
         return self._settings[root.label]
 
     def _settings_in(self, root: Root, known: Mapping[str, OutputsDocument], *, is_offline: bool = False) -> Settings:
-        def render() -> bytes:
+        def render(file: str | None) -> bytes:
             terms = self._terms(self._engine_named(root, None), known)._replace(
                 allows_empty=True, is_offline=is_offline
             )
             path = shim.write(private_dir(self._host.scratch_path("unit")), terms)
-            answer = program.ask(root.folder, self._environment(root), "render", "--json", f"--tf-path={path}")
+            options = (f"--tf-path={path}", *([f"--config={file}"] if file else ()))
+            folder = os.path.dirname(file) if file else root.folder
+            answer = program.ask(folder, self._environment(root), "render", "--json", *options)
             read = (one for _, outputs in shim.outputs_read(path.parent) for one in outputs.values())
             self._host.secrets.learn([one["value"] for one in read if one.get("sensitive")])
             if answer.returncode:
@@ -125,6 +127,17 @@ class Units:
         else:
             evaluation.finish(is_done=True)
         return found
+
+    def evaluate_anew(self, root: Root, earlier: Evaluated) -> Evaluated:
+        """Returns a unit with its dependencies' outputs as they are now. If those no longer do for it, `earlier`."""
+        known = self._known(root, self.outputs.now)
+        values = {folder: {name: one["value"] for name, one in outputs.items()} for folder, outputs in known.items()}
+        for folder, outputs in earlier.outputs_read:
+            if folder in values and values[folder] != {name: one["value"] for name, one in outputs.items()}:
+                with contextlib.suppress(EngineError):
+                    return self.evaluate(root, initialises=False)
+                break
+        return earlier
 
     def initialise(self, root: Root, flags: list[str]) -> None:
         """Runs Terragrunt's own `init` in a unit. Raises EngineError."""

@@ -9,7 +9,7 @@ from tfstages.estate.records import Estate
 from tfstages.local.files import try_lock, write_private
 from tfstages.model import address as addresses
 from tfstages.model import needs as graphs
-from tfstages.model.commands import Apply, OnResources, Plan, Retry
+from tfstages.model.commands import Apply, OnResources, OnStages, Plan, Retry
 from tfstages.model.errors import BadInput, MissingVariables, Refused
 from tfstages.model.ownership import expand
 from tfstages.model.selection import opened_first
@@ -180,7 +180,10 @@ class Roots:
             with self._job.units.turn(definition):
                 yield
         except LacksOutputs as error:
-            raise Refused(f"{error} Apply that first, or use --stage {label} --with-needs.") from None
+            command = self._job.command
+            is_alone = isinstance(command, OnStages) and command.stage and not command.with_needs
+            advice = ", or add --with-needs" if is_alone and self._job.stages.root_needs[label] else ""
+            raise Refused(f"{error} Apply what gives them first{advice}.") from None
 
     def open_more(self, labels: Iterable[str]) -> None:
         """Opens roots that have turned out to be needed, with those of their inputs, as far as they can be read."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from tfstages.runner.job.evaluation import Evaluated
 from tfstages.hcl import module
 from tfstages.hcl.syntax import Unreadable
 from tfstages.local.files import private_dir, write_private
@@ -18,7 +19,7 @@ from tfstages.model import address as addresses
 from tfstages.model.errors import Refused
 from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
-from tfstages.records.snapshots import File, Snapshot
+from tfstages.records.snapshots import File, Snapshot, short_digest
 from tfstages.runner.capture import ephemeral
 from tfstages.runner.capture.config_files import OPERATORS_FILES, module_folders
 from tfstages.runner.discovery.wiring import Wiring
@@ -76,6 +77,9 @@ class Checkout:
                 var_files=(*map(str, todays), *task.root.engine.settings.var_files, str(self._values)),
             )
         )
+        self._evaluated = task.root.workdir.evaluated
+        if self._evaluated:
+            self._take_inputs(self._evaluated)
         if backend:
             self.engine = self.engine.using(
                 dataclasses.replace(self.engine.settings, workspace="default", init_workspace="default")
@@ -118,6 +122,26 @@ class Checkout:
             return real
 
         return paths.moved(value, was, moved)
+
+    def _take_inputs(self, evaluated: Evaluated) -> None:
+        """Gives the engine a unit's inputs, less those that the snapshot has, for each of which it would warn."""
+        own = {f"TF_VAR_{name}" for name in self.snapshot.variables}
+        given = self.engine.settings.environment | evaluated.inputs
+        environment = {name: value for name, value in given.items() if name not in own}
+        self.engine = self.engine.using(dataclasses.replace(self.engine.settings, environment=environment))
+
+    def renew_credentials(self) -> None:
+        """Takes a unit's credentials again, if a dependency that they may come from has been rolled back since."""
+        job = self._task.job
+        if earlier := self._evaluated:
+            self._evaluated = job.units.evaluate_anew(job.stages.roots[self._task.root.label], earlier)
+            if self._evaluated is not earlier:
+                self._take_inputs(self._evaluated)
+                for name, file in self.snapshot.files.items():
+                    if "/" not in name and credentials.are_left_out(self._config.snapshots.content(file)):
+                        self._path(name).unlink()
+                        self._write(name, file)
+                self._added["credentials"] = short_digest(self._evaluated.inputs, repr(self._evaluated.outputs_read))
 
     def read_todays_states(self) -> None:
         """Links to other roots' local states. A snapshot holds one that `terraform_remote_state` names by path."""

@@ -42,6 +42,7 @@ class OldFiles:
         found = self._open(name)
         found.set_variables(found.snapshot.variables | self.inputs(name))
         self._lend_files(found)
+        found.renew_credentials()
         return found
 
     def _lend_files(self, checkout: Checkout) -> None:
