@@ -184,7 +184,7 @@ def _end_plan(settings: Settings, watch: "Watch", code: int, *, detailed: bool, 
 @click.option("--drift", is_flag=True, help="Show what changed outside Terraform, and nothing else.")
 @click.option("--out", type=click.Path(readable=False), metavar="FILE", help="Save the review, for apply --approved.")
 @click.option("--markdown", is_flag=True, help="Print a pull-request comment.")
-@click.option("--detailed-exitcode", is_flag=True, help="Exit 4 when changes are pending.")
+@click.option("--detailed-exitcode", is_flag=True, help="Exit 4 on pending changes or, with --drift, on drift.")
 @click.option("--allow-wider", is_flag=True, help="Show a stage that pulls in a later one, instead of refusing.")
 @click.option("--no-destroy", is_flag=True, help="Exit 3 if a stage would delete or replace.")
 @options.max_parallel
@@ -207,7 +207,10 @@ def plan(settings: Settings, **asked: Any) -> int:
 @options.selection
 @options.exclude
 @click.option(
-    "--approved", type=click.Path(readable=False), metavar="FILE", help="Apply only what `plan --out` saved, unasked."
+    "--approved",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="Apply only what `plan --out` saved, without asking.",
 )
 @options.reapply
 @options.changing
@@ -228,13 +231,13 @@ def apply(settings: Settings, approved: str | None, **asked: Any) -> int:
 
 @click.command()
 @click.argument("addresses", nargs=-1, metavar="[ADDRESS]...", shell_complete=options.complete_address)
-@click.option("--taint", is_flag=True, help="Replace them, and bring their dependents in line.")
+@click.option("--taint", is_flag=True, help="Replace them, and update their dependents.")
 @options.allow_data_loss
 @options.reapply
 @options.root
 @options.changing
 def retry(settings: Settings, **asked: Any) -> int:
-    """Plan and apply the failed stage, or these resources, afresh."""
+    """Plan and apply the failed stages, or these resources, again."""
     from tfstages.model.commands import Retry
 
     if asked["taint"] and not asked["addresses"]:
@@ -298,7 +301,7 @@ def import_(settings: Settings, address: str, identity: str, **asked: Any) -> in
 @options.stages_option("This stage, and what depends on it.")
 @options.changing
 def destroy(settings: Settings, **asked: Any) -> int:
-    """Tear down, last stage first."""
+    """Destroy everything, last stage first."""
     from tfstages.model.commands import Destroy
 
     return start(settings, Destroy, **asked)

@@ -16,7 +16,7 @@ _BY_INIT = "tfstages runs init itself when that is needed."
 FLAGS = {
     "auto-approve": "Use --yes.",
     "target": "Use `--stage NAME` for a stage's targets, or `tfstages retry ADDRESS` for single resources.",
-    "exclude": "Choose stages with --stage, --from and --until.",
+    "exclude": "Use `--exclude ADDRESS`, with plan, apply or rollback.",
     "var": "Use `--var NAME=VALUE`, with a command that plans.",
     "var-file": "Use `--var-file FILE`, with a command that plans.",
     "chdir": "Use `-f DIR/stages.yaml`, or set `dir` in the stages file.",

@@ -176,7 +176,7 @@ common = combined(
     _setting("--verbose", is_flag=True, help="Also print the engine's routine lines."),
     click.pass_obj,
 )
-yes = _setting("-y", "--yes", is_flag=True, help="Approve what was named, and no more.")
+yes = _setting("-y", "--yes", is_flag=True, help="Approve what was named, without asking.")
 ascii_only = _setting("--ascii", is_flag=True, help="Draw the screen with ASCII only.")
 variables = combined(
     _setting("--var", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable."),
@@ -193,9 +193,9 @@ max_parallel = _setting(
 )
 changing = combined(
     yes,
-    click.option("--allow-wider", is_flag=True, help="With --yes, also approve out-of-scope changes."),
+    click.option("--allow-wider", is_flag=True, help="With --yes or --approved, also approve out-of-scope changes."),
     click.option("--no-destroy", is_flag=True, help="Refuse any plan that deletes or replaces."),
-    click.option("--detach", is_flag=True, help="Start, and leave it running."),
+    click.option("--detach", is_flag=True, help="Start, and return at once. Reviews wait in `tfstages`."),
     max_parallel,
     variables,
     common,

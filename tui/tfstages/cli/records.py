@@ -203,7 +203,9 @@ def cancel(settings: Settings, force: bool) -> None:
 
 
 @click.command()
-@click.option("-n", "--last", type=click.IntRange(min=1), default=20, show_default=True, help="How many runs.")
+@click.option(
+    "-n", "--last", metavar="N", type=click.IntRange(min=1), default=20, show_default=True, help="How many runs."
+)
 @options.common
 def history(settings: Settings, last: int) -> None:
     """List past runs, newest first."""

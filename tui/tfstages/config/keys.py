@@ -86,7 +86,7 @@ _WAVE: Schema = {"anyOf": [_ENVIRONMENT, {"type": "array", "minItems": 1, "items
 
 RETRY_KEYS = {
     "attempts": Key(POSITIVE, "The total number of attempts, including the first. Default: 3."),
-    "delay": Key(DURATION, "The pause before the second attempt; it doubles each time. Default: 10s."),
+    "delay": Key(DURATION, "The pause before the second attempt; it doubles each time, up to 10m. Default: 10s."),
     "when": Key(
         one_or_more(Kind(read_regex, TEXT.schema)),
         "Regular expressions; an attempt is repeated only if an error matches one. Default: any error.",
@@ -95,7 +95,7 @@ RETRY_KEYS = {
 
 ROOT_KEYS = {
     "dir": Key(TEXT, "The root module, relative to this file. Default: this file's folder."),
-    "workspace": Key(NAME, "An existing workspace. Default: the selected one."),
+    "workspace": Key(NAME, "An existing workspace. Default: TF_WORKSPACE, else the selected one."),
     "var_files": Key(one_or_more(TEXT), "Variable files, relative to the root module."),
     "vars": Key(
         Kind(
@@ -105,10 +105,13 @@ ROOT_KEYS = {
         ),
         "Variable values. They override var_files.",
     ),
-    "env": Key(Kind(read_pairs, PAIRS, may_be_blank=True), "Environment variables for the engine and for commands."),
+    "env": Key(
+        Kind(read_pairs, PAIRS, may_be_blank=True),
+        "Environment variables for the engine and for commands. $NAME is not expanded.",
+    ),
     "backend_config": Key(
         one_or_more(Kind(nodes.text, {"anyOf": [TEXT.schema, PAIRS]}))._replace(read=read_backend_config),
-        "Backend files, relative to the root module, or key=value settings.",
+        "Backend files, relative to the root module, or key=value settings. [] uses the backend block alone.",
     ),
 }
 
@@ -120,8 +123,8 @@ STAGE_KEYS = {
     ),
     "targets": Key(
         Kind(read_targets, {**one_or_more(ADDRESS).schema, "minItems": 1}),
-        "The resource or module addresses and * patterns to apply; rest for everything else; "
-        "or auto for everything else in as many rounds as it needs.",
+        "The resource or module addresses and * patterns to apply; `rest` for everything else; "
+        "or `auto` for everything else in as many rounds as it needs.",
         required=True,
     ),
     "needs": Key(
@@ -130,10 +133,10 @@ STAGE_KEYS = {
     ),
     "inputs": Key(
         Kind(read_inputs, {"type": "object", "additionalProperties": {"type": "string", "pattern": r".\.."}}, True),
-        "Variables that take their values from other stages' outputs, as variable: STAGE.OUTPUT.",
+        "Variables that take their values from other stages' outputs, as `variable: STAGE.OUTPUT`.",
     ),
     "on_failure": Key(
-        choice("stop", "rollback"), "Whether to stop or to roll the stage back when it fails. Default: stop."
+        choice("stop", "rollback"), "What to do when the stage fails: `stop`, or `rollback`. Default: stop."
     ),
     "before": Key(_commands(1800), "Commands run before the stage is planned."),
     "after": Key(_commands(1800), "Commands run after the stage has changed something."),
@@ -151,7 +154,7 @@ STAGE_KEYS = {
             section_schema(RETRY_KEYS),
             may_be_blank=True,
         ),
-        "Plan and apply again after a failure.",
+        "Plan and apply again after a failed plan or apply. {} takes the defaults.",
     ),
     **ROOT_KEYS,
 }
@@ -165,14 +168,16 @@ def _stages(node: Node, what: str) -> list[Section]:
 
 
 FILE_KEYS = {
-    "version": Key(choice(1), "The version of this file's format."),
+    "version": Key(choice(1), "The version of this file's format, which is 1."),
     "environments": Key(
         Kind(read_waves, {"anyOf": [_ENVIRONMENT, {"type": "array", "minItems": 1, "items": _WAVE}]}),
         "The environments that every stage is applied in, in order. An inner list is one wave.",
     ),
     **ROOT_KEYS,
-    "binary": Key(TEXT, "The engine's name or path. Default: terraform on PATH, else tofu."),
-    "parallelism": Key(POSITIVE, "How many resources the engine works on at once."),
+    "binary": Key(
+        TEXT, "The name or path of the engine, Terraform or OpenTofu. Default: terraform on PATH, else tofu."
+    ),
+    "parallelism": Key(POSITIVE, "How many resources the engine works on at once. Default: the engine's own."),
     "max_parallel": Key(POSITIVE, "How many roots are worked on at once, where `needs` allows it. Default: 4."),
     "protect": Key(one_or_more(ADDRESS), "Addresses or * patterns that nothing may delete or replace."),
     "holds_data": Key(
@@ -187,7 +192,7 @@ FILE_KEYS = {
     "lock_timeout": Key(DURATION, "How long to wait for someone else's state lock. Default: 30s."),
     "plan_max_age": Key(DURATION, "A plan that is older than this when approved is made again. Default: 5m."),
     "checkpoint_exclude": Key(
-        one_or_more(TEXT), "Globs for files and folders to leave out of configuration snapshots."
+        one_or_more(TEXT), "Globs for files and folders to leave out of the snapshots that a rollback plans from."
     ),
     "checkpoint_limit": Key(
         Kind(read_size, {"type": "string", "pattern": f"^{SIZE}$"}),
@@ -198,7 +203,7 @@ FILE_KEYS = {
         "Where the team's records are: s3://, gs:// or az://bucket/prefix, or a folder.",
     ),
     "keep_runs": Key(
-        POSITIVE, "How many runs of a deployment are kept. Default: all journals, and 50 runs' checkpoints."
+        POSITIVE, "How many runs of a deployment are kept. Default: every log, and the last 50 runs for a rollback."
     ),
     "lease_timeout": Key(
         Kind(read_lease_timeout, {**DURATION.schema, "minimum": 1}),
@@ -207,7 +212,7 @@ FILE_KEYS = {
     "policy": Key(_commands(300), "Commands run on every plan before its review. A non-zero exit refuses the plan."),
     "stages": Key(
         Kind(_stages, {"type": "array", "minItems": 1, "items": _STAGE_SCHEMA}),
-        "The stages, in the order they are applied.",
+        "The stages, in the order they are applied. Required, unless `terragrunt` is set.",
     ),
     "terragrunt": Key(TEXT, "In place of stages: a folder of Terragrunt units, relative to this file."),
 }
