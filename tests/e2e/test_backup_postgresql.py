@@ -10,7 +10,7 @@ import yaml
 from support.postgresql import postgresql_lab
 from support.tools import prefix
 
-MANUAL = Path(__file__).parents[2] / "docs" / "backup.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "data.md"
 ROOT = """
 resource "postgresql_role" "app" { name = "app" }
 
@@ -30,7 +30,7 @@ def lab(engine_name, tmp_path):
     with postgresql_lab(tmp_path, engine_name) as lab:
         programs = [str(prefix(name) / "bin") for name in ("postgresql", "jq")]
         lab.env["PATH"] = os.pathsep.join([*programs, lab.env["PATH"]])
-        snippet = re.search(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+        snippet = re.search(r"```yaml\n(backup:.*?)```", MANUAL.read_text(), re.DOTALL)[1]
         lab.stages(yaml.safe_load(snippet), all="rest")
         yield lab
 

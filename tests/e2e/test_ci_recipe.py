@@ -1,4 +1,4 @@
-"""The recipe in docs/ci.md, taken from that page, on real engines and a stand-in for GitHub."""
+"""The recipe in docs/guides/ci.md, taken from that page, on real engines and a stand-in for GitHub."""
 
 import json
 import os
@@ -14,7 +14,8 @@ from support.stack import PATIENCE, TFSTAGES, data, run_on_create
 from support.terminal import Terminal
 from support.tools import conftest_path, prefix
 
-SECTION = (Path(__file__).parents[2] / "docs/ci.md").read_text().partition("## The recipe")[2].partition("\n## ")[0]
+PAGE = Path(__file__).parents[2] / "docs/guides/ci.md"
+SECTION = PAGE.read_text().partition("## The recipe")[2].partition("\n## ")[0]
 STAGES, REGO, WORKFLOW, ON_LAPTOP = re.findall(r"```\w+\n(.*?)```", SECTION, re.S)
 KEY = "a long random passphrase"
 

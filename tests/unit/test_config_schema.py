@@ -76,7 +76,7 @@ def test_the_bundled_files_are_valid(name):
 
 
 def test_the_reference_has_every_key():
-    reference = (REPOSITORY / "docs" / "stages-file.md").read_text(encoding="utf-8")
+    reference = (REPOSITORY / "docs" / "reference" / "stages-file.md").read_text(encoding="utf-8")
     assert [
         key for key in FILE_KEYS | ROOT_KEYS | STAGE_KEYS | RETRY_KEYS | WATCH_KEYS if f"`{key}`" not in reference
     ] == []
