@@ -11,6 +11,11 @@ from support.units import Units, dependency, hook, inputs
 SETTINGS = "terragrunt: .\nrecords: {}\n"
 
 
+def generated(provider):
+    file = f'path = "provider.tf"\n  if_exists = "overwrite"\n  contents = <<EOF\n{provider}EOF'
+    return f'generate "provider" {{\n  {file}\n}}'
+
+
 def chain(stack, output="terraform_data.a.input", terraform=()):
     """`down` makes its input from the output of `up`, whose resource is replaced when its input changes."""
     units = Units(stack)
@@ -101,8 +106,7 @@ def test_a_rollback_has_todays_credentials_on_a_real_server(tmp_path, engine_nam
             'provider "postgresql" {\n  host = "127.0.0.1"\n  username = "deployer"\n  sslmode = "disable"\n'
             '  password = "${get_env("DEPLOYERS")}"\n}\n'
         )
-        file = f'path = "provider.tf"\n  if_exists = "overwrite"\n  contents = <<EOF\n{provider}EOF'
-        generate = f'generate "provider" {{\n  {file}\n}}'
+        generate = generated(provider)
         role = 'resource "postgresql_role" "a" {\n  name = var.name\n  connection_limit = var.most\n}'
         for name in ("owner", "reader"):
             units.module(name, 'variable "name" {}', 'variable "most" {}', role, 'output "most" { value = var.most }')
@@ -176,12 +180,17 @@ def test_a_unit_logs_in_with_the_password_that_its_dependency_has_just_put_back(
         (lab.root / "provider.tf").unlink()
         (tmp_path / "lab/data/pg_hba.conf").write_text("host all tester all trust\nhost all all all scram-sha-256\n")
         lab.sql("select pg_reload_conf()")
-        owner = 'resource "postgresql_role" "a" {\n  name = "owner"\n  login = true\n  superuser = true\n  password = var.v\n}'
+        powers = "login = true\n  superuser = true\n  password = var.v"
+        owner = f'resource "postgresql_role" "a" {{\n  name = "owner"\n  {powers}\n}}'
         secret = 'output "password" {\n  value = postgresql_role.a.password\n  sensitive = true\n}'
         units.module("owner", trusted, 'variable "v" {}', owner, secret)
-        units.module("reader", 'variable "v" {}', 'resource "postgresql_role" "b" {\n  name = "reader"\n  connection_limit = var.v\n}')
+        units.module(
+            "reader",
+            'variable "v" {}',
+            'resource "postgresql_role" "b" {\n  name = "reader"\n  connection_limit = var.v\n}',
+        )
         provider = trusted.replace('"tester"', '"owner"\n  password = "${dependency.owner.outputs.password}"')
-        generate = f'generate "provider" {{\n  path = "provider.tf"\n  if_exists = "overwrite"\n  contents = <<EOF\n{provider}EOF\n}}'
+        generate = generated(provider)
         for password, most in (("first-password", 5), ("second-password", 7)):
             units.unit("owner", inputs(v=f'"{password}"'))
             units.unit("reader", dependency("owner"), generate, inputs(v=most))

@@ -348,3 +348,15 @@ def test_data_that_is_kept_keeps_a_root_that_it_only_needs(fake):
     estate.run("apply", 0)
     estate.run("rollback", whole_run=True)
     assert sorted(estate.state()) == ["base.role", "store.db"]
+
+
+def test_an_instance_that_another_root_uses_is_not_removed_by_yes_alone(fake):
+    estate = Estate(fake)
+    estate.configure("net", data("n"), output("ids", "[terraform_data.n.id]"))
+    estate.configure("app", variable("ids"), data("a", input="var.ids"))
+    estate.stages(net={}, app={"inputs": {"ids": "net.ids"}})
+    estate.run("apply", 0)
+    estate.configure("net", data("n", count=2), output("ids", "terraform_data.n[*].id"))
+    estate.run("apply", 0)
+    assert "still uses it" in estate.run("rollback", 3, whole_run=True).message
+    estate.run("rollback", 0, whole_run=True, allow_wider=True)

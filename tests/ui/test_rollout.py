@@ -50,7 +50,7 @@ async def test_the_estate_of_200_roots_scrolls_both_ways_and_acts_on_a_cell(desk
             "✓ abcdef0 2h", "dev/stage-0: done 2 hours ago, in run 4 by ana", "old has left", without=["prod-7"]
         )
         await ui.press("G", *["right"] * 9)
-        await ui.shows("↶ 1234567 1m*H~3", "[b]main.tf", "A rollback holds 2 changes", without=["staging"])
+        await ui.shows("↶ 1234567 1m *H~3", "[b]main.tf", "A rollback holds 2 changes", without=["staging"])
         await ui.press("z")
         await ui.until(lambda: desk.requests)
     assert desk.requests == [commands.Rollback(stage="prod-7/stage-19")]

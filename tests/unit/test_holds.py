@@ -170,3 +170,18 @@ def test_files_that_were_reverted_first_need_nothing(fake):
     fake.configure(*GOOD)
     fake.roll_back(whole_run=True)
     assert fake.message.endswith("Your files have been reverted too.")
+
+
+def test_the_commit_that_added_the_stages_file_is_not_one_to_revert(fake):
+    fake.configure(data("a", input=1))
+    fake.stages(file="other.yaml", all="rest")
+    fake.commit()
+    fake.file = "other.yaml"
+    fake.apply()
+    fake.stages(all="rest")
+    fake.file, adoption = "stages.yaml", fake.commit()
+    fake.configure(data("a", input=2))
+    release = fake.commit()
+    fake.apply()
+    message = fake.do(commands.Rollback(approval="yes"))
+    assert release[:7] in message and adoption[:7] not in message

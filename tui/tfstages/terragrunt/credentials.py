@@ -18,7 +18,9 @@ def _credentials(content: bytes) -> dict[_Path, Attribute]:
 
     def inside(block: Block, path: _Path) -> Iterator[tuple[_Path, Attribute]]:
         for name, given in block.attributes.items():
-            is_secret = is_credential(name) or name.startswith("client_") or without_password(given.span.text) != given.span.text
+            text = given.span.text
+            has_password = without_password(text) != text or text.encode() == _TODAYS
+            is_secret = has_password or is_credential(name) or name.startswith("client_")
             if is_secret and isinstance(given.expression, Literal):
                 yield (*path, name), given
         for inner in block.blocks:

@@ -64,7 +64,9 @@ def run(job: Job, roots: Roots, command: Destroy) -> str:
     scheduler.each(job, labels, lambda label: moved_blocks.settle(Task(job, roots.opened[label])))
     approval = Approval(roots.tasks(), binding=True, by_action=True)
     review = _review(tasks, meant, {stage.name for stage in named}, approval)
-    staying = [label for label in job.stages.roots_after(*labels) if job.stages.roots[label].unit and label not in labels]
+    staying = [
+        label for label in job.stages.roots_after(*labels) if job.stages.roots[label].unit and label not in labels
+    ]
     if users := [label for label in staying if label in roots.opened and roots.opened[label].state.managed]:
         review.warnings.append(f"Excluded, and left without what it depends on: {listing(users, 5)}.")
     emptied = _emptied(tasks, review) if command.stage else []

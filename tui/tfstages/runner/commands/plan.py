@@ -4,14 +4,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tfstages.model.errors import Failed
-from tfstages.model.text import listing
 from tfstages.estate import departed
 from tfstages.model import events, unpinned
 from tfstages.model.commands import Plan
-from tfstages.model.errors import Refused
+from tfstages.model.errors import Failed, Refused
 from tfstages.model.stages import Stage
-from tfstages.model.text import count
+from tfstages.model.text import count, listing
 from tfstages.records.blobs.store import Unreachable
 from tfstages.records.root_status import Drift
 from tfstages.runner.apply import approved_file

@@ -47,7 +47,11 @@ def run(job: Job, roots: Roots, command: Rollback) -> str:
         raise Refused(f"{newer} Nothing was rolled back. {_how_to_reach(job, roots, found)}")
     if found is None:
         above = next((one for one in job.store.folder.parents if (one / job.store.base.name).is_dir()), None)
-        hint = f" Runs that were started in {os.path.relpath(above, job.store.folder)} are on record there." if above else ""
+        hint = (
+            f" Runs that were started in {os.path.relpath(above, job.store.folder)} are on record there."
+            if above
+            else ""
+        )
         return f"Nothing to roll back: no run has changed anything here.{hint if job.stages.terragrunt else ''}"
     untouched = [name for name in job.stages.environments if name not in found.run.environments]
     if command.approval != "ask" and untouched:

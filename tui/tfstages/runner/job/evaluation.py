@@ -162,7 +162,7 @@ class Evaluation:
         """Raises LacksOutputs if the unit reads an output that a dependency's state does not have."""
         dependencies = [one for one in self._settings.dependencies if not one.is_never_read]
         for folder, outputs in read:
-            is_unexplained = not outputs and folder not in (one.folder for one in dependencies)
+            is_unexplained = not outputs and all(one.folder != folder for one in dependencies)
             if is_unexplained and self._settings.may_read():
                 raise LacksOutputs(f"the outputs of {os.path.relpath(folder, self._folder) if folder else 'a unit'}")
         for dependency in dependencies:

@@ -46,7 +46,11 @@ def _old_files(scope: Scope) -> str:
 def advice(scopes: Collection[Scope], commit: str | None) -> str:
     """Returns the sentences on the files, which a rollback does not change. `commit` is the undone run's."""
     pairs = ((one, _old_files(one), one.goal.newest_files) for one in scopes if one.asked and one.goal.old_files)
-    found = [reverting.between(scope.task.root, old, new, commit) for scope, old, new in pairs if new]
+    found = [
+        reverting.between(scope.task.root, old, new, commit, scope.task.job.stages.path)
+        for scope, old, new in pairs
+        if new
+    ]
     if any(found) and all(one.is_reverted for one in found if one):
         return "Your files have been reverted too."
     is_held = any(hold.rollback.holds for scope in scopes for hold in scope.task.root.holds.values())

@@ -221,6 +221,7 @@ def _tie_to_restores(scope: Scope) -> None:
     for undo in (tied := [undo for undo in scope.removals if undo.goes_with]):
         if elsewhere := listing((user.name for user in undo.users if user.scope is not scope), 2):
             undo.warning = f"the engine removes it with its siblings' change, before {elsewhere} can let go of it"
+            scope.concerns.append(f"{undo.name} is removed while {elsewhere} still uses it")
         for user in (user for user in undo.users if user.scope is scope and user.change.is_removal):
             if not user.goes_with and _restores_using(user, set()):
                 user.goes_with = undo.goes_with

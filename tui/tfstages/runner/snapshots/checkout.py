@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 
-from tfstages.runner.job.evaluation import Evaluated
 from tfstages.hcl import module
 from tfstages.hcl.syntax import Unreadable
 from tfstages.local.files import private_dir, write_private
@@ -23,6 +22,7 @@ from tfstages.records.snapshots import File, Snapshot, short_digest
 from tfstages.runner.capture import ephemeral
 from tfstages.runner.capture.config_files import OPERATORS_FILES, module_folders
 from tfstages.runner.discovery.wiring import Wiring
+from tfstages.runner.job.evaluation import Evaluated
 from tfstages.runner.planning import planner
 from tfstages.runner.root.config_queries import requirements
 from tfstages.runner.root.saved_plan import SavedPlan

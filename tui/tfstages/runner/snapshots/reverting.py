@@ -22,12 +22,14 @@ class ToRevert(NamedTuple):
     uncommitted: list[str]  # files
 
 
-def between(root: RootSession, old: str, new: str, commit: str | None) -> ToRevert | None:
+def between(root: RootSession, old: str, new: str, commit: str | None, stages_path: str) -> ToRevert | None:
     """Returns what to revert, looking back from the commit that `new` was applied on. None if no file differs."""
     if root.definition.unit:  # Its snapshots hold what Terragrunt made, and not the files that it was made from.
         return None
     with contextlib.suppress(Refused):  # A snapshot is gone, and then nothing is named.
         was, now = (_digests(root, root.records.snapshots.load(name)) for name in (old, new))
+        if (stages_file := os.path.relpath(stages_path, root.config.root)) not in was:
+            now.pop(stages_file, None)  # To revert its arrival would take `protect` and the stages away.
         if names := sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name)):
             if all(_digest_today(root, name) == was.get(name) for name in names):
                 return ToRevert(True, [], [])
