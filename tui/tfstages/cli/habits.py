@@ -19,7 +19,7 @@ FLAGS = {
     "exclude": "Use `--exclude ADDRESS`, with plan, apply or rollback.",
     "var": "Use `--var NAME=VALUE`, with a command that plans.",
     "var-file": "Use `--var-file FILE`, with a command that plans.",
-    "chdir": "Use `-f DIR/stages.yaml`, or set `dir` in the stages file.",
+    "chdir": "Run it in DIR, use `-f DIR/stages.yaml`, or set `dir` in the stages file.",
     "replace": "Use `tfstages retry --taint ADDRESS`.",
     "destroy": "Use `tfstages destroy`, which shows its plan and asks first.",
     "refresh-only": _DRIFT,
