@@ -15,7 +15,7 @@ TESTS = Path(__file__).parents[1] / "buckets"
 @pytest.mark.parametrize(
     "selection",
     [
-        pytest.param(("-k", "test_team"), id="colleagues"),
+        pytest.param(("-k", "test_team"), id="colleagues", marks=pytest.mark.long),
         pytest.param(("-k", "not test_team"), id="clouds"),
         pytest.param(("-m", "long"), id="the long ones", marks=pytest.mark.long),
     ],

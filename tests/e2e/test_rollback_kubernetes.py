@@ -126,6 +126,7 @@ def replace_the_cluster_and_roll_back(lab, *flags):
     return outcomes
 
 
+@pytest.mark.long
 def test_a_replaced_cluster_comes_back_with_its_workloads_and_no_other_cluster_is_asked(lab):
     keep_only(lab, "kubernetes", WORKERS)
     assert replace_the_cluster_and_roll_back(lab) == {
