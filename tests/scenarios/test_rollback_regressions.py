@@ -252,7 +252,7 @@ def test_the_review_warns_that_a_new_instance_goes_with_its_count_while_another_
         estate.configure("app", variable("net"), data("b", input="var.net"))
         estate.stages(net={}, app={"inputs": {"net": "net.id"}})
         estate.run("apply", code=0)
-    estate.run("rollback", code=0, whole_run=True)
+    estate.run("rollback", code=0, whole_run=True, allow_wider=True)
     warnings = {change.address: change.warning for change in estate.asked()[0].changes}
     assert "before app: terraform_data.b can let go of it" in warnings["terraform_data.a[1]"]
     assert estate.state()["app.b"]["input"] == estate.state()["net.a"]["id"]
