@@ -89,6 +89,25 @@ def test_a_plan_has_the_outputs_that_are_planned_and_an_approved_file_holds(stac
     assert units.inputs("down") == {"b": "two"}
 
 
+@pytest.mark.long
+def test_a_resume_has_the_runs_variables_or_asks_for_them(one_stack):
+    stack, given = one_stack, ("--var", "w=given", "--var", "x=given")
+    units = two_units(
+        stack, resources=['variable "w" { default = "default" }', data("c", fails_while("down"), input="var.w")]
+    )
+    units.module("last", 'variable "v" {}', 'variable "x" { default = "default" }', data("d", input="var.x"))
+    units.unit(
+        "last", dependency("up"), inputs(v="dependency.up.outputs.value"), 'dependencies { paths = ["../down"] }'
+    )
+    stack.signal("down")
+    stack.apply(*given, code=1)
+    stack.clear("down")
+    assert "--var x=VALUE" in stack.apply(code=1).stderr
+    assert units.inputs("last") == {}
+    stack.apply("--var", "x=given")
+    assert (units.inputs("down")["c"], units.inputs("last")) == ("given", {"d": "given"})
+
+
 def test_hooks_run_once_for_each_command_and_extra_arguments_count(one_stack):
     stack, variables = one_stack, 'arguments = ["-var", "w=extra"]'
     extra = f'extra_arguments "w" {{\n    commands = ["plan", "apply", "destroy"]\n    {variables}\n  }}'

@@ -101,7 +101,8 @@ def test_but_not_into_one_that_is_yet_to_be_made(estate):
     estate.configure("vm", variable("names"), data("vm", triggers_replace="var.names"))
     estate.run("apply", code=0)
     pools(estate, "blue", "red", value='["blue", "red"]')
-    estate.run("apply", code=0)
+    assert "still used by terraform_data.vm in vm" in estate.run("apply", code=3).message and estate.steps() == []
+    estate.run("apply", code=0, allow_wider=True)
     assert estate.steps()[-1] == "replace vm.vm"
     assert "terraform_data.vm in vm may still use what is deleted" in estate.asked()[0].warnings[0]
 
@@ -150,7 +151,7 @@ def test_a_deletion_that_another_root_may_yet_call_off_is_not_made_early(estate)
     estate.run("apply", code=0)
     pool("blue")
     spare("green")
-    estate.run("apply", code=0)
+    estate.run("apply", code=0, allow_wider=True)
     assert VM not in estate.steps()
 
 
@@ -166,9 +167,11 @@ def test_an_output_that_is_not_known_is_named_before_the_change(estate):
     ("keys", "fields", "why"),
     [({}, {"stage": "pool"}, "it was not asked for"), ({"before": "true"}, {}, "its `before` commands")],
 )
-def test_a_stage_that_cannot_go_first_is_named(estate, keys, fields, why):
+def test_a_deletion_whose_user_cannot_go_first_is_out_of_scope(estate, keys, fields, why):
     wire(estate, vm=keys)
-    drop_green(estate, **fields)
+    message = drop_green(estate, code=3, **fields).message
+    assert 'still used by terraform_data.vm["green"] in vm' in message and estate.steps() == []
+    estate.run("apply", code=0, allow_wider=True, **fields)
     assert f"and cannot go first: {why}" in estate.asked()[0].warnings[0] and estate.steps()[0] == POOL
 
 

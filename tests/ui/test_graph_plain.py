@@ -179,3 +179,15 @@ def test_a_half_typed_answer_is_not_carried_over_to_the_next_review(prompted):
     prompt.type("", until="[app] Go ahead?")
     prompt.type("\r")
     wait_until(lambda: run.verdict(third) is False)
+
+
+def test_behind_tmux_over_ssh_a_repeated_answer_neither_approves_nor_declines(prompted, monkeypatch):
+    monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 50000 192.0.2.2 22")
+    monkeypatch.setenv("TMUX", "/tmp/tmux-1/default,1,0")
+    run, prompt, second = prompted(pause=0.01)
+    prompt.type("", until="[cache] Go ahead? [2/N]: ")
+    prompt.type("y\r", until="each review has its own")
+    wait_until(lambda: prompt.text().count("[2/N]") == 2)
+    assert run.verdict(second) is None
+    prompt.type("2\r")
+    wait_until(lambda: run.verdict(second))

@@ -84,6 +84,33 @@ async def test_only_a_fresh_y_approves(run, screen):
         assert verdict(run, review) is True
 
 
+async def test_a_y_that_a_stalled_link_delivers_late_does_not_approve_the_next_stage(run, screen):
+    async with screen() as ui:
+        ui.app.freshness.replied(key_clock())  # This terminal replies to probes.
+        review = run.ask("apps", CHANGES)
+        await ui.until(lambda: ui.app.freshness.awaits_reply)
+        ui.app.press("y", key_clock() + 10)
+        await ui.shows("came too soon")
+        assert verdict(run, review) is None
+        ui.app.freshness.replied(key_clock())
+        ui.app.press("y", key_clock() + 20)
+        assert verdict(run, review) is True
+
+
+async def test_behind_tmux_over_ssh_no_review_takes_the_key_of_the_one_before(run, screen, monkeypatch):
+    monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 50000 192.0.2.2 22")
+    monkeypatch.setenv("TMUX", "/tmp/tmux-1/default,1,0")
+    async with screen() as ui:
+        for earlier, key in [("", "y"), ("y", "2"), ("2y", "3")]:
+            review = run.ask("apps", CHANGES)
+            await ui.shows(f"{key} approve")
+            await ui.press(*earlier)
+            assert verdict(run, review) is None and (f"Press {key} to approve" in ui.text()) == bool(earlier)
+            await ui.press(key)
+            assert verdict(run, review) is True
+            run.add(events.ReviewClosed(review.id, "approved"))
+
+
 @pytest.mark.parametrize("key", ["n", "escape"])
 async def test_declining_leaves_the_list_as_it_was(run, screen, key):
     run.apply("apps", ["a.db"])

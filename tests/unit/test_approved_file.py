@@ -48,24 +48,27 @@ def test_without_a_key_the_file_does_not_depend_on_a_secret_and_does_not_approve
     assert fake.state().keys() == {"a"}
 
 
+def test_a_secret_behind_an_unknown_value_takes_the_key_too(fake, monkeypatch):
+    blocks = data("a"), data("b", input='"${var.word}@${terraform_data.a.id}"')
+    fake.stages(one="rest")
+    files = []
+    for word in ("hunter3", "hunter2"):
+        fake.configure(secret(word), *blocks)
+        files.append(review(fake))
+    assert files[0] == files[1] and "var.word, which is secret, and not pinned" in refused(fake)
+    monkeypatch.setenv(RECORDS_KEY, "passphrase")
+    review(fake)
+    fake.configure(secret("hunter3"), *blocks)
+    assert "var.word, which has changed" in refused(fake)
+    fake.configure(secret("hunter2"), *blocks)
+    apply(fake)
+
+
 def test_a_stage_does_not_write_an_unpinned_secret_for_one_that_was_not_asked_for(fake):
     fake.stages(one="a", two="b")
     fake.configure(secret("hunter2"), data("a", input="var.word"), data("b", input="terraform_data.a.id"))
     review(fake)
     assert "not pinned" in refused(fake, stage="two", allow_wider=True)
-
-
-@pytest.mark.parametrize("key", [None, "passphrase"])
-def test_an_earlier_releases_file_does_not_approve_what_it_did_not_pin(fake, monkeypatch, key):
-    monkeypatch.setenv(RECORDS_KEY, key or "")
-    fake.stages(one="a", two="b")
-    fake.configure(secret("hunter2"), data("a"), data("b", input="sensitive([var.word, terraform_data.a.id])"))
-    file = review(fake) | {"not_pinned": ["terraform_data.b input"]}
-    file["changes"][1]["after"]["input"] = "(sensitive, partly known after apply)"
-    sealing = key and approved.key_from(key.encode(), file["salt"])
-    earlier = approved.encode(approved.decode(json.dumps(file).encode(), "file"), sealing)
-    (fake.folder / "approved.json").write_bytes(earlier)
-    assert "terraform_data.b: the new value of input is secret, and not pinned" in refused(fake)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +178,7 @@ def test_the_file_survives_windows(fake, encoding):
     assert fake.inputs() == {"a": ["é 日本", 2**70, 0.1]}
 
 
-EMPTY = b'{"tfstages_approved": 1, "roots": {}, "stages": [], "changes": []'
+EMPTY = b'{"tfstages_approved": 2, "roots": {}, "stages": [], "changes": []'
 
 
 @pytest.mark.parametrize(
@@ -188,12 +191,13 @@ EMPTY = b'{"tfstages_approved": 1, "roots": {}, "stages": [], "changes": []'
         b'{"steps": []}',
         b'{"tfstages_approved": 2}',
         b'{"tfstages_approved": 1}',
+        b'{"tfstages_approved": 3}',
         EMPTY,
         EMPTY + b', "expires": 1}',
         EMPTY + b', "seal": NaN}',
         EMPTY + b', "seal": "\\ud800"}',
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_damaged_file_is_bad_input(content):
     with pytest.raises(BadInput, match=r"^f\.json "):

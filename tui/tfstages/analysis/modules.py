@@ -23,6 +23,7 @@ class Source:
     locals: dict[str, Attribute] = field(default_factory=dict)
     former: list[str] = field(default_factory=list)  # addresses that `moved` and `removed` blocks mention
     imports: list[Block] = field(default_factory=list)
+    removed: list[Block] = field(default_factory=list)
     settings: list[Block] = field(default_factory=list)  # the `terraform` blocks
 
     def resources(self) -> dict[str, Block]:
@@ -68,9 +69,9 @@ def passed_providers(call: Block) -> dict[str, str]:
     }
 
 
-def load(directory: Path, engine: str) -> Module:
+def load(directory: Path, engine: str, data_dir: Path | None = None) -> Module:
     """Parse the files that `engine` reads of a root module, and of every local or installed module that it calls."""
-    loader = _Loader(directory, engine)
+    loader = _Loader(directory, engine, data_dir or directory / os.environ.get("TF_DATA_DIR", ".terraform"))
     root = Module(loader.source(directory))
     loader.attach_children(root)
     return root
@@ -100,6 +101,7 @@ def _declare(source: Source, block: Block, overrides: bool) -> None:
         source.locals |= block.attributes
     elif block.type in ("moved", "removed"):
         source.former += filter(None, (".".join(traversal(block.expression(end))) for end in ("from", "to")))
+        source.removed += [block] if block.type == "removed" else []
     elif block.type == "import":
         source.imports.append(block)
     elif block.type == "terraform":
@@ -117,14 +119,13 @@ def _declare(source: Source, block: Block, overrides: bool) -> None:
 
 
 class _Loader:
-    def __init__(self, root: Path, engine: str) -> None:
+    def __init__(self, root: Path, engine: str, data_dir: Path) -> None:
         self.root = root
         self.engine = engine
         self.sources: dict[Path, Source] = {}
-        self.installed = self._read_manifest()
+        self.installed = self._read_manifest(data_dir / "modules" / "modules.json")
 
-    def _read_manifest(self) -> dict[str, str]:
-        manifest = self.root / os.environ.get("TF_DATA_DIR", ".terraform") / "modules" / "modules.json"
+    def _read_manifest(self, manifest: Path) -> dict[str, str]:
         if not manifest.is_file():
             return {}
         shown_as = os.path.relpath(manifest, self.root)

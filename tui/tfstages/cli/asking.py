@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import select
+import string
 import sys
 import termios
 import time
@@ -19,7 +20,7 @@ from tfstages.model import exclusions
 from tfstages.model.errors import Exit
 from tfstages.model.review import Review
 from tfstages.model.text import clean
-from tfstages.render.freshness import PROBE, Freshness
+from tfstages.render.freshness import PROBE, WHY_KEYS_CHANGE, Freshness, is_behind_multiplexer
 from tfstages.render.lines import tag
 
 _POLL_SECONDS = 0.02
@@ -37,10 +38,25 @@ def _echo(text: str) -> None:
     click.echo(text, nl=False, err=True, color=True)
 
 
-def _question(review: Review) -> str:
+def _approving(review: Review, key: str) -> set[str]:
+    """Returns the answers that approve a review which has this key."""
     if review.must_be_typed:
-        return f"Type {review.confirm} to go ahead: "
-    return "Go ahead? [y/N]: "
+        return {review.confirm if key == "y" else f"{review.confirm} {key}"}
+    return {"y", "yes"} if key == "y" else {key}
+
+
+def _is_for_another(typed: str, review: Review, key: str) -> bool:
+    """Whether an answer would approve a review with another key. It may be an earlier one's, so it declines nothing."""
+    word = typed.strip().lower()
+    bare = word.rstrip(string.digits).strip()
+    is_own = word in map(str.lower, _approving(review, key))
+    return bool(word) and not is_own and bare in ("", "y", "yes", review.confirm.lower())
+
+
+def _question(review: Review, key: str) -> str:
+    if review.must_be_typed:
+        return f"Type {min(_approving(review, key))} to go ahead: "
+    return f"Go ahead? [{key}/N]: "
 
 
 def _exclusion(typed: str) -> str:
@@ -51,7 +67,7 @@ def _exclusion(typed: str) -> str:
         return f"`hold {clean(typed)[:_LONGEST_EXCLUSION]}`".replace(" `", "`")
 
 
-def _offer_to_hold(review: Review, name: str = "") -> None:
+def _offer_to_hold(review: Review, name: str) -> None:
     if review.can_hold_back:
         output.note(tag(name) + _HOW_TO_HOLD, "quiet")
 
@@ -85,44 +101,33 @@ class Asker:
 
     def __init__(self, control: JobControl) -> None:
         self._control = control
-        self._polled: int | None = None
-        self._freshness = Freshness()
+        self._freshness = Freshness(changes_keys=is_behind_multiplexer(os.environ))
         self._unfinished = ""  # the start of an escape sequence
 
-    def _answer(self, review: Review, typed: str) -> None:
-        word = typed.strip()
-        if review.can_hold_back and (held := _HOLD.fullmatch(word)):
-            self._control.hold_back(review.id, _exclusion(held[1] or ""))
-            return
-        is_yes = word.lower() in ("y", "yes")
-        self._control.answer(review.id, review.confirm in (word, word.lower()) if review.must_be_typed else is_yes)
-
-    def poll(self, review: Review) -> None:
-        """Asks while nothing else goes on. It never blocks for long, since another terminal may answer first."""
-        if self._polled != review.id:
-            self._polled = review.id
-            output.status("")
-            _offer_to_hold(review)
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the plan was shown answers nothing.
-            _echo(clean(_question(review)))
-        if typed := _read(_POLL_SECONDS):
-            self._answer(review, typed)
-
-    def closed(self, review: int) -> None:
-        """Ends the line of a polled question that nobody answered."""
-        if review == self._polled and not self._control.answer_to(review):
-            _echo("\n")
-
     def ask(self, review: Review, name: str, *, show: Callable[[], None], is_open: Callable[[], bool]) -> None:
-        """Shows a review that may come hard on another, and returns once it is answered or no longer open."""
+        """Shows a review, and returns once it is answered or no longer open. In a graph, `name` is its stage's."""
         output.status("")
+        key = self._freshness.key_for(None, review.id)
+        question = clean(tag(name) + _question(review, key))
         with _key_by_key():
             is_due = self._wait_for_quiet(name, is_open)
             show()
             _offer_to_hold(review, name)
-            if is_due and (typed := self._read_line(clean(tag(name) + _question(review)), name, is_open)) is not None:
-                self._answer(review, typed)
-        self._freshness.disturb(time.monotonic())
+            list(self._keys())  # What was typed while the plan was printed answers nothing.
+            while is_due and (typed := self._read_line(question, name, is_open)) is not None:
+                if key == "y" or not _is_for_another(typed, review, key):
+                    self._answer(review, typed, key)
+                    break
+                output.note(tag(name) + WHY_KEYS_CHANGE, "warning")
+        if name:  # Another root's review can open at once.
+            self._freshness.disturb(time.monotonic())
+
+    def _answer(self, review: Review, typed: str, key: str) -> None:
+        word = typed.strip()
+        if review.can_hold_back and (held := _HOLD.fullmatch(word)):
+            self._control.hold_back(review.id, _exclusion(held[1] or ""))
+        else:
+            self._control.answer(review.id, not _approving(review, key).isdisjoint((word, word.lower())))
 
     def _keys(self) -> Iterator[str]:
         """Yields the keys that have come, and notes each reply to a probe at its place among them."""

@@ -94,8 +94,8 @@ class Watch:
             alive = self._job.control.is_alive()
             for event in tail.events():
                 self._fold(event)
-                if answers and self.board.is_graph and isinstance(event, events.ReviewOpened) and event.waits:
-                    self._ask_among_others(event, copy.copy(tail), interrupts)
+                if answers and isinstance(event, events.ReviewOpened) and event.waits:
+                    self._ask(event, copy.copy(tail), interrupts)
                 else:
                     self._show(event)
             if not alive:
@@ -105,13 +105,10 @@ class Watch:
                 if self._cancels:
                     output.note("Still waiting for the engine. To force it, see `tfstages cancel --force`.", "warning")
                 self._cancels = interrupts.count
-            if answers and self.board.review and not (self._cancels or self.board.is_graph):
-                self._asker.poll(self.board.review)
-            else:
-                if time.monotonic() >= redraw_at and sys.stderr.isatty():
-                    redraw_at = time.monotonic() + _REDRAW_SECONDS
-                    output.status(self._progress())
-                time.sleep(_POLL_SECONDS)
+            if time.monotonic() >= redraw_at and sys.stderr.isatty():
+                redraw_at = time.monotonic() + _REDRAW_SECONDS
+                output.status(self._progress())
+            time.sleep(_POLL_SECONDS)
         output.status("")
         if self.board.end:
             return self.board.end.code
@@ -135,7 +132,7 @@ class Watch:
             case _:
                 self.board.fold(event)
 
-    def _ask_among_others(self, opened: events.ReviewOpened, ahead: Tail, interrupts: Interrupts | None) -> None:
+    def _ask(self, opened: events.ReviewOpened, ahead: Tail, interrupts: Interrupts | None) -> None:
         """Asks for a review's answer. Until it has one, what other roots say stays unread in the journal."""
 
         def is_open() -> bool:
@@ -143,7 +140,7 @@ class Watch:
             is_wanted = self._job.control.is_alive() and not (interrupts and interrupts.count)
             return is_wanted and opened.review.id not in closed
 
-        name = self.board.graph.name_of(opened.root, opened.review.stage)
+        name = self.board.graph.name_of(opened.root, opened.review.stage) if self.board.is_graph else ""
         self._asker.ask(opened.review, name, show=lambda: self._show(opened), is_open=is_open)
 
     def _live_roots(self, now: float) -> str:
@@ -203,8 +200,6 @@ class Watch:
                 self._show_review(event.review, event.root)
             case events.ReviewOpened() if event.waits or (as_result and not event.covered):
                 self._show_review(event.review, event.root, waits=event.waits)
-            case events.ReviewClosed():
-                self._asker.closed(event.review)
             case events.StageChanged() if as_result and self._is_settled(event) and not self._is_plan:
                 note = f" ({event.note})" if event.note else ""
                 output.result(f"Stage {event.stage}: {event.status}{note}", _SETTLED.get(event.status, "warning"))

@@ -9,11 +9,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from tfstages.model.destinations import Destination
 from tfstages.model.errors import BadInput, Refused
 from tfstages.model.resources import Action
 from tfstages.model.secrets import RECORDS_KEY
 
-_FORMAT = 1
+_FORMAT = 2
 NOT_PLANNED = "was not part of the reviewed plan"
 
 
@@ -29,6 +30,7 @@ class ApprovedRoot(_Part, frozen=True):
     location: dict[str, Any]
     workspace: str
     lineage: str = ""  # of its state, unless that was empty
+    destinations: list[Destination] = []  # what its providers were connected to
 
 
 class ApprovedStage(_Part, frozen=True):
@@ -70,13 +72,13 @@ class ApprovedChange(_Part, frozen=True):
     triggered_by: list[tuple[str, str]] = []
     before: Any = None
     after: Any = None
-    unknown_from: dict[str, list[str]] = {}  # what the block refers to, in each argument that is not known yet
+    made_from: dict[str, str] = {}  # digests of the code, variables and files behind what the plan does not show
 
 
 class ApprovedFile(_Part, frozen=True):
     """Everything that was reviewed."""
 
-    tfstages_approved: Literal[1]  # its format
+    tfstages_approved: Literal[2]  # its format
     roots: dict[str, ApprovedRoot]
     stages: list[ApprovedStage]
     changes: list[ApprovedChange]
@@ -128,8 +130,8 @@ def decode(content: bytes, name: str) -> ApprovedFile:
         version = document.get("tfstages_approved") if isinstance(document, dict) else None
         if version is None:
             raise BadInput(f"{name} is not an approved file. {again}")
-        if type(version) is int and version > _FORMAT:
-            raise BadInput(f"{name} was written by a later release of tfstages.")
+        if type(version) is int and version != _FORMAT:
+            raise BadInput(f"{name} was written by {'a later' if version > _FORMAT else 'an earlier'} release. {again}")
         # By way of text, which is how it gets to the runner.
         return msgspec.json.decode(msgspec.json.encode(document), type=ApprovedFile)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:

@@ -1,6 +1,13 @@
 """Where a root's providers make their changes: a cluster, a cloud account or a server."""
 
+import re
+from collections.abc import Iterator
+
 from msgspec import Struct
+
+from tfstages.model.text import listing
+
+_PORT = re.compile(r":\d+$")
 
 
 class Destination(Struct, frozen=True, omit_defaults=True):
@@ -23,3 +30,20 @@ class Destination(Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         return " ".join([self.provider, *(f"{label} {value}".strip() for label, value in self.facts)])
+
+
+def differences(reviewed: list[Destination], now: list[Destination]) -> Iterator[str]:
+    """Yields a line for each account, project, region or host that another has taken the place of.
+
+    One that is only added or dropped is a setting that was not known both times. A context, a profile and a tunnel's
+    port are left out, since each machine has its own.
+    """
+    for provider in sorted({one.provider for one in reviewed}):
+        for what in ("account", "project", "region", "host"):
+            was, has = (
+                {_PORT.sub("", getattr(one, what)) for one in side if one.provider == provider} - {""}
+                for side in (reviewed, now)
+            )
+            if was - has and has - was:
+                old, new = listing(sorted(was - has)), listing(sorted(has - was))
+                yield f"the {provider} {what} was {old} at review, and is now {new}"

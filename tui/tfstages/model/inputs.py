@@ -12,6 +12,7 @@ class Source(Struct, frozen=True):
     file: str | None = None  # its name, as it was typed
     path: str | None = None  # where the file can be read again, unless it was a pipe
     root: str | None = None  # the only root that gets these, for an answer
+    withheld: tuple[str, ...] = ()  # names whose values were not stored, since a unit yet to be read may forbid that
 
     def without(self, names: Iterable[str]) -> "Source":
         """Returns this source less its values for some variables."""
@@ -30,4 +31,4 @@ def overlaid(old: Sources, new: Sources) -> Sources:
         for source in old
         if source.path not in paths
     )
-    return (*(source for source in kept if source.values or source.path), *new)
+    return (*(source for source in kept if source.values or source.path or source.withheld), *new)

@@ -1,7 +1,4 @@
-"""What an approved file cannot approve, since it hides a secret there and has no digest of it.
-
-It goes by the file's values alone, so it holds whichever release wrote them.
-"""
+"""What an approved file cannot approve, since it hides a secret there and has no digest of it."""
 
 from collections.abc import Iterator
 
@@ -22,6 +19,8 @@ def in_change(change: ApprovedChange) -> Iterator[str]:
         return
     if paths := list(pinning.unpinned(change.after)):
         yield f"{_named('new value', paths)} is secret, and not pinned"
+    elif secret := [name for name, digest in change.made_from.items() if digest == MASK]:
+        yield f"it depends on {listing(secret, 3)}, which is secret, and not pinned"
     if list(pinning.unpinned(change.id)):
         yield "its id is secret, and not pinned"
     elif change.id in _NO_IDENTITY and (paths := list(pinning.unpinned(change.before))):

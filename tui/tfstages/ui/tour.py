@@ -7,6 +7,7 @@ from typing import cast
 from tfstages.demo.example import Example
 from tfstages.demo.script import CHAPTERS, Outcome, Step
 from tfstages.model.errors import Exit
+from tfstages.render.freshness import Freshness
 from tfstages.ui.app import StagesApp
 from tfstages.ui.keys import ACTING, key_name
 from tfstages.ui.screens.base import View
@@ -36,6 +37,7 @@ class TourApp(StagesApp):
         """Set up the tour. Given a `speed`, it presses the keys itself."""
         super().__init__(main, ascii_only=ascii_only)
         self._steps, self._example, self._speed = list(steps), example, speed
+        self.freshness = Freshness()  # The script says to press y.
         self.finished = False
         self.derailed = ""  # what the engine did, if that was not in the script
         self._before: object = None  # the job's status when the step's key was pressed; None until then

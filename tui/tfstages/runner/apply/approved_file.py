@@ -17,6 +17,7 @@ from tfstages.model.text import count, listing
 from tfstages.records.blobs import keyring
 from tfstages.runner.apply.previews import Preview
 from tfstages.runner.approval import approved_changes, holds
+from tfstages.runner.approval.approved_sources import SourcePinner
 from tfstages.runner.job.job import Job
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.task import Task
@@ -75,12 +76,15 @@ def _made_of(job: Job, roots: Roots, command: Plan, previews: list[Preview], key
         task, shown = Task(job, roots.open(root)), {change.address for change in review.changes}
         # An action or an output is shown once, but each stage can reach it in a way of its own.
         own = [*(change for change in plan.changes if change.address in shown), *plan.invocations]
-        changes += [approved_changes.pinned(task, plan, change, hashes, key) for change in own]
-        outputs += [approved_changes.pinned_output(task, output, hashes, key) for output in plan.outputs]
+        sources = SourcePinner(task, plan, key)
+        changes += [sources.added_to(approved_changes.pinned(task, one, hashes, key), one) for one in own]
+        outputs += [
+            sources.added_to(approved_changes.pinned_output(task, one, hashes, key), one) for one in plan.outputs
+        ]
     chosen: dict[Literal["stage", "start", "until"], StageNames]
     chosen = {"stage": command.stage, "start": command.start, "until": command.until}
     return ApprovedFile(
-        1,
+        2,
         roots={task.root.label: deployment_of(task, key) for task in roots.tasks()},
         stages=[_as_reviewed(job, stage, previews, key) for stage in stages_of(job)],
         changes=_distinct(changes),
@@ -137,6 +141,7 @@ def deployment_of(task: Task, key: bytes | None) -> ApprovedRoot:
         Pinner(task.job.secrets, (), key, "backend", set(location)).whole(location),
         root.engine.settings.workspace,
         root.state.lineage if root.state.objects else "",
+        root.destinations or [],
     )
 
 

@@ -88,12 +88,22 @@ def _find(proposal: Proposal, search: Search, task: Task, scope: Scope) -> Users
         proposal.review.warnings.append(
             f"{subject} in {where} may still use what is deleted here, and cannot go first: {obstacle}."
         )
+        _mark_in_use(proposal, search, task, mentions)
     elif users and users.late:
         proposal.review.warnings.append(
             f"{listing(users.late, 3)} in {where} may still use what is deleted here, and cannot go first: "
             "its plan rests on what is yet to be applied."
         )
+        _mark_in_use(proposal, search, task, users.late)
     return users if users and users.early else None
+
+
+def _mark_in_use(proposal: Proposal, search: Search, task: Task, users: list[str]) -> None:
+    """Takes for out of scope each deletion of an object that one of these users names, since they stay for now."""
+    used = search.deletions_named_by(task, users)
+    for change in proposal.review.changes:
+        if change.action == "delete" and change.address in used and not change.wider:
+            change.wider, change.reach = True, f"still used by {listing(used[change.address], 2)} in {_name(task)}"
 
 
 def _steps(users: Users, scope: Scope) -> Iterator[tuple[Task, PlanRequest, Scope]]:

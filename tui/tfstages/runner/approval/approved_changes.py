@@ -1,11 +1,7 @@
 """Writes a plan's changes as the approved file holds them."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from msgspec import structs
 
-from tfstages.model import address as addresses
 from tfstages.model import approved, pinning, values
 from tfstages.model.approved import ApprovedChange, ApprovedFile
 from tfstages.model.commands import Apply
@@ -46,15 +42,14 @@ def owner_of(task: Task, address: str) -> str | None:
     return owner and (task.job.stages.stage(owner).auto or owner)
 
 
-def pinned(task: Task, plan: Plan, change: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:
+def pinned(task: Task, change: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:
     """Returns a change to a resource, or an action, as the file holds it."""
     names = {name for side in (change.before, change.after) if isinstance(side, dict) for name in side}
     pinner = Pinner(task.job.secrets, hashes, key, labelled(task.root.label, change.address), names)
     held = as_approved(change, pinner, hides_sensitive=True)
     stage = None if change.action == "invoke" else owner_of(task, change.address)
-    sources = unknown_sources(plan, change.address, held.after)
     after = pinning.with_kept(held.after, change.before, change.after)
-    return structs.replace(held, root=task.root.label, stage=stage, after=after, unknown_from=sources)
+    return structs.replace(held, root=task.root.label, stage=stage, after=after)
 
 
 def pinned_output(task: Task, output: ResourceChange, hashes: set[str], key: bytes | None) -> ApprovedChange:
@@ -64,18 +59,3 @@ def pinned_output(task: Task, output: ResourceChange, hashes: set[str], key: byt
     after, sensitive = pinner.whole(output.after, output.unknown, marks), values.any_marked(output.after_sensitive)
     after = pinning.with_kept(after, output.before, output.after)
     return ApprovedChange(f"output.{output.address}", output.action, label, sensitive=sensitive, after=after)
-
-
-def unknown_sources(plan: Plan, address: str, after: Any) -> dict[str, list[str]]:
-    """Returns what the block refers to in each of its arguments whose pinned value is not wholly known."""
-    names = [name for name, part in after.items() if pinning.has_unknown(part)] if isinstance(after, dict) else []
-    expressions = plan.blocks.get(addresses.block_of(address), {}).get("expressions", {}) if names else {}
-    return {name: sorted(set(_references(expressions[name]))) for name in names if name in expressions}
-
-
-def _references(expression: Any) -> Iterator[str]:
-    if isinstance(expression, list):
-        for inner in expression:
-            yield from [inner] if isinstance(inner, str) else _references(inner)
-    elif isinstance(expression, dict) and "constant_value" not in expression:
-        yield from _references(list(expression.values()))

@@ -2,10 +2,10 @@
 
 import contextlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from tfstages.model import pinning, unpinned, values
+from tfstages.model import destinations, pinning, unpinned, values
 from tfstages.model.approved import ApprovedChange, ApprovedFile
 from tfstages.model.departures import Departure, departures
 from tfstages.model.pinning import Matcher, Pinner
@@ -18,8 +18,8 @@ from tfstages.runner.approval.approved_changes import (
     owner_of,
     pinned_output,
     secret_hashes,
-    unknown_sources,
 )
+from tfstages.runner.approval.approved_sources import SourcePinner
 from tfstages.runner.approval.proposal import Proposal
 from tfstages.runner.root.task import Task
 from tfstages.terraform.engine import EngineError
@@ -52,15 +52,18 @@ class Comparison:
     """Compares one plan with the approved file."""
 
     def __init__(self, task: Task, file: ApprovedFile, plan: Plan) -> None:
-        self._task, self._file, self._plan = task, file, plan
+        self._task, self._file, self._sources = task, file, SourcePinner(task, plan, key_of(file))
         self._label, self._key, self._hashes = task.root.label, key_of(file), secret_hashes(plan)
         self._reviewed: dict[str, list[ApprovedChange]] = {}
         for change in (*file.changes, *file.outputs):
             if change.root == self._label:
                 self._reviewed.setdefault(change.address, []).append(change)
 
-    def of_changes(self, changes: Iterable[ResourceChange]) -> Iterator[str]:
+    def of_changes(self, changes: Sequence[ResourceChange]) -> Iterator[str]:
         """Returns a line for each way in which these changes depart from the file."""
+        if changes and (root := self._file.roots.get(self._label)):
+            moved = destinations.differences(root.destinations, self._task.root.destinations or [])
+            yield from (labelled(self._label, line) for line in moved)
         for change in changes:
             reviewed = self._reviewed.get(change.address, [])
             candidates = [one for one in reviewed if one.deposed == change.deposed]
@@ -100,6 +103,7 @@ class Comparison:
         for path in matcher.new(reviewed.after, output.after, output.unknown):
             now = pinned_output(self._task, output, self._hashes, None).after
             yield _difference("new value", path, reviewed.after, now)
+        yield from self._sources.differences(reviewed, output)
 
     def _of_one(self, reviewed: ApprovedChange, change: ResourceChange) -> Iterator[str]:
         yield from unpinned.in_change(reviewed)
@@ -112,11 +116,8 @@ class Comparison:
             return
         if change.action != "invoke" and (owner := owner_of(self._task, change.address)) != reviewed.stage:
             yield f"its stage was {reviewed.stage or 'none'} at review, and is now {owner or 'none'}"
-        if change.after is not None and change.action != "move":
-            sources = unknown_sources(self._plan, change.address, reviewed.after)
-            for name in sorted(sources.keys() | reviewed.unknown_from.keys()):
-                if sources.get(name) != reviewed.unknown_from.get(name):
-                    yield f"{name} was not known at review, and is now set from something else"
+        if change.action != "move":
+            yield from self._sources.differences(reviewed, change)
 
     def _in_words(self, reviewed: ApprovedChange, change: ResourceChange, one: Departure) -> str:
         if one.what == "object":

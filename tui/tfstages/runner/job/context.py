@@ -37,6 +37,7 @@ class Context:
         self.outputs: dict[str, dict[str, OutputValue]] = {}  # those that are inputs, of each root that has been read
         self.outputs_at_start: dict[str, dict[str, Any]] = {}  # all of each root's, as the job first read them
         self.folders_with_modules: set[str] = set()  # those whose modules have been installed just now
+        self.unit_variables: dict[str, declarations.Variables] = {}  # of the units that were opened with given values
         self.units = Units(self, stages, report, scratch, self._find_engine)
         self._estate = Estate(stages, store)
         self._scratch_numbers = itertools.count(1)

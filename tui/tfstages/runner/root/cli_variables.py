@@ -4,13 +4,15 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 
+from msgspec import structs
+
 from tfstages.hcl import declarations
 from tfstages.hcl.declarations import Variable
 from tfstages.local.files import write_private
 from tfstages.model import events
-from tfstages.model.commands import Destroy, Recover, Rollback
+from tfstages.model.commands import Apply, Destroy, Plan, Recover, Retry, Rollback
 from tfstages.model.errors import Exit, MissingVariables
-from tfstages.model.inputs import Sources, overlaid
+from tfstages.model.inputs import Source, Sources, overlaid
 from tfstages.model.lazy import cached_property
 from tfstages.model.stages import Root, StagesFile
 from tfstages.runner.job import history, newest_run
@@ -56,7 +58,9 @@ class CliVariables:
 
     def _of_all_roots(self) -> list[tuple[str, Variable]]:
         names = {name for source in self.sources for name in source.values}
-        roots = [self._variables] if self._root.unit else self._context.variables
+        if self._root.unit:  # A unit's variables are known only once it has been evaluated.
+            self._context.unit_variables[self._root.label] = self._variables
+        roots = self._context.unit_variables.values() if self._root.unit else self._context.variables
         return [item for declared in roots for item in declared.assuming(names).items()]
 
     @property
@@ -108,6 +112,11 @@ class CliVariables:
         old = inputs.expressions(self._remembered, label, self._declared)
         if names := old.keys() - inputs.expressions(job.stages.cli_variables, label, self._declared).keys():
             job.report.about(label).say(f"Remembered from run {found.run.number}: {', '.join(sorted(names))}.")
+        withheld = {name for source in self._remembered for name in source.withheld} - self.names
+        lacking = {name: one for name, one in self._declared.items() if name in withheld and not one.is_ephemeral}
+        if lacking and isinstance(job.command, Plan | Apply | Retry):  # It would go on with other values.
+            wanted = [events.Variable(name, label, one.is_secret, one.description) for name, one in lacking.items()]
+            raise MissingVariables(wanted, f"Run {found.run.number} was given a value, and stopped before {label}.")
 
     def remember(self, job: Job) -> None:
         """Stores the values for the run's later jobs, less the ephemeral ones and those that no root declares.
@@ -124,12 +133,12 @@ class CliVariables:
         kept -= {name for name, variable in self._of_all_roots() if variable.is_ephemeral}
         # What is stored already stays, so that a half-finished edit of the configuration loses nothing.
         stored = {item for source in self._stored for item in source.values.items()}
-        job.stored.variables().save(
-            tuple(
-                source.without(name for name, _ in source.values.items() - stored if name not in kept)
-                for source in sources
-            )
-        )
+        job.stored.variables().save(tuple(self._to_store(source, kept, stored) for source in sources))
+
+    def _to_store(self, source: Source, kept: set[str], stored: set[tuple[str, str]]) -> Source:
+        dropped = {name for name, _ in source.values.items() - stored if name not in kept}
+        withheld = sorted({*source.withheld, *dropped}) if self._root.unit else ()
+        return structs.replace(source.without(dropped), withheld=tuple(withheld))
 
     def require(self, job: Job, errors: Iterable[Diagnostic]) -> None:
         """Raises MissingVariables if a plan of today's configuration failed for want of values.

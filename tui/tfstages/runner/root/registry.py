@@ -136,6 +136,8 @@ class Roots:
             self.opened[label] = root
             if self._has_tried_all:
                 root.workdir.cli_variables.settle(job, runs.keys_of(self.opened))
+                if root.definition.unit and job.command.needs_recovery:  # It may be the first to declare one of them.
+                    root.workdir.cli_variables.remember(job)
         return self.opened[label]
 
     def open_all(self, labels: Iterable[str] | None = None) -> None:

@@ -72,6 +72,8 @@ class Search:
         self._asked = asked
         self._forecast = Forecast(task.job)
         self._names: set[str] = set()  # of what is deleted
+        self._own_root = task.root.label
+        self._own_names: dict[str, set[str]] = {}  # the same for each object that the first plan deletes
         self._premature: set[tuple[str, str]] = set()  # outputs that name what is yet to be made, with their roots
         self._is_foreseen: set[str] = set()  # roots whose plans hold all that the run has left to do in them
         if task.stage and task.stage.written_name == task.root.stages[-1].written_name and not task.held.waiting:
@@ -95,9 +97,12 @@ class Search:
         after = root.attributes | {change.address: change.after for change in saved.plan.changes}
         common = set[str]().union(*(_words(own, name) for name, own in after.items() if own))
         for change in going:
-            self._names |= _words(change.before, change.address) - common
+            names = _words(change.before, change.address) - common
             if change.action == "delete" and (identity := values.child(change.before, "id")):
-                self._names.add(str(identity))
+                names.add(str(identity))
+            self._names |= names
+            if change.action == "delete" and root.label == self._own_root:
+                self._own_names.setdefault(change.address, set()).update(names)
 
     def _is_in_doubt(self, one: Input) -> bool:
         """Whether an input that has no foreseen value may have another by its stage's turn."""
@@ -115,6 +120,12 @@ class Search:
     def mentions(self, task: Task) -> set[str]:
         """Returns a root's objects that hold the name or the ID of something that is deleted."""
         return {name for name, own in task.root.attributes.items() if not self._names.isdisjoint(_words(own, name))}
+
+    def deletions_named_by(self, task: Task, users: list[str]) -> dict[str, list[str]]:
+        """Returns each of the first plan's deletions whose name or ID some of these objects hold, with those."""
+        words = {user: _words(task.root.attributes.get(user), user) for user in users}
+        found = {name: [one for one in users if own & words[one]] for name, own in self._own_names.items()}
+        return {name: naming for name, naming in found.items() if naming}
 
     def give_up_on(self, task: Task) -> None:
         """Notes that a root's outputs cannot be foreseen."""

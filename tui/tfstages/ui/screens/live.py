@@ -204,6 +204,7 @@ class Console(BrowsingScreen):
                 partial(self._answer, job, review.id),
                 verb="approve, with out-of-scope changes" if review.out_of_scope else "approve",
                 confirm=review.confirm,
+                key=self.host.freshness.key_for(job.id, review.id),
             )
             if review.holdable:
                 self._question.hold_back = partial(self._answer, job, review.id)

@@ -7,6 +7,7 @@ from textual import _time
 from textual.strip import Strip
 
 from tfstages.model import exclusions
+from tfstages.render.freshness import WHY_KEYS_CHANGE
 from tfstages.render.present import Line, Parts
 from tfstages.ui.keys import Hint, key_name
 from tfstages.ui.screens.pager import Header, Pager
@@ -40,7 +41,7 @@ class _Plan(Document):
 class Question(Pager):
     """A page that asks for `y` or `n`, and passes the result to `answer`.
 
-    With `confirm`, that word must be typed before `y` is accepted.
+    With `confirm`, that word must be typed before `y` is accepted. With `key`, that one takes the place of `y`.
     """
 
     ACTIONS = Pager.ACTIONS | {"y": "approve", "n": "decline", "escape": "decline", "q": "decline", "enter": "explain"}
@@ -54,10 +55,11 @@ class Question(Pager):
         *,
         verb: str = "approve",
         confirm: str = "",
+        key: str = "y",
     ) -> None:
         self._plan = _Plan(title, lines)
         super().__init__(title, (), header, self._plan)
-        self._answer, self._verb, self._confirm = answer, verb, confirm
+        self._answer, self._verb, self._confirm, self._key = answer, verb, confirm, key
         if confirm:
             self._ask_for_word()
 
@@ -76,23 +78,26 @@ class Question(Pager):
 
     def status(self) -> Line | None:
         """Return what to press next, once the confirmation word has been typed."""
-        return Line(f"Confirmed. Press y to {self._verb}.", "heading") if self._confirm else None
+        return Line(f"Confirmed. Press {self._key} to {self._verb}.", "heading") if self._confirm else None
 
     def hints(self) -> list[Hint]:
         """Return the hints for answering and reading. `y` is offered only after the confirmation word."""
         if self.prompt:
             return [*self.reading_hints()[: bool(self.document.lines_below)], ("escape", "decline")]
-        return [("y", self._verb), ("n", "decline"), *self.reading_hints()]
+        return [(self._key, self._verb), ("n", "decline"), *self.reading_hints()]
 
     def press(self, key: str, at: float) -> None:
         """Handle a key, unless it was typed before the question was drawn or is a `y` that is being held down."""
         app = self.host
         early = at < self._plan.shown_at
-        if key == "y" and not self.prompt and (early or at - app.stray_y < QUIET_SECONDS):
+        approves = key == self._key and not self.prompt
+        if key == "y" and not (approves or self.prompt):
+            self.flash(f"Press {self._key} to approve. {WHY_KEYS_CHANGE}")
+        elif approves and (early or at - app.stray_y < QUIET_SECONDS):
             app.stray_y = at
-            self.flash("That y came too soon. Read the plan, then press it again.")
+            self.flash(f"That {key} came too soon. Read the plan, then press it again.")
         elif not early or key == "q":
-            super().press(key, at)
+            super().press("y" if approves else key, at)
 
     def _close(self, approved: bool) -> None:
         self.host.close(self)
@@ -108,14 +113,34 @@ class Question(Pager):
 
     def do_explain(self) -> None:
         """Tell the user that Enter does not approve."""
-        self.flash(f"Enter never approves. Press y to {self._verb}, or n to decline.")
+        self.flash(f"Enter never approves. Press {self._key} to {self._verb}, or n to decline.")
 
 
 class RunReview(Question):
-    """The review of a running job's plan. The user can leave it unanswered and come back."""
+    """The review of a running job's plan. The user can leave it unanswered and come back.
+
+    It takes no answer until the terminal has shown it, since a stalled link may still bring one for the review before.
+    """
 
     ACTIONS = Question.ACTIONS | {"q": "leave", "l": "back", "x": "cancel", "h": "hold_back"}
     hold_back: Callable[[str], None] | None = None  # takes the exclusion, if this review can hold a change back
+    _is_probed = False
+
+    def on_mount(self) -> None:
+        """Have a probe follow the review to the terminal."""
+        self._plan.on_shown = self._probe
+
+    def _probe(self) -> None:
+        self.host.freshness.probed(key_clock())
+        self._is_probed = True
+        self.call_after_refresh(self.host.probe)
+
+    def _is_ready(self, at: float) -> bool:
+        return not self.host.freshness.awaits_reply
+
+    @property
+    def _answers(self) -> tuple[str, ...]:
+        return self._key, "n", "h", "escape"
 
     def hints(self) -> list[Hint]:
         """Return the question's hints, and those for leaving it unanswered."""
@@ -130,10 +155,20 @@ class RunReview(Question):
     def press(self, key: str, at: float) -> None:
         """Handle a key. Holding back what would lose data takes no confirmation word first."""
         is_untouched = self.prompt and not (self.prompt_line.text or self.interrupted)
-        if key == "h" and self.hold_back and is_untouched and at >= self._plan.shown_at:
+        is_answer = key in self._answers and not self.interrupted and not (self.prompt and key != "escape")
+        if is_answer and not self._is_ready(at):
+            self._refuse(key, at)
+        elif key == "h" and self.hold_back and is_untouched and at >= self._plan.shown_at:
             self.do_hold_back()
         else:
             super().press(key, at)
+
+    def _refuse(self, key: str, at: float) -> None:
+        self.host.stray_y = at
+        self.host.freshness.disturb(at)
+        if self._is_probed and self.host.freshness.awaits_reply:
+            self.host.probe()
+        self.flash(f"That {key_name(key)} came too soon. Read this plan, wait a second, then press it again.")
 
     def do_hold_back(self) -> None:
         """Close the page, and ask for a new plan without the selected change."""
@@ -158,27 +193,18 @@ class RunReview(Question):
 class QueuedReview(RunReview):
     """A review in a graph of roots, which can open the moment that another closes.
 
-    It takes no answer until the key is known to be meant for it, and offers none until then.
+    So an answer also has to come after a pause, and none is offered until it would count.
     """
 
-    _ANSWERS = ("y", "n", "h", "escape")
-    _is_probed = False
     _was_ready = False
     meanwhile: Callable[[], Line | None] = staticmethod(lambda: None)  # what the other roots are at
 
     def _is_ready(self, at: float) -> bool:
-        return self._is_probed and self.host.freshness.is_fresh(at)
+        return at >= self._plan.shown_at and self.host.freshness.is_fresh(at)
 
     def on_mount(self) -> None:
         """Start watching for the moment from which an answer counts."""
-        self._plan.on_shown = lambda: self.call_after_refresh(self._probe)
         self.set_interval(0.05, self._offer_answers)
-
-    def _probe(self) -> None:
-        self.host.freshness.probed(key_clock())
-        self.host.probe()
-        self._is_probed = True
-        self._offer_answers()
 
     def _offer_answers(self) -> None:
         if self._was_ready != (is_ready := self._is_ready(key_clock())):
@@ -195,17 +221,9 @@ class QueuedReview(RunReview):
         return (
             hints
             if self.prompt or self._was_ready
-            else [("…", "one moment"), *(h for h in hints if h[0] not in self._ANSWERS)]
+            else [("…", "one moment"), *(h for h in hints if h[0] not in self._answers)]
         )
 
-    def press(self, key: str, at: float) -> None:
-        """Handle a key, unless it is an answer that may have been meant for the review before."""
-        is_answer = key in self._ANSWERS and not self.interrupted and not (self.prompt and key != "escape")
-        if is_answer and not (self._is_ready(at) and at >= self._plan.shown_at):
-            self.host.freshness.disturb(at)
-            if self._is_probed and self.host.freshness.awaits_reply:
-                self.host.probe()
-            self._was_ready = False
-            self.flash(f"That {key_name(key)} came too soon. Read this plan, wait a second, then press it again.")
-        else:
-            super().press(key, at)
+    def _refuse(self, key: str, at: float) -> None:
+        self._was_ready = False
+        super()._refuse(key, at)
