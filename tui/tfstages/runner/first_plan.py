@@ -18,6 +18,7 @@ from tfstages.runner.discovery.waits import Wait
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
+from tfstages.runner.root import init
 from tfstages.runner.root.workdir import Workdir
 from tfstages.store.layout import Store
 from tfstages.terraform import diagnostics
@@ -50,7 +51,7 @@ def _plan(context: Context, root: Root) -> FirstPlan | None:
     if workdir.hosted:  # Its plans may run remotely.
         return None
     engine = workdir.engine
-    if not workdir.is_initialised:
+    if not init.has_succeeded(workdir):
         engine = engine.using(dataclasses.replace(engine.settings, data_dir=workdir.shared))
 
     def plan(request: PlanRequest) -> tuple[Plan | None, list[Diagnostic]]:

@@ -18,7 +18,7 @@ from tfstages.model.stages import StagesFile
 from tfstages.records.jobs import new_id
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.reporter import Reporter
-from tfstages.runner.root import deployment, estate_access
+from tfstages.runner.root import deployment, estate_access, init
 from tfstages.runner.root.workdir import Workdir
 from tfstages.store.layout import Store
 from tfstages.store.shared.lease import Holder
@@ -61,13 +61,13 @@ class TeamRecords:
             if estate.key(label) or label not in self._needed:
                 continue
             try:
-                (workdir := Workdir(context, root)).ensure_initialised()
+                init.ensure(workdir := Workdir(context, root))
             except EngineError as error:
                 if label == next(iter(self._stages.roots)):
                     raise NotInitialised(f"The shared records cannot be read yet. {error}") from None
                 continue  # An earlier stage may have to make its backend.
             context.secrets.learn_credentials(workdir.backend.settings)
-            workdir.check_against_manual_init()
+            init.check_against_manual_init(workdir)
             try:
                 deployment.settle(context, label, workdir)
             except EngineError as error:

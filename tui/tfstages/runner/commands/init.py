@@ -3,6 +3,7 @@
 from tfstages.model.commands import Init
 from tfstages.runner.job import scheduler
 from tfstages.runner.job.job import Job
+from tfstages.runner.root import init
 from tfstages.runner.root.registry import Roots
 from tfstages.runner.root.workdir import Workdir
 
@@ -15,7 +16,7 @@ def run(job: Job, roots: Roots, command: Init) -> str:
             flags = {"-upgrade": command.upgrade, "-reconfigure": command.reconfigure}
             job.units.initialise(root, [flag for flag, is_on in flags.items() if is_on])
         else:
-            Workdir(job, root).init(upgrade=command.upgrade, reconfigure=command.reconfigure)
+            init.run(Workdir(job, root), upgrade=command.upgrade, reconfigure=command.reconfigure)
 
     scheduler.each(job, job.stages.roots, initialise)
     return "Initialised."

@@ -23,7 +23,7 @@ from tfstages.runner.root import state_health, status
 from tfstages.runner.root.containers import containers
 from tfstages.runner.root.state_lock import waiting_for_lock
 from tfstages.runner.root.task import Task
-from tfstages.runner.snapshots import baselines
+from tfstages.runner.snapshots import baselines, carry_back
 from tfstages.terraform import diagnostics
 from tfstages.terraform.engine import EngineError, Listener
 from tfstages.terraform.plan import Plan
@@ -190,7 +190,7 @@ def _apply(proposal: Proposal, step: events.StepStarted, report: Reporter, *, ha
 
     config = task.root.config
     before = None if proposal.checkout else config.scan_if_small()
-    transcript = proposal.checkout.carrying_files_back(apply) if proposal.checkout else apply()
+    transcript = carry_back.around(task, proposal.checkout, apply) if proposal.checkout else apply()
     edited = _edits_during(proposal, commands)
     if before and (after := config.scan_if_small()):
         changed = (name for name in after.changed_since(before) if not name.endswith(OPERATORS_FILES))

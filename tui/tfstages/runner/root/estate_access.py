@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tfstages.estate.records import Estate
 from tfstages.runner.job.context import Context
+from tfstages.runner.root import init
 from tfstages.runner.root.workdir import Workdir
 from tfstages.terraform.backend import Backend
 
@@ -19,7 +20,7 @@ def connected(context: Context) -> Estate:
         place = context.estate.place(label)
         backend = place.backend or (None if "://" in stages.records else Backend("local", {}))
         if backend is None:
-            (workdir := Workdir(context, root)).ensure_initialised()
+            init.ensure(workdir := Workdir(context, root))
             backend = workdir.backend
         context.secrets.learn_credentials(backend.settings)
         context.secrets.learn_credentials(dict(place.variables))

@@ -30,7 +30,7 @@ from tfstages.runner.capture.config_files import ConfigFiles, module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.context import Context
 from tfstages.runner.job.job import Job
-from tfstages.runner.root import deployment, inputs, unit_inputs
+from tfstages.runner.root import deployment, init, inputs, unit_inputs
 from tfstages.runner.root.cache import EngineCache
 from tfstages.runner.root.config_queries import Trigger, replacement_triggers
 from tfstages.runner.root.early_plan import EarlyPlan, start_early_plan
@@ -57,9 +57,9 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
     cache = EngineCache(workdir.engine)
     early_graph, early_plan, state, unreadable, joined = None, None, State(), None, None
     try:
-        workdir.ensure_initialised()
+        init.ensure(workdir)
         context.secrets.learn_credentials(workdir.backend.settings)
-        workdir.check_against_manual_init()
+        init.check_against_manual_init(workdir)
         deployment.join(context, definition.label, workdir)
         joined = workdir.key
         workdir.recall_values()
@@ -69,7 +69,7 @@ def open_root(context: Context, definition: Root, *, needs_graph: bool = False) 
             early_plan = start_early_plan(context, definition, workdir)
         state = _with_init(workdir, lambda: _pull(workdir))
     except EngineError as error:
-        if not workdir.is_initialised:
+        if not init.has_succeeded(workdir):
             raise
         unreadable = error
     if workdir.key != joined:  # Another `init` has bound another backend.
@@ -122,7 +122,7 @@ def _with_init(workdir: Workdir, command: Callable[[], T]) -> T:
     try:
         return command()
     except EngineError as error:
-        if not workdir.init_if_asked(error.errors):
+        if not init.run_if_asked(workdir, error.errors):
             raise
     return command()
 
@@ -221,7 +221,7 @@ class RootSession:
 
     def init_if_asked(self, errors: list[Diagnostic]) -> bool:
         """Runs `init` if these errors ask for it and it has not just been run. Returns whether it did."""
-        return self.workdir.init_if_asked(errors)
+        return init.run_if_asked(self.workdir, errors)
 
     def set_aside(self) -> None:
         """Frees what it holds in memory. All of that is read or worked out again if it is needed.

@@ -5,7 +5,7 @@ import dataclasses
 import json
 import os
 import shutil
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,15 @@ from tfstages.model.graph import Graph
 from tfstages.model.lazy import cached_property
 from tfstages.records.snapshots import File, Snapshot, short_digest
 from tfstages.runner.capture import ephemeral
-from tfstages.runner.capture.config_files import OPERATORS_FILES, module_folders
+from tfstages.runner.capture.config_files import module_folders
 from tfstages.runner.discovery.wiring import Wiring
 from tfstages.runner.job.evaluation import Evaluated
 from tfstages.runner.planning import planner
+from tfstages.runner.root import init
 from tfstages.runner.root.config_queries import requirements
 from tfstages.runner.root.saved_plan import SavedPlan
 from tfstages.runner.root.task import Task
+from tfstages.runner.snapshots.unit_paths import UnitPaths
 from tfstages.terraform import diagnostics
 from tfstages.terraform.backend import Backend, bind
 from tfstages.terraform.diagnostics import Diagnostic
@@ -34,7 +36,7 @@ from tfstages.terraform.engine import EngineError, PlanRequest, quiet
 from tfstages.terraform.lock_file import LOCK_FILE
 from tfstages.terraform.state import quoted
 from tfstages.terraform.stream import Transcript
-from tfstages.terragrunt import credentials, paths
+from tfstages.terragrunt import credentials
 from tfstages.terragrunt.program import STACK_FILE, UNIT_FILES
 
 # Override files apply in name order, and ours must be the last.
@@ -63,7 +65,7 @@ class Checkout:
         self.root = self.home / "tree" / self._real.relative_to(self._real.anchor)
         self._values = self.home / "kept.tfvars.json"
         self._added: dict[str, object] = {}  # all that has been written over the snapshot, by its purpose
-        self.out_of_place: set[str] = set()  # files that differ today, and that have to be given by their real paths
+        self.unit_paths = UnitPaths(task.root, snapshot, self.root)
         self.set_variables(snapshot.variables)
         todays = {self.home / f"today-{name}": text for name, text in ephemeral.todays_values(self._real).items()}
         for file, content in todays.items():
@@ -100,28 +102,11 @@ class Checkout:
 
     def set_variables(self, variables: dict[str, Any]) -> None:
         """Sets the values that win over today's."""
-        content = msgspec.json.Encoder(decimal_format="number").encode(self.with_paths_moved(variables))
+        content = msgspec.json.Encoder(decimal_format="number").encode(self.unit_paths.moved(variables))
         if self._added.get("variables") != content:
             self._added["variables"] = content
             write_private(self._values, content, durable=False)
             vars(self).pop("wiring", None)
-
-    def with_paths_moved(self, value: Any) -> Any:
-        """Returns a unit's old inputs with each absolute path leading into this clone, or to the old file's copy."""
-        evaluated, was = self._task.root.workdir.evaluated, self.snapshot.repository
-        if not (evaluated and was):
-            return value
-
-        def moved(path: str) -> str:
-            name = os.path.relpath(real := evaluated.repository + path, self._real)
-            if name not in self.snapshot.files or self._config.digest(name) == self.snapshot.files[name].digest:
-                return real
-            if path.encode() not in self._task.root.state.raw:
-                return str(self._path(name))
-            self.out_of_place.add(name)  # A resource stores the path, and must not get the checkout's.
-            return real
-
-        return paths.moved(value, was, moved)
 
     def _take_inputs(self, evaluated: Evaluated) -> None:
         """Gives the engine a unit's inputs, less those that the snapshot has, for each of which it would warn."""
@@ -139,38 +124,39 @@ class Checkout:
                 self._take_inputs(self._evaluated)
                 for name, file in self.snapshot.files.items():
                     if "/" not in name and credentials.are_left_out(self._config.snapshots.content(file)):
-                        self._path(name).unlink()
+                        self.path(name).unlink()
                         self._write(name, file)
                 self._added["credentials"] = short_digest(self._evaluated.inputs, repr(self._evaluated.outputs_read))
 
     def read_todays_states(self) -> None:
         """Links to other roots' local states. A snapshot holds one that `terraform_remote_state` names by path."""
         for name in self.snapshot.files:
-            if name.endswith(".tfstate") and not (path := self._path(name)).is_symlink():
+            if name.endswith(".tfstate") and not (path := self.path(name)).is_symlink():
                 path.unlink(missing_ok=True)
                 self._link(path)
 
-    def _path(self, name: str) -> Path:
+    def path(self, name: str) -> Path:
+        """Returns where the checkout has a file that is named from the root module."""
         return Path(os.path.normpath(self.root / name))
 
     def _write_files(self) -> None:
         for name in (".", self._config.modules, *self.snapshot.folders):
-            self._path(name).mkdir(parents=True, exist_ok=True)
+            self.path(name).mkdir(parents=True, exist_ok=True)
         for name, file in self.snapshot.files.items():
             self._write(name, file)
-        self._path(LOCK_FILE).unlink(missing_ok=True)
+        self.path(LOCK_FILE).unlink(missing_ok=True)
         if (self._real / LOCK_FILE).exists():
-            shutil.copyfile(self._real / LOCK_FILE, self._path(LOCK_FILE))
+            shutil.copyfile(self._real / LOCK_FILE, self.path(LOCK_FILE))
         self.take_written_files()
         for name in self.snapshot.borrowed:
             if not name.startswith(".."):  # A folder with only resources' files in it is not in the snapshot.
                 with contextlib.suppress(OSError):
-                    self._path(name).parent.mkdir(parents=True, exist_ok=True)
-            self._borrow(self._path(name))
+                    self.path(name).parent.mkdir(parents=True, exist_ok=True)
+            self._borrow(self.path(name))
         self._link_surroundings()
 
     def _write(self, name: str, file: File) -> None:
-        path = self._path(name)
+        path = self.path(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         if credentials.are_left_out(content := self._config.snapshots.content(file)):
             content = credentials.put_in(content, module.text_of(self._real / name).encode())
@@ -198,8 +184,8 @@ class Checkout:
     def _link_surroundings(self) -> None:
         """Links to today's files for all that the snapshot lacks. A plan's values show whether that matters."""
         tree = self.home / "tree"
-        whole = {self.root, *map(self._path, self.snapshot.folders)}
-        for folder in {parent for path in (*whole, *map(self._path, self.snapshot.files)) for parent in path.parents}:
+        whole = {self.root, *map(self.path, self.snapshot.folders)}
+        for folder in {parent for path in (*whole, *map(self.path, self.snapshot.files)) for parent in path.parents}:
             if folder.is_relative_to(tree) and whole.isdisjoint((folder, *folder.parents)):
                 real = self._real_path(folder)
                 for name in os.listdir(real) if os.access(real, os.R_OK) else ():
@@ -208,7 +194,7 @@ class Checkout:
     def take_written_files(self) -> None:
         """Copies in the files that resources wrote, which the providers must find as they are today."""
         for name, digest in self._config.generated.items():
-            path, real = self._path(name), self._real / name
+            path, real = self.path(name), self._real / name
             if not path.parent.resolve().is_relative_to(self.home.resolve()) or path.is_symlink():
                 continue
             if name not in self.snapshot.files or self._config.digest(name) == digest:
@@ -219,7 +205,7 @@ class Checkout:
 
     def initialise(self, *, fetch_modules: bool = False) -> None:
         """Runs `init` offline, from the providers that are installed today. Raises Refused with the cause."""
-        modules = self._path(self._config.modules)
+        modules = self.path(self._config.modules)
         (self.engine.settings.data_dir / "modules").symlink_to(modules)
         if fetch_modules:
             self._require(self.engine.get(quiet, modules.parent), "its modules cannot be installed")
@@ -239,7 +225,7 @@ class Checkout:
 
     def _init(self) -> None:
         providers = self._task.root.workdir.shared / "providers"
-        with self._task.root.workdir.init_turn():
+        with init.turn(self._task.root.workdir):
             transcript = self.engine.init(quiet, plugin_dir=str(providers))
         if diagnostics.lacks_provider(transcript.failures()):
             self._require(transcript, "it needs a provider, or a provider version, that is not installed today")
@@ -294,7 +280,7 @@ class Checkout:
         return Wiring(settings, self._module_folders().values(), self.engine.settings.binary.name)
 
     def _module_folders(self) -> dict[str, str]:
-        return module_folders(self._path(self._config.modules))
+        return module_folders(self.path(self._config.modules))
 
     def mentions_itself(self, value: Any) -> bool:
         """Whether a value holds the checkout's own path, as `abspath(path.root)` would."""
@@ -357,7 +343,7 @@ class Checkout:
     def folder_declaring(self, block: str) -> Path:
         """Returns the folder of the module that declares a block. Raises Refused if that is a link to a real one."""
         key = ".".join(part.name.removeprefix("module.") for part in addresses.parse(block).parts[:-1])
-        folder = self._path(self._module_folders().get(key, os.devnull) if key else ".")
+        folder = self.path(self._module_folders().get(key, os.devnull) if key else ".")
         if not folder.resolve().is_relative_to(self.home.resolve()):
             raise Refused(f"the module that declares {block} is not part of the configuration snapshot")
         return folder
@@ -372,39 +358,6 @@ class Checkout:
             header = f'module "{name}"' if kind == "module" else f'resource "{kind}" "{name}"'
             self._overrides.append(self.folder_declaring(block) / f"{_OURS}_{number}_override.tf")
             self._overrides[-1].write_text(f"{header} {{\n  {body}\n}}\n")
-
-    def carrying_files_back(self, apply: Callable[[], Transcript]) -> Transcript:
-        """Runs an apply in the checkout, then makes the real folder hold what its resources wrote or removed."""
-        top = {os.path.relpath(self.home / "tree", self.root)}
-        before = self._config.scan(self.root, top)
-        held = {name: self.snapshot.files[name].digest for name in before.files if name in self.snapshot.files}
-        try:
-            return apply()
-        finally:
-            after = self._config.scan(self.root, top)
-            changed = {
-                name
-                for name in after.changed_since(before)
-                if not name.endswith(OPERATORS_FILES) or name in self._config.generated or name not in before.files
-            }
-            for name in sorted(changed):
-                self._carry_back(name, held.get(name), exists=name in after.files)
-            self._config.note_written(changed)
-
-    def _carry_back(self, name: str, kept_digest: str | None, *, exists: bool) -> None:
-        real, job = self._real / name, self._task.job
-        if self._config.digest(name) not in ("", kept_digest, self._config.generated.get(name)):
-            aside = job.store.local.displaced(job.stored.number) / name.replace("../", "_/")
-            write_private(aside, real.read_bytes())
-            warning = f"A resource wrote {name}, which had been edited since. The edited file is in {aside}"
-            self._task.report.say(warning, "warning")
-        if exists:
-            real.parent.mkdir(parents=True, exist_ok=True)
-            if real.exists() and not os.access(real, os.W_OK):
-                real.unlink()
-            shutil.copy(self._path(name), real)
-        else:
-            real.unlink(missing_ok=True)
 
 
 def plan_in(task: Task, checkout: Checkout, request: PlanRequest) -> SavedPlan:

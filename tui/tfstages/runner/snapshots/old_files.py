@@ -48,7 +48,7 @@ class OldFiles:
     def _lend_files(self, checkout: Checkout) -> None:
         """Puts a unit's old built files where its resources expect them. Raises Refused for the operator's own."""
         job, config = self._task.job, self._task.root.config
-        for name in sorted(checkout.out_of_place):
+        for name in checkout.unit_paths.out_of_place():
             path = os.path.normpath(config.root / name)
             shown = os.path.relpath(path, job.store.folder)
             if not self._task.root.workdir.repository or path in git.tracked([os.path.dirname(path)]):

@@ -50,7 +50,7 @@ def check_out(task: Task, commit: str) -> Checkout:
     settings = checkout.engine.settings
     environment = {
         name: value for name, value in settings.environment.items() if name not in today.inputs
-    } | checkout.with_paths_moved(then.inputs)
+    } | checkout.unit_paths.moved(then.inputs)
     var_files = (*then.var_files, *(name for name in settings.var_files if name not in today.var_files))
     checkout.engine = checkout.engine.using(dataclasses.replace(settings, environment=environment, var_files=var_files))
     checkout.has_todays_inputs = unit_files.values_digest(then) == unit_files.values_digest(today)
