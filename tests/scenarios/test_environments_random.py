@@ -7,6 +7,7 @@ from support.fake_stack import ANY, RunnerKilled
 from support.rollouts import HEALTHY, Rollout
 
 CASES = 6
+USUAL_SEEDS = (1, 2, 3)
 
 
 def kill_at(number):

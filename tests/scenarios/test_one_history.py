@@ -158,6 +158,7 @@ def test_by_default_old_runs_keep_their_journals_and_lose_their_checkpoints(team
     assert stack.roll_back(to_run=4) == {"a": "restored", "b": "restored"}
 
 
+@pytest.mark.long
 def test_five_small_changes_to_a_large_state_cost_less_than_a_tenth_of_it(fake):
     def size():
         return sum(path.stat().st_size for path in fake.store.base.glob("records/*/*/states/*"))

@@ -245,13 +245,14 @@ def test_a_baseline_from_git_has_the_inputs_of_its_own_commit(fake):
     assert estate.state()["app.app"]["input"] == "a"
 
 
-def test_the_review_warns_that_a_new_instance_goes_with_its_count_while_another_root_uses_it(fake):
+def test_a_new_instance_that_goes_with_its_count_while_another_root_uses_it_is_out_of_scope(fake):
     estate = Estate(fake)
     for arguments, value in (({}, "terraform_data.a.id"), ({"count": 2}, "terraform_data.a[1].id")):
         estate.configure("net", data("a", **arguments), output("id", value))
         estate.configure("app", variable("net"), data("b", input="var.net"))
         estate.stages(net={}, app={"inputs": {"net": "net.id"}})
         estate.run("apply", code=0)
+    assert "still uses it" in estate.run("rollback", code=3, whole_run=True).message
     estate.run("rollback", code=0, whole_run=True, allow_wider=True)
     warnings = {change.address: change.warning for change in estate.asked()[0].changes}
     assert "before app: terraform_data.b can let go of it" in warnings["terraform_data.a[1]"]

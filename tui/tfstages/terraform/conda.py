@@ -36,7 +36,7 @@ async def _download(specs: tuple[str, ...], prefix: Path) -> None:
     try:
         import rattler
     except ImportError:
-        raise Failed('Installing from conda-forge needs the demo extra: pip install "py-rattler<0.31"') from None
+        raise Failed("Put Terraform or OpenTofu on PATH. Only the demo extra can download one.") from None
     cache = prefix.parent / "packages"
     try:
         records = await rattler.solve(
