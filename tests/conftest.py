@@ -15,7 +15,8 @@ from support.variants import long_but
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
-os.environ.pop("SSH_CONNECTION", None)  # Over SSH, tmux would change the keys that approve.
+for relay in ("SSH_CONNECTION", "TMUX", "STY", "ZELLIJ"):  # They would change the keys that approve.
+    os.environ.pop(relay, None)
 
 # A random test would also pass if every case were refused. So of its cases, this share must end well.
 MUST_SUCCEED = {

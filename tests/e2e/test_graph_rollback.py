@@ -71,8 +71,9 @@ def test_what_uses_an_instance_with_a_computed_key_follows_it_also_after_a_failu
     before = estate.raw("db")
     estate.run("rollback", code=3, stage="db", allow_wider=True)
     assert estate.raw("db") == before
+    assert "still uses it" in estate.run("rollback", code=3, **scope).message  # The old key goes as the new one comes.
     stack.signal("broken")
-    estate.run("rollback", code=1, **scope)
+    estate.run("rollback", code=1, allow_wider=True, **scope)
     stack.clear("broken")
-    estate.run("rollback", code=0, **scope)
+    estate.run("rollback", code=0, allow_wider=True, **scope)
     assert not estate.pending("db", estate.outputs("net")) and not estate.pending("app", estate.outputs("db"))

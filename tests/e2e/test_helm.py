@@ -1,5 +1,7 @@
 """Getting from helm's dead ends to a healthy release, on a real API server, judged by helm and by a plain plan."""
 
+import time
+
 import pytest
 
 from support.kubernetes import kubernetes_lab
@@ -114,7 +116,9 @@ def test_a_timed_out_install_and_a_reverted_upgrade_each_end_healthy_with_one_co
 
 def test_a_release_is_imported_as_it_is_and_a_strangers_is_never_taken_over(lab):
     time_out(lab)
+    second = int(time.time())
     lab.run(*lab.helm_argv("uninstall", "settings"))
+    wait_until(lambda: int(time.time()) > second)  # Helm dates an install in whole seconds.
     lab.run(*lab.helm_argv("install", "settings", "./chart", "--set", "port=99999"), check=False)
     assert status(lab) == ("failed", 1)
     assert f"tfstages import {ADDRESS} NAMESPACE/NAME" in fail(lab, "retry")

@@ -185,7 +185,7 @@ def test_behind_tmux_over_ssh_a_repeated_answer_neither_approves_nor_declines(pr
     monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 50000 192.0.2.2 22")
     monkeypatch.setenv("TMUX", "/tmp/tmux-1/default,1,0")
     run, prompt, second = prompted(pause=0.01)
-    prompt.type("", until="[cache] Go ahead? [2/N]: ")
+    prompt.type("", until="[cache] Go ahead? Type 2 for yes [2/N]: ")
     prompt.type("y\r", until="each review has its own")
     wait_until(lambda: prompt.text().count("[2/N]") == 2)
     assert run.verdict(second) is None

@@ -105,7 +105,7 @@ def test_an_unknown_value_must_come_from_the_same_place(fake):
     fake.configure(data("a", input=1), data("b", input=OUTPUT_OF_A))
     review(fake)
     fake.configure(data("a", input=1), data("b", input='"anything"'))
-    assert "input was not known at review, and is now set from something else" in refused(fake)
+    assert "input could not be shown at review, and is now set from something else" in refused(fake)
 
 
 def test_fewer_changes_are_applied_and_the_rest_are_named(fake):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfstages.hcl.module import configuration_files, content_of, is_override, read
-from tfstages.hcl.syntax import Attribute, Block, Place, Unreadable, pairs, traversal
+from tfstages.hcl.syntax import Attribute, Block, Place, Unreadable, key_name, pairs, traversal
 from tfstages.model.errors import BadInput
 
 _PREFIXES = {"resource": "", "data": "data.", "ephemeral": "ephemeral.", "module": "module.", "variable": "var."}
@@ -63,10 +63,7 @@ class Module:
 
 def passed_providers(call: Block) -> dict[str, str]:
     """Return a module call's `providers` argument, as a map from the child's names to the caller's."""
-    return {
-        ".".join(traversal(key)) or str(getattr(key, "value", "")): ".".join(traversal(value))
-        for key, value in pairs(call.expression("providers"))
-    }
+    return {key_name(key): ".".join(traversal(value)) for key, value in pairs(call.expression("providers"))}
 
 
 def load(directory: Path, engine: str, data_dir: Path | None = None) -> Module:

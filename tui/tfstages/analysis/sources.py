@@ -1,5 +1,6 @@
 """Finds all that an argument is made from: its expression, and the locals, variables and data sources behind that."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,11 @@ from tfstages.hcl.file_functions import reads_files
 from tfstages.hcl.syntax import Block, Call, Expression, For, Literal, Name
 
 PROVISIONERS = "provisioner"
+# The arguments by which providers commonly say where they make changes. Others, such as credentials, may differ by job.
+_WHERE = re.compile(
+    r"host|hosts|hostname|addr|address|endpoint|server|uri|(api_|base_|server_)?url|region|project|database|namespace"
+    r"|account|account_id|allowed_account_ids|subscription_id|tenant_id|organization|owner"
+)
 _THIS_PART = ""  # stands for a reader's address, to keep its files apart from those of the block's other arguments
 
 
@@ -31,6 +37,32 @@ def of_argument(world: World, address: str, name: str) -> Sources | None:
     if name == PROVISIONERS and (removed := _removed_block(world.graph.root, address)):
         return _follow(world, None, _only(removed[0], name), removed[1])
     return None
+
+
+def of_provider(world: World, address: str, stored: str | None) -> Sources | None:
+    """Returns which provider block serves a resource, with the sources of where that points. None if no block does.
+
+    `stored` is the block that the state names, which serves a resource that has left the configuration.
+    """
+    node = world.graph.get(address)
+    provider = world.graph.get((min(node.providers, default=None) if node else stored) or "")
+    if not (provider and provider.block):
+        return None
+    found = _follow(world, None, _where(provider.block), provider.module) or Sources()
+    choice = _plain(_only(node.block, "provider")) if node and node.block else None  # It may name an instance's key.
+    found.code[provider.address] = choice
+    return found
+
+
+def _where(block: Block) -> Block:
+    """Returns a provider block with only the arguments that say where it points, nested ones included."""
+    given = dict(block.attributes)
+    for attribute in block.attributes.values():  # such as Helm's `kubernetes = { host = … }`
+        for key, value in syntax.pairs(attribute.expression):
+            given.setdefault(syntax.key_name(key), attribute._replace(expression=value))
+    attributes = {name: one for name, one in given.items() if _WHERE.fullmatch(name) or name == "for_each"}
+    nested = [one for one in map(_where, block.blocks) if one.attributes or one.blocks]
+    return replace(block, attributes=attributes, blocks=nested)
 
 
 def _removed_block(root: Module, address: str) -> tuple[Block, Module] | None:

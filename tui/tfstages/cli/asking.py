@@ -16,11 +16,12 @@ import click
 
 from tfstages.cli.output import output
 from tfstages.local.job_control import JobControl
+from tfstages.local.terminal_link import is_relayed
 from tfstages.model import exclusions
 from tfstages.model.errors import Exit
 from tfstages.model.review import Review
 from tfstages.model.text import clean
-from tfstages.render.freshness import PROBE, WHY_KEYS_CHANGE, Freshness, is_behind_multiplexer
+from tfstages.render.freshness import PROBE, WHY_KEYS_CHANGE, Freshness
 from tfstages.render.lines import tag
 
 _POLL_SECONDS = 0.02
@@ -56,7 +57,7 @@ def _is_for_another(typed: str, review: Review, key: str) -> bool:
 def _question(review: Review, key: str) -> str:
     if review.must_be_typed:
         return f"Type {min(_approving(review, key))} to go ahead: "
-    return f"Go ahead? [{key}/N]: "
+    return "Go ahead? [y/N]: " if key == "y" else f"Go ahead? Type {key} for yes [{key}/N]: "
 
 
 def _exclusion(typed: str) -> str:
@@ -101,7 +102,7 @@ class Asker:
 
     def __init__(self, control: JobControl) -> None:
         self._control = control
-        self._freshness = Freshness(changes_keys=is_behind_multiplexer(os.environ))
+        self._freshness = Freshness(changes_keys=is_relayed)
         self._unfinished = ""  # the start of an escape sequence
 
     def ask(self, review: Review, name: str, *, show: Callable[[], None], is_open: Callable[[], bool]) -> None:
@@ -118,7 +119,7 @@ class Asker:
                 if key == "y" or not _is_for_another(typed, review, key):
                     self._answer(review, typed, key)
                     break
-                output.note(tag(name) + WHY_KEYS_CHANGE, "warning")
+                output.note(f"{tag(name)}Type {min(_approving(review, key))} to approve. {WHY_KEYS_CHANGE}", "warning")
         if name:  # Another root's review can open at once.
             self._freshness.disturb(time.monotonic())
 

@@ -217,6 +217,11 @@ def traversals(expression: Expression | None) -> Iterator[list[str]]:
             yield from traversals(part)
 
 
+def key_name(key: Expression) -> str:
+    """Return an object's key as it is written, whether bare, dotted or quoted."""
+    return ".".join(traversal(key)) or str(getattr(key, "value", ""))
+
+
 def pairs(expression: Expression | None) -> list[tuple[Expression, Expression]]:
     """Return the keys and values of an object literal. Empty for any other expression."""
     if isinstance(expression, Call) and expression.function == OBJECT:

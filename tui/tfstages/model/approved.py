@@ -30,7 +30,7 @@ class ApprovedRoot(_Part, frozen=True):
     location: dict[str, Any]
     workspace: str
     lineage: str = ""  # of its state, unless that was empty
-    destinations: list[Destination] = []  # what its providers were connected to
+    destinations: dict[str, Destination] = {}  # what each provider configuration was connected to
 
 
 class ApprovedStage(_Part, frozen=True):

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from tfstages.model.text import listing
-
 _PORT = re.compile(r":\d+$")
 
 
@@ -32,18 +30,14 @@ class Destination(Struct, frozen=True, omit_defaults=True):
         return " ".join([self.provider, *(f"{label} {value}".strip() for label, value in self.facts)])
 
 
-def differences(reviewed: list[Destination], now: list[Destination]) -> Iterator[str]:
-    """Yields a line for each account, project, region or host that another has taken the place of.
+def differences(reviewed: dict[str, Destination], now: dict[str, Destination]) -> Iterator[str]:
+    """Yields a line for each provider configuration that has another account, project, region or host.
 
     One that is only added or dropped is a setting that was not known both times. A context, a profile and a tunnel's
     port are left out, since each machine has its own.
     """
-    for provider in sorted({one.provider for one in reviewed}):
+    for address in sorted(reviewed.keys() & now.keys()):
         for what in ("account", "project", "region", "host"):
-            was, has = (
-                {_PORT.sub("", getattr(one, what)) for one in side if one.provider == provider} - {""}
-                for side in (reviewed, now)
-            )
-            if was - has and has - was:
-                old, new = listing(sorted(was - has)), listing(sorted(has - was))
-                yield f"the {provider} {what} was {old} at review, and is now {new}"
+            old, new = (_PORT.sub("", getattr(side[address], what)) for side in (reviewed, now))
+            if old and new and old != new:
+                yield f"the {what} of {address} was {old} at review, and is now {new}"

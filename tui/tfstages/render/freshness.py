@@ -1,7 +1,7 @@
 """Tells a key that answers the review on screen from one that was meant for the review before it."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable
 
 # Longer than a double tap, and than the delay before a held key starts to repeat.
 PAUSE_SECONDS = 1.0
@@ -9,11 +9,6 @@ PROBE = "\x1b[6n"  # asks the terminal where its cursor is
 
 WHY_KEYS_CHANGE = "A repeated key could arrive late, so each review has its own."
 _LATER_KEYS = "23456789"
-
-
-def is_behind_multiplexer(environment: Mapping[str, str]) -> bool:
-    """Whether tmux or screen stands between this program and an SSH link. They reply to a probe by themselves."""
-    return bool(environment.get("SSH_CONNECTION") and (environment.get("TMUX") or environment.get("STY")))
 
 
 class Freshness:
@@ -24,9 +19,9 @@ class Freshness:
     replied, there is only the pause. Where a reply proves nothing, no review is approved by the key of the one before.
     """
 
-    def __init__(self, *, changes_keys: bool = False) -> None:
+    def __init__(self, *, changes_keys: Callable[[], bool] = lambda: False) -> None:
         self._changes_keys = changes_keys
-        self._shown: dict[Hashable, list[int]] = {}  # each job's reviews
+        self._shown: dict[Hashable, dict[int, str]] = {}  # each job's reviews, with their keys
         self._disturbed_at = -math.inf
         self._probed_at = math.inf
         self._owed = 0  # replies
@@ -34,10 +29,10 @@ class Freshness:
 
     def key_for(self, job: Hashable, review: int) -> str:
         """Returns the key that approves a review which is about to be shown: `y`, or else a digit."""
-        if review not in (shown := self._shown.setdefault(job, [])):
-            shown.append(review)
-        earlier = shown.index(review)
-        return _LATER_KEYS[(earlier - 1) % len(_LATER_KEYS)] if earlier and self._changes_keys else "y"
+        if review not in (shown := self._shown.setdefault(job, {})):
+            changes = shown and self._changes_keys()
+            shown[review] = _LATER_KEYS[(len(shown) - 1) % len(_LATER_KEYS)] if changes else "y"
+        return shown[review]
 
     def disturb(self, at: float) -> None:
         """Starts the pause again, because a review has closed or a key has come too soon."""

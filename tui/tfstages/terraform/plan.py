@@ -168,6 +168,16 @@ class Plan:
         return dict(_blocks(self.document["configuration"].get("root_module", {}), ""))
 
     @cached_property
+    def provider_blocks(self) -> dict[str, str]:
+        """The address of each provider configuration, such as `provider.aws.west`, by how a state writes it."""
+        found = {}
+        for block in self.document["configuration"].get("provider_config", {}).values():
+            module = f"{block['module_address']}." if "module_address" in block else ""
+            alias = f".{block['alias']}" if "alias" in block else ""
+            found[f'{module}provider["{block.get("full_name")}"]{alias}'] = f"{module}provider.{block['name']}{alias}"
+        return found
+
+    @cached_property
     def provider_variables(self) -> set[str]:
         """The variables that the root module's provider blocks read."""
         blocks = self.document["configuration"].get("provider_config", {}).values()

@@ -16,8 +16,9 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 from textual.widgets import Input
 
+from tfstages.local.terminal_link import is_relayed
 from tfstages.model.errors import Failed
-from tfstages.render.freshness import PROBE, Freshness, is_behind_multiplexer
+from tfstages.render.freshness import PROBE, Freshness
 from tfstages.ui.keys import key_name
 from tfstages.ui.screens.base import Host, View
 from tfstages.ui.screens.run import RunScreen
@@ -63,7 +64,7 @@ class StagesApp(App[str | None], inherit_bindings=False):
         self.animation_level = "none"
         self._disable_tooltips = self._disable_notifications = True  # Unused, and each screen would mount both.
         self.stray_y = -math.inf  # when `y` was last pressed with nothing to approve
-        self.freshness = Freshness(changes_keys=is_behind_multiplexer(os.environ))
+        self.freshness = Freshness(changes_keys=is_relayed)
         self._make_main = main
         self._extra_filters = [AsciiFilter()] if ascii_only else []
         self._crash: BaseException | None = None

@@ -139,7 +139,7 @@ class TourApp(StagesApp):
             key = "ctrl+u" if not review.confirm.startswith(typed) else review.confirm[len(typed) :][:1] or "enter"
         elif not isinstance(view, Question):
             self._return_to_list()
-        if not isinstance(view, Question) or view.is_shown:
+        if not isinstance(view, Question) or view.takes_answer(key_clock()):  # An early key would restart the pause.
             self.press(key, key_clock())
 
     def _return_to_list(self) -> None:

@@ -141,7 +141,7 @@ def deployment_of(task: Task, key: bytes | None) -> ApprovedRoot:
         Pinner(task.job.secrets, (), key, "backend", set(location)).whole(location),
         root.engine.settings.workspace,
         root.state.lineage if root.state.objects else "",
-        root.destinations or [],
+        root.destinations or {},
     )
 
 

@@ -62,7 +62,7 @@ class Comparison:
     def of_changes(self, changes: Sequence[ResourceChange]) -> Iterator[str]:
         """Returns a line for each way in which these changes depart from the file."""
         if changes and (root := self._file.roots.get(self._label)):
-            moved = destinations.differences(root.destinations, self._task.root.destinations or [])
+            moved = destinations.differences(root.destinations, self._task.root.destinations or {})
             yield from (labelled(self._label, line) for line in moved)
         for change in changes:
             reviewed = self._reviewed.get(change.address, [])

@@ -1,6 +1,7 @@
-"""Pins what a plan does not show: how its unknown and write-only values come about, and what its provisioners run."""
+"""Pins what a plan does not show: its unknown and write-only values, its provisioners, and where each change goes."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,8 @@ from tfstages.terraform.plan import Plan
 if TYPE_CHECKING:
     from tfstages.analysis.scope import World
 
-_PROVISIONERS = "provisioner"
+_PROVISIONERS, _PROVIDER = "provisioner", "provider"
+_INSTANCE_KEY = re.compile(r'\["[^"]*"\]$')  # of a provider that has `for_each`
 _VARIABLE, _FILE = "var.", "file "
 
 
@@ -52,14 +54,14 @@ class SourcePinner:
         found: dict[str, str] = {}
         for name in sorted({*self._hidden_arguments(held, change), *also}):
             if (block, name) not in self._known:
-                self._known[block, name] = self._of_argument(block, name)
+                self._known[block, name] = self._of_argument(block, name, change)
             found |= self._known[block, name]
         return found
 
     def _hidden_arguments(self, held: ApprovedChange, change: ResourceChange) -> list[str]:
         if held.address.startswith("output."):
             return ["value"] if pinning.has_unknown(held.after) else []
-        names = [_PROVISIONERS] if held.action in ("create", "replace", "delete") else []
+        names = [_PROVIDER, *([_PROVISIONERS] if held.action in ("create", "replace", "delete") else [])]
         if isinstance(held.after, dict) and held.action != "invoke":
             names += [name for name, part in held.after.items() if pinning.has_unknown(part)]
         if change.action in ("create", "update", "replace"):
@@ -67,10 +69,14 @@ class SourcePinner:
             names += [path.partition(".")[0] for path in write_only.sent_by(self._task.root, change, declared)]
         return names
 
-    def _of_argument(self, block: str, name: str) -> dict[str, str]:
+    def _of_argument(self, block: str, name: str, change: ResourceChange) -> dict[str, str]:
         from tfstages.analysis import sources  # slow to import
 
-        if (found := sources.of_argument(self._world, block, name)) is None:
+        if name == _PROVIDER:
+            found = sources.of_provider(self._world, block, self._stored_provider(change))
+        else:
+            found = sources.of_argument(self._world, block, name)
+        if found is None:
             return {}
         declared, config = self._world.graph.root.source.named("var"), self._task.root.config
         parts: dict[str, Any] = {name: found.code}
@@ -82,6 +88,14 @@ class SourcePinner:
             if not (os.path.isabs(path) or path.startswith("~") or path in self._written):
                 parts[_FILE + path] = config.digest(path)
         return {part: digest(self._key, "source", part, value)[:32] for part, value in parts.items()}
+
+    def _stored_provider(self, change: ResourceChange) -> str | None:
+        stored, blocks = self._stored_providers.get(change.previous or change.address, ""), self._plan.provider_blocks
+        return blocks.get(stored) or blocks.get(_INSTANCE_KEY.sub("", stored))
+
+    @cached_property
+    def _stored_providers(self) -> dict[str, str]:
+        return {item.address: item.metadata.get("provider") or "" for item in self._task.root.state.objects}
 
     @cached_property
     def _written(self) -> set[str]:
@@ -108,6 +122,8 @@ class SourcePinner:
 def _in_words(name: str) -> str:
     if name == _PROVISIONERS:
         return "its provisioners are not those reviewed"
+    if name == _PROVIDER:
+        return "it has another provider configuration, or that points elsewhere than at review"
     if name.startswith((_VARIABLE, _FILE)):
         return f"it depends on {name.removeprefix(_FILE)}, which has changed since the review"
-    return f"{name} was not known at review, and is now set from something else"
+    return f"{name} could not be shown at review, and is now set from something else"

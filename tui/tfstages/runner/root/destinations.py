@@ -50,10 +50,10 @@ def _announce(
             return
         found = _find(root, engine, secrets, saved, arns)
     except (Stop, OSError, RecursionError):  # The engine says what is wrong with the files.
-        found = []
+        found = {}
     if found != root.destinations:
         root.destinations = found
-        root.report.emit(events.DestinationsFound(root.label, found))
+        root.report.emit(events.DestinationsFound(root.label, list(dict.fromkeys(found.values()))))
 
 
 def _has_known_provider(root: RootSession, engine: Engine) -> bool:
@@ -68,7 +68,7 @@ def _has_known_provider(root: RootSession, engine: Engine) -> bool:
 
 def _find(
     root: RootSession, engine: Engine, secrets: Secrets, saved: SavedPlan | None, arns: Iterable[Any]
-) -> list[Destination]:
+) -> dict[str, Destination]:
     from tfstages.runner.root import provider_settings  # slow to import
 
     if saved and _was_shown(saved.plan):
@@ -76,15 +76,17 @@ def _find(
     else:
         variables, objects = None, _stored_objects((saved and saved.plan.state_to_write) or root.state)
     found = provider_settings.destinations(root.definition, engine.settings, variables, objects, secrets)
-    on_aws = [one for one in found if one.provider == "aws"]
+    on_aws = [one for one in found.values() if one.provider == "aws"]
     if len({one.profile for one in on_aws}) == 1 and not any(one.account for one in on_aws):
         accounts = set(map(provider_settings.account_in, arns)) - {""}
         # A plan may read nothing back, but a job's credentials stay the same.
-        accounts = accounts or {one.account for one in root.destinations or () if one.provider == "aws"} - {""}
+        earlier = (root.destinations or {}).values()
+        accounts = accounts or {one.account for one in earlier if one.provider == "aws"} - {""}
         if len(accounts) == 1:
             (account,) = accounts
-            found = [structs.replace(one, account=account, profile="") if one in on_aws else one for one in found]
-    return list(dict.fromkeys(one for one in found if one != Destination(one.provider)))
+            for address, one in found.items():
+                found[address] = structs.replace(one, account=account, profile="") if one in on_aws else one
+    return {address: one for address, one in found.items() if one != Destination(one.provider)}
 
 
 def _was_shown(plan: Plan) -> bool:

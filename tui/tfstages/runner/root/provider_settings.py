@@ -117,13 +117,14 @@ def _destination(provider: str, settings: _Settings) -> Destination | None:
     return None
 
 
-def _configurations(world: World) -> Iterator[tuple[str, Value]]:
-    """Yields the name and arguments of each provider block, and of each provider that is used without one."""
+def _configurations(world: World) -> Iterator[tuple[str, str, Value]]:
+    """Yields the address, name and arguments of each provider block, and of each provider that is used without one."""
     for node in world.graph.values():
         if node.kind is Kind.PROVIDER:
-            yield from ((node.name.split(".")[1], scope.find(node.name)) for scope in world.scopes(node.module))
+            for scope in world.scopes(node.module):  # There is at most one, since such a module cannot be repeated.
+                yield node.address, node.name.split(".")[1], scope.find(node.name)
     bare = (node for node in world.graph.values() if node.kind is Kind.MANAGED and not node.providers)
-    yield from ((name, {}) for name in dict.fromkeys(node.type.partition("_")[0] for node in bare))
+    yield from ((f"provider.{name}", name, {}) for name in dict.fromkeys(node.type.partition("_")[0] for node in bare))
 
 
 def _usable(secrets: Secrets, value: Any, unknown: Any = None, sensitive: Any = None) -> Value:
@@ -145,8 +146,8 @@ def destinations(
     variables: dict[str, Any] | None,
     objects: Mapping[str, tuple[Any, Any, Any]],
     secrets: Secrets,
-) -> list[Destination]:
-    """Returns what each known provider is connected to, each once. Some may have nothing but their `provider`.
+) -> dict[str, Destination]:
+    """Returns what each known provider is connected to, by its address. Some may have nothing but their `provider`.
 
     `variables` are a plan's, or None to read them. `objects` has each one's values, unknown marks and sensitive marks.
     """
@@ -158,5 +159,8 @@ def destinations(
     hidden = {name: KNOWN for name, block in declared if block.literal("sensitive") or block.literal("ephemeral")}
     deployed = Deployed(engine.workspace, lambda name: _usable(secrets, *objects[name]) if name in objects else None)
     world = World(Graph(module), _usable(secrets, variables) | hidden, deployed)
-    settings = ((name, _Settings(given, engine.environment, directory)) for name, given in _configurations(world))
-    return list(dict.fromkeys(filter(None, (_destination(*one) for one in settings))))
+    return {
+        address: found
+        for address, name, given in _configurations(world)
+        if (found := _destination(name, _Settings(given, engine.environment, directory)))
+    }

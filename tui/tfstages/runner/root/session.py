@@ -158,7 +158,7 @@ class RootSession:
         self.unreadable = unreadable
         self.warnings: list[str] = []  # shown in each review of this root
         self.concerns: list[str] = []  # out of scope in each review of a stage that changes resources
-        self.destinations: list[Destination] | None = None  # as last journalled
+        self.destinations: dict[str, Destination] | None = None  # by provider configuration, as last planned
         self.plans = PlanMemo()
         self.progress = Progress()
         self.early_plan: EarlyPlan | None = None

@@ -68,6 +68,10 @@ class Question(Pager):
         """Whether the question has been drawn."""
         return self._plan.shown_at < math.inf
 
+    def takes_answer(self, at: float) -> bool:
+        """Whether an answer that came now would count."""
+        return self.is_shown
+
     def _ask_for_word(self) -> None:
         def check(typed: str) -> None:
             if typed.strip() != self._confirm:
@@ -137,6 +141,10 @@ class RunReview(Question):
 
     def _is_ready(self, at: float) -> bool:
         return not self.host.freshness.awaits_reply
+
+    def takes_answer(self, at: float) -> bool:
+        """Whether the review has been drawn, and no key can still be on its way to the one before."""
+        return self.is_shown and self._is_ready(at)
 
     @property
     def _answers(self) -> tuple[str, ...]:
