@@ -37,7 +37,7 @@ from tfstages.terraform.plan import Plan
 
 def _refuse(job: Job, differences: list[str], outcome: str = "") -> None:
     if differences:
-        raise Refused(checks.not_approved(job.command, list(dict.fromkeys(differences)), outcome.strip()))
+        raise Refused(checks.not_approved(job.command, differences, outcome.strip()))
 
 
 def check_setting(job: Job, roots: Roots, asked: list[Stage]) -> None:

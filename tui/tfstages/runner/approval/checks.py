@@ -46,6 +46,7 @@ def approved_file(review: Review, command: Command, stages: StagesFile) -> str |
 def not_approved(command: Command, differences: list[str], outcome: str = "") -> str:
     """Returns the refusal for these differences from the approved file."""
     assert isinstance(command, Apply)
+    differences = list(dict.fromkeys(differences))  # One that concerns a whole root is found in each of its stages.
     more = [f"and {len(differences) - _MOST_DIFFERENCES} more"] if len(differences) > _MOST_DIFFERENCES else []
     lines = "".join(f"\n  {line}" for line in (*differences[:_MOST_DIFFERENCES], *more))
     advice = f"{outcome} Review a new `tfstages plan --out`.".strip()

@@ -30,12 +30,12 @@ _NEVER_MOVES = (
 
 def has_succeeded(workdir: Workdir) -> bool:
     """Whether an `init` has ever succeeded in the data directory."""
-    return (workdir.engine.settings.data_dir / "initialised").exists()
+    return _stamp_file(workdir).exists()
 
 
 def ensure(workdir: Workdir) -> None:
     """Runs `init`, unless it has been run with this engine and these backend files."""
-    stamp = workdir.engine.settings.data_dir / "initialised"
+    stamp = _stamp_file(workdir)
     if workdir.evaluated:
         _adopt_terragrunts_init(workdir)
     if workdir.evaluated or (not stamp.exists() and _adopt_users_init(workdir)):
@@ -93,7 +93,7 @@ def run(workdir: Workdir, *, upgrade: bool = False, reconfigure: bool = False, i
             transcript = workdir.engine.init(quiet, **options)
         _require(workdir, transcript)
         _require_backend_block(workdir)
-        write_private(workdir.engine.settings.data_dir / "initialised", _stamp(workdir).encode(), durable=False)
+        write_private(_stamp_file(workdir), _stamp(workdir).encode(), durable=False)
     _check_hosted(workdir, workdir.engine)
 
 
@@ -124,7 +124,7 @@ def check_against_manual_init(workdir: Workdir) -> None:
 def _require_backend_block(workdir: Workdir) -> None:
     """Raises BadInput for backend settings that the engine has ignored, falling back on a local state."""
     if workdir.backend_config and not read_backend(workdir.engine.settings.data_dir):
-        (workdir.engine.settings.data_dir / "initialised").unlink(missing_ok=True)
+        _stamp_file(workdir).unlink(missing_ok=True)
         source = "backend_config" if workdir.root.backend_config else "-backend-config in TF_CLI_ARGS"
         raise BadInput(
             f"{workdir.context.stages.shown_as}: {source} is given for {workdir.shown_as}, which has no backend block, "
@@ -166,6 +166,10 @@ def _check_hosted(workdir: Workdir, engine: Engine) -> None:
     if (backend := read_backend(engine.settings.data_dir)) != workdir.checked_backend:
         hosted.check_workspace(engine)
         workdir.checked_backend = backend
+
+
+def _stamp_file(workdir: Workdir) -> Path:
+    return workdir.engine.settings.data_dir / "initialised"
 
 
 def _stamp(workdir: Workdir) -> str:
