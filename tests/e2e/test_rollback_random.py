@@ -1,11 +1,10 @@
-"""A few cases of each random test of rollback on the real engines."""
+"""A few cases of each random test of rollback on the real engines. Together they are enough for the success floor."""
 
 import pytest
 
 from support import random_histories, random_rollbacks
 
 CASES = 2
-USUAL_SEEDS = (0,)
 COUNTED_AS = "rollback, on real engines"
 
 
