@@ -30,7 +30,11 @@ def test_a_multiplexer_that_cannot_be_asked_counts(variable, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize(("server", "counts"), [("sshd", False), ("mosh-server", True)])
-def test_mosh_counts_and_ssh_alone_does_not(server, counts, monkeypatch):
+def test_mosh_counts_and_ssh_alone_does_not_though_roots_processes_are_hidden(server, counts, monkeypatch):
     monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 50000 192.0.2.2 22")
-    monkeypatch.setattr(psutil.Process, "parents", lambda self: [SimpleNamespace(name=lambda: server)])
+
+    def hidden():
+        raise psutil.AccessDenied
+
+    monkeypatch.setattr(psutil.Process, "parent", lambda self: SimpleNamespace(name=lambda: server, parent=hidden))
     assert is_relayed() == counts

@@ -1,18 +1,28 @@
 """Tells whether a program on this host stands in for a terminal that is at the other end of a link."""
 
+import contextlib
 import os
 import subprocess
 
 
 def is_relayed() -> bool:
     """Whether tmux, screen, Zellij or mosh may stand between here and a link. They reply to probes themselves."""
-    import psutil  # slow to import
-
     if os.environ.get("STY") or os.environ.get("ZELLIJ"):  # Neither says where it is attached from.
         return True
     if os.environ.get("TMUX"):
         return bool(os.environ.get("SSH_CONNECTION")) or not _is_tmux_attached_locally()
-    return any(parent.name() == "mosh-server" for parent in psutil.Process().parents())
+    return _is_under_mosh()
+
+
+def _is_under_mosh() -> bool:
+    import psutil  # slow to import
+
+    process: psutil.Process | None = psutil.Process()
+    with contextlib.suppress(psutil.Error):  # A host may hide other users' processes, but mosh's is this user's.
+        while process and (process := process.parent()):
+            if process.name() == "mosh-server":
+                return True
+    return False
 
 
 def _is_tmux_attached_locally() -> bool:
